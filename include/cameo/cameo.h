@@ -1,0 +1,23 @@
+/* All of Cameo. Start with scope.h and error.h: their two rules hold for every other call. */
+#ifndef CAMEO_CAMEO_H
+#define CAMEO_CAMEO_H
+
+#include <cameo/autograd.h>
+#include <cameo/base.h>
+#include <cameo/data.h>
+#include <cameo/device.h>
+#include <cameo/error.h>
+#include <cameo/function.h>
+#include <cameo/module.h>
+#include <cameo/nn.h>
+#include <cameo/onnx.h>
+#include <cameo/ops.h>
+#include <cameo/optimizer.h>
+#include <cameo/progress.h>
+#include <cameo/random.h>
+#include <cameo/scope.h>
+#include <cameo/session.h>
+#include <cameo/shape.h>
+#include <cameo/tensor.h>
+
+#endif

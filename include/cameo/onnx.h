@@ -1,0 +1,81 @@
+/* ONNX files: writing models, reading them, and running them. */
+#ifndef CAMEO_ONNX_H
+#define CAMEO_ONNX_H
+
+#include <cameo/module.h>
+#include <cameo/session.h>
+
+/* ---- Exporting ---- */
+
+typedef struct cm_export_options {
+    size_t size;
+    const char *const *outputs; /* "output", or "output_0" and so on for a tuple */
+    int opset;                  /* 17; from 13 to 26 */
+    char end_;
+} cm_export_options;
+
+/* Traces the module in evaluation mode and replaces the file atomically. Named axes of `inputs`
+ * stay dynamic, and initializers are named by their paths. Equal weights give equal bytes. */
+#define cm_export(...) CM_EXPORT_(__VA_ARGS__, CM_SIZED_(cm_export_options))
+#define CM_EXPORT_(module, path, inputs, ...) \
+    cm_export_with(module, path, inputs, &(cm_export_options){__VA_ARGS__})
+CM_API cm_status cm_export_with(cm_module *module, const char *path, const cm_port inputs[],
+                                const cm_export_options *options);
+
+/* The same for a function of tensors. It must not assign to variables. */
+#define cm_export_function(...) CM_EXPORT_FUNCTION_(__VA_ARGS__, CM_SIZED_(cm_export_options))
+#define CM_EXPORT_FUNCTION_(callback, context, path, inputs, ...) \
+    cm_export_function_with(callback, context, path, inputs, &(cm_export_options){__VA_ARGS__})
+CM_API cm_status cm_export_function_with(cm_callback *callback, void *context, const char *path,
+                                         const cm_port inputs[], const cm_export_options *options);
+
+/* ---- Running ---- */
+
+#define cm_session_open(...) CM_SESSION_OPEN_(__VA_ARGS__, CM_SIZED_(cm_session_options))
+#define CM_SESSION_OPEN_(path, ...) cm_session_open_with(path, &(cm_session_options){__VA_ARGS__})
+CM_API cm_session *cm_session_open_with(const char *path, const cm_session_options *options);
+
+/* The file as a module, to run, train or export again. Its float initializers are parameters under
+ * their own names, except scalars. An error names every operator that is not supported. */
+CM_API cm_module *cm_import(const char *path);
+
+/* ---- Looking inside ---- */
+
+/* A parsed file, which need not be one that Cameo can run. */
+typedef struct cm_model cm_model;
+
+CM_API cm_model *cm_model_open(const char *path);
+
+/* What cm_import and cm_session_open make, without reading the file again. */
+CM_API cm_module *cm_model_module(cm_model *model);
+#define cm_model_session(...) CM_MODEL_SESSION_(__VA_ARGS__, CM_SIZED_(cm_session_options))
+#define CM_MODEL_SESSION_(model, ...) \
+    cm_model_session_with(model, &(cm_session_options){__VA_ARGS__})
+CM_API cm_session *cm_model_session_with(cm_model *model, const cm_session_options *options);
+
+typedef struct cm_tally {
+    const char *name;
+    int64_t value;
+} cm_tally;
+
+/* Lists end in a NULL name. Later releases may add fields at the end. */
+typedef struct cm_model_info {
+    int64_t ir_version;
+    const char *producer;      /* its name and version */
+    const cm_port *inputs;     /* those without an initializer, in graph order */
+    const cm_port *outputs;    /* a type that Cameo lacks is CM_NO_DTYPE, here and above */
+    const cm_tally *opsets;    /* domain ("ai.onnx" for the default) and version */
+    const cm_tally *operators; /* sorted by name, with the domain in front unless the default */
+    int64_t parameter_count;   /* elements in the initializers that become parameters */
+} cm_model_info;
+
+/* It lasts as long as the model. NULL for an error-carrying handle. */
+CM_API const cm_model_info *cm_model_describe(const cm_model *model);
+
+/* ---- Tensors as TensorProto files (.pb), as the ONNX test layout holds them ---- */
+
+CM_API cm_tensor *cm_read_tensor_proto(const char *path);
+/* `name` may be NULL. */
+CM_API cm_status cm_write_tensor_proto(const char *path, cm_tensor *x, const char *name);
+
+#endif
