@@ -1,0 +1,4 @@
+library_sources += files(
+  'autograd.c',
+  'history.c',
+)

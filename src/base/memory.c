@@ -1,0 +1,46 @@
+#include "base/memory.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local uint64_t allocations;
+
+static void *checked(void *memory) {
+    allocations++;
+    if (!memory) cm_fail_memory();
+    return memory;
+}
+
+void *cm_allocate(size_t count, size_t size) {
+    return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *cm_allocate_raw(size_t bytes) {
+    return checked(malloc(bytes ? bytes : 1));
+}
+
+char *cm_copy_string(const char *text) {
+    return checked(strdup(text));
+}
+
+uint64_t cm_allocation_count(void) {
+    return allocations;
+}
+
+bool cm_grow(void *items_address, size_t *capacity, size_t item_size) {
+    size_t wanted = *capacity ? *capacity * 2 : 8;
+    void *items;
+    memcpy(&items, items_address, sizeof items);
+    items = checked(wanted <= SIZE_MAX / item_size ? realloc(items, wanted * item_size) : NULL);
+    if (!items) return false;
+    memcpy(items_address, &items, sizeof items);
+    *capacity = wanted;
+    return true;
+}
+
+void cm_read_options(void *options, size_t size, const void *given) {
+    if (given) memcpy(options, given, CM_MIN(*(const size_t *)given, size));
+    *(size_t *)options = size;
+}

@@ -1,0 +1,28 @@
+/* What the library asks of the operating system, apart from files and threads. */
+#ifndef CM_BASE_SYSTEM_H
+#define CM_BASE_SYSTEM_H
+
+#include <cameo/base.h>
+
+#include <stdio.h>
+
+/* From a clock that never goes back. */
+double cm_seconds(void);
+
+/* The cores that this process may run on. */
+int cm_core_count(void);
+
+bool cm_is_terminal(FILE *stream);
+
+/* For a thread that is waiting: give up the core, or only ease off it. */
+void cm_yield(void);
+
+static inline void cm_pause(void) {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+#endif

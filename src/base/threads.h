@@ -1,0 +1,32 @@
+/* The thread pool of the CPU kernels, and locks. */
+#ifndef CM_BASE_THREADS_H
+#define CM_BASE_THREADS_H
+
+#include <cameo/base.h>
+
+#include <pthread.h>
+
+typedef pthread_mutex_t cm_mutex;
+#define CM_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+
+static inline void cm_lock(cm_mutex *mutex) {
+    pthread_mutex_lock(mutex);
+}
+
+static inline void cm_unlock(cm_mutex *mutex) {
+    pthread_mutex_unlock(mutex);
+}
+
+/* `scratch` is this worker's alone, and aligned to 64 bytes. */
+typedef void cm_work(void *context, int64_t item, void *scratch);
+
+/* Runs `work` for each item from 0 to count - 1, in any order and on any thread, and waits. While
+ * the pool serves one caller, others do their own work. `work` must not raise errors or call this.
+ * Returns false if there is no memory for the scratch, which is kept from call to call. */
+bool cm_parallel(int64_t count, size_t scratch_bytes, cm_work *work, void *context);
+
+/* A second kept area, for what a kernel's workers share. It lasts until this thread asks again.
+ * NULL when memory has run out. */
+void *cm_shared_scratch(size_t bytes);
+
+#endif

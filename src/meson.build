@@ -1,0 +1,35 @@
+private_includes = [public_includes, include_directories('.')]
+
+# Each layer adds to these. `library_parts` are static libraries built with flags of their own.
+library_sources = []
+library_parts = []
+library_dependencies = [math, threads]
+
+# A layer includes only from those before it.
+foreach layer : [
+  'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx', 'train',
+]
+  subdir(layer)
+endforeach
+
+libcameo = both_libraries('cameo', library_sources,
+  include_directories: private_includes,
+  dependencies: library_dependencies,
+  link_whole: library_parts,
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+)
+
+cameo_dep = declare_dependency(
+  link_with: libcameo.get_shared_lib(),
+  include_directories: public_includes,
+)
+
+# For tests, which reach past the public interface.
+cameo_private_dep = declare_dependency(
+  link_with: libcameo.get_static_lib(),
+  include_directories: private_includes,
+  dependencies: library_dependencies,
+)
+
+subdir('cli')

@@ -1,0 +1,140 @@
+#include "ops/assemble.h"
+
+#include "ops/view.h"
+
+#include <cameo/ops.h>
+
+/* ---- Concat ---- */
+
+static const char *infer_concat(const cm_signature *signature, cm_type outputs[]) {
+    int64_t along = ((const cm_axis_attributes *)signature->attributes)->axis;
+    cm_shape *shape = &outputs[0].shape;
+    outputs[0] = *signature->inputs[0];
+    for (int i = 1; i < signature->input_count; i++) {
+        const cm_type *part = signature->inputs[i];
+        if (part->dtype != outputs[0].dtype) return "the types differ";
+        if (part->shape.rank != shape->rank) return "the ranks differ";
+        for (int axis = 0; axis < shape->rank; axis++) {
+            cm_dim a = shape->dims[axis], b = part->shape.dims[axis];
+            if (axis != along && cm_dim_differs(a, b))
+                return cm_problem("the sizes differ on axis %d", axis);
+            shape->dims[axis] = axis == along ? cm_dim_add(a, b) : cm_dim_either(a, b);
+        }
+    }
+    return NULL;
+}
+
+static void place_concat(const void *attributes, const cm_layout *input, int64_t *cursor,
+                         cm_layout *window) {
+    int64_t axis = ((const cm_axis_attributes *)attributes)->axis;
+    window->offset += *cursor * window->strides[axis];
+    window->sizes[axis] = input->sizes[axis];
+    *cursor += input->sizes[axis];
+}
+
+static void concat_gradient(const cm_pullback *pullback) {
+    int axis = (int)((const cm_axis_attributes *)pullback->attributes)->axis;
+    cm_dim start = cm_fixed(0);
+    for (int i = 0; i < pullback->input_count; i++) {
+        cm_dim length = pullback->inputs[i]->type.shape.dims[axis];
+        if (pullback->needs[i])
+            pullback->results[i] = cm_narrow(pullback->upstream[0], axis, start, length);
+        start = cm_dim_add(start, length);
+    }
+}
+
+const cm_op cm_op_concat = {
+    .name = "concat",
+    CM_AXIS_ATTRIBUTES,
+    .infer = infer_concat,
+    .family = CM_FAMILY_ASSEMBLE,
+    .place = place_concat,
+    .gradient = concat_gradient,
+    .strided = true,
+    .moves = UINT32_MAX,
+};
+
+cm_tensor *cm_concat(cm_tensor *const parts[], int axis) {
+    int count = cm_list_length(parts);
+    if (!count) return cm_fail(CM_ERROR_ARGUMENT, "cm_concat: there is nothing to join");
+    cm_dtype dtype = CM_BOOL;
+    for (int i = 0; i < count; i++) {
+        CM_REQUIRE_TENSOR(parts[i]);
+        dtype = cm_dtype_promote(dtype, parts[i]->type.dtype);
+    }
+    CM_REQUIRE(cm_resolve_axis(&axis, parts[0]->type.shape.rank, __func__));
+    cm_tensor *few[CM_FEW_INPUTS], **alike = CM_ROOM(few, count);
+    if (!alike) return cm_failure();
+    for (int i = 0; i < count; i++) alike[i] = cm_cast(parts[i], dtype);
+    return cm_apply(&cm_op_concat, &(cm_axis_attributes){axis}, alike, count);
+}
+
+/* ---- Pad ---- */
+
+static const char *infer_pad(const cm_signature *signature, cm_type outputs[]) {
+    const cm_pad_attributes *pad = signature->attributes;
+    const cm_type *value = signature->inputs[0];
+    outputs[0] = *signature->inputs[1];
+    if (value->dtype != outputs[0].dtype || value->shape.rank)
+        return "the value must be a scalar of the tensor's type";
+    for (int axis = 0; axis < outputs[0].shape.rank; axis++) {
+        cm_dim before = pad->before.dims[axis], after = pad->after.dims[axis];
+        if ((!before.expression && before.size < 0) || (!after.expression && after.size < 0))
+            return "a count is negative";
+        cm_dim *size = &outputs[0].shape.dims[axis];
+        *size = cm_dim_add(*size, cm_dim_add(before, after));
+    }
+    return NULL;
+}
+
+static void place_pad(const void *attributes, const cm_layout *input, int64_t *cursor,
+                      cm_layout *window) {
+    const cm_pad_attributes *pad = attributes;
+    if ((*cursor)++ == 0) return; /* the value fills everything first */
+    for (int axis = 0; axis < input->rank; axis++) {
+        window->offset += pad->before.dims[axis].size * window->strides[axis];
+        window->sizes[axis] = input->sizes[axis];
+    }
+}
+
+static void pad_gradient(const cm_pullback *pullback) {
+    const cm_pad_attributes *pad = pullback->attributes;
+    const cm_shape *shape = &pullback->inputs[1]->type.shape;
+    cm_tensor *inside = pullback->upstream[0];
+    for (int axis = 0; axis < shape->rank; axis++)
+        inside = cm_narrow(inside, axis, pad->before.dims[axis], shape->dims[axis]);
+    pullback->results[1] = inside;
+    if (pullback->needs[0])
+        pullback->results[0] = cm_sub(cm_sum(pullback->upstream[0]), cm_sum(inside));
+}
+
+const cm_op cm_op_pad = {
+    .name = "pad",
+    CM_ATTRIBUTES(cm_pad_attributes, CM_FIELD(cm_pad_attributes, SHAPE, before),
+                  CM_FIELD(cm_pad_attributes, SHAPE, after)),
+    .infer = infer_pad,
+    .family = CM_FAMILY_ASSEMBLE,
+    .place = place_pad,
+    .gradient = pad_gradient,
+    .strided = true,
+};
+
+cm_tensor *cm_pad(cm_tensor *x, cm_shape before, cm_shape after, double value) {
+    CM_REQUIRE_TENSOR(x);
+    int rank = x->type.shape.rank;
+    if (before.rank != after.rank || before.rank < 0 || before.rank > rank)
+        return cm_fail(CM_ERROR_SHAPE, "pad of %s: there are %d counts before and %d after",
+                       cm_type_text(&x->type).chars, before.rank, after.rank);
+    cm_shape none = {.rank = rank};
+    cm_pad_attributes pad = {cm_shape_splice(none, rank - before.rank, before.rank, before),
+                             cm_shape_splice(none, rank - after.rank, after.rank, after)};
+    if (cm_shape_same(&pad.before, &none) && cm_shape_same(&pad.after, &none))
+        return cm_share(cm_resolve(x, __func__));
+    return CM_APPLY(&cm_op_pad, &pad, cm_constant(x->type.dtype, value), x);
+}
+
+cm_tensor *cm_pad_axis(cm_tensor *x, int axis, cm_dim before, cm_dim after) {
+    CM_REQUIRE_TENSOR(x);
+    int rank = x->type.shape.rank - axis;
+    return cm_pad(x, (cm_shape){rank, {before}}, (cm_shape){rank, {after}}, 0);
+}

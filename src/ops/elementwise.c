@@ -1,0 +1,163 @@
+/* The table of scalar functions: the types that each takes, and its derivative. */
+#include "ops/elementwise.h"
+
+#include <cameo/ops.h>
+
+static const cm_elementwise *row_of(const cm_op *op) {
+    return &cm_elementwise_ops[op->variant];
+}
+
+static const char *infer(const cm_signature *signature, cm_type outputs[]) {
+    const cm_elementwise *row = row_of(signature->op);
+    int first = signature->op->variant == CM_WHERE;
+    cm_dtype dtype = signature->inputs[first]->dtype;
+    if (first && signature->inputs[0]->dtype != CM_BOOL) return "the condition must be BOOL";
+    if (!(cm_dtype_kind(dtype) & row->takes))
+        return cm_problem("it is not defined for %s", cm_dtype_name(dtype));
+    outputs[0] = *signature->inputs[0];
+    outputs[0].dtype = row->compares ? CM_BOOL : dtype;
+    for (int i = 1; i < signature->input_count; i++) {
+        if (signature->inputs[i]->dtype != dtype) return "the types differ";
+        if (!cm_shape_broadcast(&outputs[0].shape, &signature->inputs[i]->shape))
+            return "the shapes do not broadcast";
+    }
+    return NULL;
+}
+
+static void gradient(const cm_pullback *pullback) {
+    for (int i = 0; i < pullback->input_count; i++)
+        if (pullback->needs[i])
+            pullback->results[i] =
+                row_of(pullback->op)
+                    ->derivative(pullback->inputs, pullback->outputs[0], pullback->upstream[0], i);
+}
+
+/* ---- Derivatives ---- */
+
+#define DERIVATIVE(name, formula)                                                         \
+    static cm_tensor *d_##name(cm_tensor *const x[], cm_tensor *y, cm_tensor *g, int i) { \
+        (void)x, (void)y, (void)i;                                                        \
+        return formula;                                                                   \
+    }
+
+#define ZERO cm_scalar(0)
+#define ONE cm_scalar(1)
+
+/* `value` where x is zero, so that a factor beside it which is zero there stays zero. */
+static cm_tensor *unless_zero(cm_tensor *x, cm_tensor *value, cm_tensor *elsewhere) {
+    return cm_where(cm_equal(x, ZERO), value, elsewhere);
+}
+
+/* All of g to the winner, and half to each in a tie. */
+static cm_tensor *share_of(cm_tensor *g, cm_tensor *loses, cm_tensor *const x[]) {
+    return cm_where(loses, ZERO, cm_where(cm_equal(x[0], x[1]), cm_mul(g, cm_scalar(0.5)), g));
+}
+
+static const double two_over_root_pi = 1.1283791670955126;
+
+DERIVATIVE(neg, cm_neg(g))
+DERIVATIVE(abs, cm_mul(g, cm_sign(x[0])))
+DERIVATIVE(sqrt, cm_div(g, cm_add(y, y)))
+DERIVATIVE(exp, cm_mul(g, y))
+DERIVATIVE(log, cm_div(g, x[0]))
+DERIVATIVE(sin, cm_mul(g, cm_cos(x[0])))
+DERIVATIVE(cos, cm_neg(cm_mul(g, cm_sin(x[0]))))
+DERIVATIVE(erf, cm_mul(cm_mul(g, cm_scalar(two_over_root_pi)), cm_exp(cm_neg(cm_mul(x[0], x[0])))))
+DERIVATIVE(tanh, cm_mul(g, cm_sub(ONE, cm_mul(y, y))))
+DERIVATIVE(sigmoid, cm_mul(g, cm_mul(y, cm_sub(ONE, y))))
+DERIVATIVE(relu, CM_MAP(CM_RELU_GRADIENT, g, y))
+DERIVATIVE(relu_gradient, i ? NULL : CM_MAP(CM_RELU_GRADIENT, g, x[1]))
+DERIVATIVE(add, g)
+DERIVATIVE(sub, i ? cm_neg(g) : g)
+DERIVATIVE(mul, cm_mul(g, x[!i]))
+DERIVATIVE(div, i ? cm_neg(cm_mul(g, cm_div(y, x[1]))) : cm_div(g, x[1]))
+DERIVATIVE(pow,
+           i ? cm_mul(cm_mul(g, y), cm_log(unless_zero(x[0], ONE, x[0])))
+             : cm_mul(cm_mul(g, x[1]), cm_pow(x[0], unless_zero(x[1], ZERO, cm_sub(x[1], ONE)))))
+DERIVATIVE(minimum, share_of(g, cm_less(x[!i], x[i]), x))
+DERIVATIVE(maximum, share_of(g, cm_less(x[i], x[!i]), x))
+DERIVATIVE(where, i == 1 ? cm_where(x[0], g, ZERO) : cm_where(x[0], ZERO, g))
+
+static cm_tensor *relu_gradient_body(const cm_request *request) {
+    return cm_where(cm_less_equal(request->inputs[1], ZERO), ZERO, request->inputs[0]);
+}
+
+/* ---- On dynamic sizes ---- */
+
+#define FOLD(name, condition, value)                              \
+    static bool fold_##name(cm_dim a, cm_dim b, cm_dim *result) { \
+        if (!(condition)) return false;                           \
+        *result = value;                                          \
+        return true;                                              \
+    }
+
+/* A size is never the -1 that exporters compare it with. */
+static bool known_apart(cm_dim a, cm_dim b) {
+    bool a_negative = !a.expression && a.size < 0, b_negative = !b.expression && b.size < 0;
+    return cm_dim_differs(a, b) || (a_negative && cm_dim_is_nonnegative(b)) ||
+           (b_negative && cm_dim_is_nonnegative(a));
+}
+
+/* Toward zero: the quotient of the positive part, less that of the negative part. */
+static cm_dim truncated(cm_dim a, cm_dim b) {
+    cm_dim zero = cm_fixed(0);
+    return cm_dim_sub(cm_dim_div(cm_dim_max(a, zero), b),
+                      cm_dim_div(cm_dim_max(cm_dim_sub(zero, a), zero), b));
+}
+
+FOLD(add, true, cm_dim_add(a, b))
+FOLD(sub, true, cm_dim_sub(a, b))
+FOLD(mul, true, cm_dim_mul(a, b))
+FOLD(div, cm_dim_is_nonnegative(b) && !cm_dim_is(b, 0), truncated(a, b))
+FOLD(minimum, true, cm_dim_min(a, b))
+FOLD(maximum, true, cm_dim_max(a, b))
+FOLD(equal, cm_dim_same(a, b) || known_apart(a, b), cm_fixed(cm_dim_same(a, b)))
+
+/* ---- The table ---- */
+
+#define OP(function, its_name, ...)                                                             \
+    {                                                                                           \
+        .name = its_name, .infer = infer, .family = CM_FAMILY_ELEMENTWISE, .variant = function, \
+        .strided = true, .pointwise = true, __VA_ARGS__                                         \
+    }
+#define SMOOTH(function, name, kinds, ...)                                                        \
+    [function] = {OP(function, #name, .gradient = gradient, __VA_ARGS__), CM_KIND_##kinds, false, \
+                  d_##name}
+#define FLAT(function, name, kinds)                                                             \
+    [function] = {OP(function, #name, .no_gradient = "it is a step function"), CM_KIND_##kinds, \
+                  false, NULL}
+#define LOGICAL(function, name, kinds, ...)                                              \
+    [function] = {OP(function, #name, .no_gradient = "its result is BOOL", __VA_ARGS__), \
+                  CM_KIND_##kinds, true, NULL}
+
+const cm_elementwise cm_elementwise_ops[CM_SCALAR_FUNCTION_COUNT] = {
+    SMOOTH(CM_NEG, neg, NUMBER, ),
+    SMOOTH(CM_ABS, abs, NUMBER, ),
+    FLAT(CM_SIGN, sign, NUMBER),
+    FLAT(CM_FLOOR, floor, FLOAT),
+    FLAT(CM_CEIL, ceil, FLOAT),
+    SMOOTH(CM_SQRT, sqrt, FLOAT, ),
+    SMOOTH(CM_EXP, exp, FLOAT, ),
+    SMOOTH(CM_LOG, log, FLOAT, ),
+    SMOOTH(CM_SIN, sin, FLOAT, ),
+    SMOOTH(CM_COS, cos, FLOAT, ),
+    SMOOTH(CM_ERF, erf, FLOAT, ),
+    SMOOTH(CM_TANH, tanh, FLOAT, ),
+    SMOOTH(CM_SIGMOID, sigmoid, FLOAT, ),
+    SMOOTH(CM_RELU, relu, NUMBER, ),
+    LOGICAL(CM_NOT, not, BOOL, ),
+    SMOOTH(CM_ADD, add, NUMBER, .fold = fold_add),
+    SMOOTH(CM_SUB, sub, NUMBER, .fold = fold_sub),
+    SMOOTH(CM_MUL, mul, NUMBER, .fold = fold_mul),
+    SMOOTH(CM_DIV, div, NUMBER, .fold = fold_div),
+    SMOOTH(CM_POW, pow, NUMBER, ),
+    SMOOTH(CM_MINIMUM, minimum, NUMBER, .fold = fold_minimum),
+    SMOOTH(CM_MAXIMUM, maximum, NUMBER, .fold = fold_maximum),
+    SMOOTH(CM_RELU_GRADIENT, relu_gradient, FLOAT, .body = relu_gradient_body),
+    LOGICAL(CM_EQUAL, equal, ANY, .fold = fold_equal),
+    LOGICAL(CM_LESS, less, NUMBER, ),
+    LOGICAL(CM_LESS_EQUAL, less_equal, NUMBER, ),
+    LOGICAL(CM_AND, and, BOOL, ),
+    LOGICAL(CM_OR, or, BOOL, ),
+    SMOOTH(CM_WHERE, where, ANY, .moves = 2 | 4),
+};

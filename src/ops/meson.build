@@ -1,0 +1,18 @@
+library_sources += files(
+  'adamw.c',
+  'arithmetic.c',
+  'assemble.c',
+  'conv.c',
+  'create.c',
+  'elementwise.c',
+  'index.c',
+  'loss.c',
+  'matmul.c',
+  'pool.c',
+  'random.c',
+  'reduce.c',
+  'softmax.c',
+  'table.c',
+  'view.c',
+  'window.c',
+)

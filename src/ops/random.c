@@ -1,0 +1,85 @@
+#include "ops/random.h"
+
+#include "base/threads.h"
+#include "trace/provider.h"
+#include "trace/trace.h"
+
+#include <cameo/ops.h>
+#include <cameo/random.h>
+
+static cm_mutex lock = CM_MUTEX_INIT;
+static cm_key state;
+
+void cm_seed(uint64_t seed) {
+    cm_lock(&lock);
+    state = (cm_key){seed, 0};
+    cm_unlock(&lock);
+}
+
+cm_key cm_take_draws(int64_t count) {
+    cm_lock(&lock);
+    cm_key key = state;
+    state.draw += (uint64_t)count;
+    cm_unlock(&lock);
+    return key;
+}
+
+static const char *infer_uniform(const cm_signature *signature, cm_type outputs[]) {
+    outputs[0] = (cm_type){CM_F32, ((const cm_uniform_attributes *)signature->attributes)->shape};
+    return NULL;
+}
+
+const cm_op cm_op_uniform = {
+    .name = "uniform",
+    CM_ATTRIBUTES(cm_uniform_attributes, CM_FIELD(cm_uniform_attributes, SHAPE, shape),
+                  CM_FIELD(cm_uniform_attributes, INTEGER, draw)),
+    .infer = infer_uniform,
+    .family = CM_FAMILY_RANDOM,
+    .no_gradient = "its input is the generator's state",
+};
+
+static cm_tensor *uniform(cm_shape shape, cm_device *device) {
+    cm_uniform_attributes attributes = {shape, 0};
+    cm_type type = {CM_I64, CM_SHAPE(2)};
+    if (!cm_tracing()) {
+        cm_key key = cm_take_draws(1);
+        cm_tensor *state_now = cm_tensor_new(type.dtype, type.shape, &key);
+        return CM_APPLY(&cm_op_uniform, &attributes, cm_transfer(state_now, device));
+    }
+    cm_graph *graph = cm_tracing()->graph;
+    if (!graph->key) {
+        cm_tensor *key = cm_placeholder(&type);
+        if (cm_status_of(key)) return key;
+        graph->key = cm_retain(key);
+    }
+    attributes.draw = graph->draws++;
+    return CM_APPLY(&cm_op_uniform, &attributes, graph->key);
+}
+
+cm_tensor *cm_rand(cm_shape shape) {
+    return uniform(shape, cm_cpu());
+}
+
+cm_tensor *cm_rand_like(cm_tensor *x) {
+    CM_REQUIRE_TENSOR(x);
+    return uniform(x->type.shape, cm_device_of(x));
+}
+
+/* Box and Muller's transform. */
+cm_tensor *cm_randn(cm_shape shape) {
+    cm_scope scope = cm_scope_begin();
+    cm_tensor *radius =
+        cm_sqrt(cm_mul(cm_log(cm_sub(cm_scalar(1), cm_rand(shape))), cm_scalar(-2)));
+    cm_tensor *angle = cm_mul(cm_rand(shape), cm_scalar(6.283185307179586));
+    return cm_scope_return(scope, cm_mul(radius, cm_cos(angle)));
+}
+
+cm_tensor *cm_dropout(cm_tensor *x, double probability) {
+    CM_REQUIRE_TENSOR(x);
+    if (!(probability >= 0 && probability <= 1))
+        return cm_fail(CM_ERROR_ARGUMENT, "cm_dropout: %g is not a probability", probability);
+    if (probability == 0) return cm_cast(x, x->type.dtype);
+    cm_tensor *dropped = cm_less(cm_rand_like(x), cm_scalar(probability));
+    double scale = probability < 1 ? 1 / (1 - probability) : 0;
+    return cm_where(dropped, cm_scalar(0), cm_mul(x, cm_scalar(scale)));
+}

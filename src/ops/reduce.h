@@ -1,0 +1,32 @@
+/* Ops that combine the elements along some axes. */
+#ifndef CM_OPS_REDUCE_H
+#define CM_OPS_REDUCE_H
+
+#include "trace/apply.h"
+
+/* An op's variant. MAX and MIN pass NaN on, and give the type's lowest or highest value (an
+ * infinity for floats) for no elements. ARGMAX and ARGMIN reduce one axis, which is not empty, to
+ * the I64 position of its first extreme or first NaN. */
+typedef enum cm_reducer {
+    CM_REDUCE_SUM,
+    CM_REDUCE_MAX,
+    CM_REDUCE_MIN,
+    CM_REDUCE_ARGMAX,
+    CM_REDUCE_ARGMIN,
+    CM_REDUCER_COUNT,
+} cm_reducer;
+
+typedef struct cm_reduce_attributes {
+    int64_t axes; /* a bit each */
+    int64_t keep_dims;
+} cm_reduce_attributes;
+
+extern const cm_op cm_reduce_ops[CM_REDUCER_COUNT];
+
+/* A composite, for floats. */
+extern const cm_op cm_op_mean;
+
+/* Undoes broadcasting: sums `x` down to `shape`. */
+cm_tensor *cm_sum_to(cm_tensor *x, const cm_shape *shape);
+
+#endif

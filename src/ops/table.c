@@ -1,0 +1,51 @@
+#include "ops/table.h"
+
+#include "ops/adamw.h"
+#include "ops/create.h"
+#include "ops/elementwise.h"
+#include "ops/index.h"
+#include "ops/matmul.h"
+#include "ops/random.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
+#include "ops/view.h"
+#include "ops/window.h"
+
+static const cm_op *const singles[] = {
+    &cm_op_identity,
+    &cm_op_cast,
+    &cm_op_dims,
+    &cm_op_arange,
+    &cm_op_uniform,
+    &cm_op_reshape,
+    &cm_op_expand,
+    &cm_op_permute,
+    &cm_op_slice,
+    &cm_op_concat,
+    &cm_op_pad,
+    &cm_op_gather,
+    &cm_op_scatter_add,
+    &cm_op_index_select,
+    &cm_op_mean,
+    &cm_op_matmul,
+    &cm_op_linear,
+    &cm_op_conv,
+    &cm_op_conv_transpose,
+    &cm_op_conv_weight_gradient,
+    &cm_op_max_pool,
+    &cm_op_max_pool_indices,
+    &cm_op_max_pool_gradient,
+    &cm_op_softmax,
+    &cm_op_log_softmax,
+    &cm_op_cross_entropy,
+    &cm_op_cross_entropy_gradient,
+    &cm_op_adamw,
+};
+
+const cm_op *cm_op_at(size_t index) {
+    if (index < CM_SCALAR_FUNCTION_COUNT) return &cm_elementwise_ops[index].op;
+    index -= CM_SCALAR_FUNCTION_COUNT;
+    if (index < CM_REDUCER_COUNT) return &cm_reduce_ops[index];
+    index -= CM_REDUCER_COUNT;
+    return index < CM_COUNT(singles) ? singles[index] : NULL;
+}

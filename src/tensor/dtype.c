@@ -1,0 +1,96 @@
+#include "tensor/dtype.h"
+
+#include <math.h>
+
+static const struct facts {
+    const char *name;
+    size_t size;
+    cm_kind kind;
+} table[CM_DTYPE_LIMIT] = {
+    [CM_F32] = {"F32", 4, CM_KIND_FLOAT},    [CM_F64] = {"F64", 8, CM_KIND_FLOAT},
+    [CM_F16] = {"F16", 2, CM_KIND_FLOAT},    [CM_BF16] = {"BF16", 2, CM_KIND_FLOAT},
+    [CM_I8] = {"I8", 1, CM_KIND_SIGNED},     [CM_I16] = {"I16", 2, CM_KIND_SIGNED},
+    [CM_I32] = {"I32", 4, CM_KIND_SIGNED},   [CM_I64] = {"I64", 8, CM_KIND_SIGNED},
+    [CM_U8] = {"U8", 1, CM_KIND_UNSIGNED},   [CM_U16] = {"U16", 2, CM_KIND_UNSIGNED},
+    [CM_U32] = {"U32", 4, CM_KIND_UNSIGNED}, [CM_U64] = {"U64", 8, CM_KIND_UNSIGNED},
+    [CM_BOOL] = {"BOOL", 1, CM_KIND_BOOL},
+};
+
+static const struct facts *facts_of(cm_dtype dtype) {
+    return &table[(unsigned)dtype < CM_DTYPE_LIMIT ? dtype : CM_NO_DTYPE];
+}
+
+const char *cm_dtype_name(cm_dtype dtype) {
+    return facts_of(dtype)->name ? facts_of(dtype)->name : "?";
+}
+
+size_t cm_dtype_size(cm_dtype dtype) {
+    return facts_of(dtype)->size;
+}
+
+cm_kind cm_dtype_kind(cm_dtype dtype) {
+    return facts_of(dtype)->kind;
+}
+
+bool cm_dtype_is_float(cm_dtype dtype) {
+    return cm_dtype_kind(dtype) == CM_KIND_FLOAT;
+}
+
+cm_dtype cm_dtype_promote(cm_dtype a, cm_dtype b) {
+    if (a == b) return a;
+    cm_dtype low = cm_dtype_kind(a) < cm_dtype_kind(b) ? a : b, high = low == a ? b : a;
+    size_t low_size = cm_dtype_size(low), high_size = cm_dtype_size(high);
+    if (cm_dtype_kind(low) == cm_dtype_kind(high))
+        return low_size == high_size  ? CM_F32 /* F16 and BF16 */
+               : low_size > high_size ? low
+                                      : high;
+    if (cm_dtype_kind(low) == CM_KIND_BOOL || cm_dtype_is_float(high) || high_size > low_size)
+        return high;
+    return low == CM_U8 ? CM_I16 : low == CM_U16 ? CM_I32 : CM_I64;
+}
+
+float cm_f16_to_float(uint16_t bits) {
+    uint32_t sign = (uint32_t)(bits & 0x8000) << 16, wide = (uint32_t)(bits & 0x7fff) << 13;
+    float value;
+    if ((bits & 0x7c00) == 0) { /* subnormal */
+        value = (float)(bits & 0x3ff) * 0x1p-24f;
+        return sign ? -value : value;
+    }
+    wide = sign | ((bits & 0x7c00) == 0x7c00 ? wide | 0x7f800000 : wide + ((127 - 15) << 23));
+    memcpy(&value, &wide, sizeof value);
+    return value;
+}
+
+uint16_t cm_float_to_f16(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    uint32_t sign = bits >> 16 & 0x8000;
+    float size = fabsf(value);
+    if (isnan(value)) return (uint16_t)(sign | 0x7e00 | (bits >> 13 & 0x3ff));
+    if (size >= 65520.0f) return (uint16_t)(sign | 0x7c00);
+    if (size < 0x1p-14f) return (uint16_t)(sign | (uint32_t)rintf(size * 0x1p24f));
+    bits = (bits & 0x7fffffff) - ((127 - 15) << 23);
+    return (uint16_t)(sign | (bits + 0xfff + (bits >> 13 & 1)) >> 13);
+}
+
+double cm_element_load(cm_dtype dtype, const void *element) {
+#define LOAD(name, type, lowest, highest) \
+    if (dtype == (name)) return (double)*(const type *)element;
+    CM_INTEGER_DTYPES(LOAD)
+    LOAD(CM_F32, float, , )
+    LOAD(CM_F64, double, , )
+    if (dtype == CM_F16) return cm_f16_to_float(*(const uint16_t *)element);
+    if (dtype == CM_BF16) return cm_bf16_to_float(*(const uint16_t *)element);
+    return *(const uint8_t *)element != 0;
+}
+
+void cm_element_store(cm_dtype dtype, void *element, double value) {
+#define STORE(name, type, lowest, highest) \
+    if (dtype == (name)) *(type *)element = CM_SATURATE(type, lowest, highest, value);
+    CM_INTEGER_DTYPES(STORE)
+    if (dtype == CM_F32) *(float *)element = (float)value;
+    if (dtype == CM_F64) *(double *)element = value;
+    if (dtype == CM_F16) *(uint16_t *)element = cm_float_to_f16((float)value);
+    if (dtype == CM_BF16) *(uint16_t *)element = cm_float_to_bf16((float)value);
+    if (dtype == CM_BOOL) *(uint8_t *)element = value != 0;
+}

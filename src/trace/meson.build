@@ -1,0 +1,11 @@
+library_sources += files(
+  'apply.c',
+  'dims.c',
+  'eager.c',
+  'node.c',
+  'op.c',
+  'registry.c',
+  'trace.c',
+  'transfer.c',
+  'variable.c',
+)

@@ -1,0 +1,142 @@
+#include "trace/variable.h"
+
+#include "trace/apply.h"
+#include "trace/provider.h"
+#include "trace/trace.h"
+
+#include <cameo/autograd.h>
+
+static void destroy_slot(void *object) {
+    cm_slot *slot = object;
+    cm_release(slot->value);
+    cm_release(slot->gradient);
+}
+
+cm_status cm_check_variable(const cm_tensor *variable, const char *function) {
+    CM_TRY(cm_check_tensor(variable, function));
+    if (variable->slot) return CM_OK;
+    return cm_raise(CM_ERROR_ARGUMENT, "%s: expected a variable, got the plain tensor %s", function,
+                    cm_type_text(&variable->type).chars);
+}
+
+cm_tensor *cm_variable_empty(const cm_type *type) {
+    static const cm_class class = {"slot", destroy_slot};
+    cm_slot *slot = cm_object_new(&class, sizeof *slot);
+    cm_tensor *variable = slot ? cm_tensor_bare(type) : cm_failure();
+    if (!cm_status_of(variable)) variable->slot = cm_retain(slot);
+    return variable;
+}
+
+void cm_variable_set(cm_tensor *variable, cm_tensor *value) {
+    cm_replace(&variable->slot->value, value);
+    variable->slot->filled = value != NULL;
+}
+
+static cm_tensor *fit_for_slot(cm_tensor *value, cm_device *device) {
+    return cm_alias(cm_compact(value, device), false);
+}
+
+cm_tensor *cm_variable(cm_tensor *value) {
+    cm_scope scope = cm_scope_begin();
+    value = cm_resolve(value, __func__);
+    if (!cm_status_of(value) && value->trace)
+        value = cm_fail(CM_ERROR_TRACE, "cm_variable: a traced tensor has no value to start from; "
+                                        "make variables and modules before tracing");
+    if (!cm_status_of(value)) value = fit_for_slot(value, cm_storage_device(value->storage));
+    cm_tensor *variable = cm_status_of(value) ? value : cm_variable_empty(&value->type);
+    if (!cm_status_of(variable)) cm_variable_set(variable, value);
+    return cm_scope_return(scope, variable);
+}
+
+cm_status cm_variable_move(cm_tensor *variable, cm_device *device) {
+    cm_tensor *value = variable->slot->value;
+    if (!value || value->storage->device == cm_memory_of(device)) return CM_OK;
+    cm_scope scope = cm_scope_begin();
+    value = fit_for_slot(value, device);
+    if (!cm_status_of(value)) cm_variable_set(variable, value);
+    return cm_scope_leave(scope);
+}
+
+bool cm_variable_is_trainable(cm_tensor *variable) {
+    return cm_read_flag(variable, &variable->slot->trainable);
+}
+
+bool cm_variable_is_filled(cm_tensor *variable) {
+    const cm_state *state = cm_tracing() ? cm_trace_find_state(variable) : NULL;
+    if (state && state->assigned) return state->output != NULL;
+    return cm_read_flag(variable, &variable->slot->filled);
+}
+
+static cm_tensor *current_value(cm_tensor *variable) {
+    const cm_trace *trace = cm_tracing();
+    if (!trace || trace->snapshot) return variable->slot->value;
+    cm_state *state = cm_trace_state(variable);
+    if (!state) return cm_failure();
+    if (state->assigned) return state->output;
+    if (!state->input) {
+        cm_tensor *input = cm_placeholder(&variable->type);
+        if (cm_status_of(input)) return input;
+        state->input = cm_retain(input);
+    }
+    return state->input;
+}
+
+cm_tensor *cm_variable_read(cm_tensor *variable) {
+    cm_tensor *value = current_value(variable);
+    if (!cm_grad_enabled() || !cm_variable_is_trainable(variable)) return cm_share(value);
+    cm_tensor *leaf = cm_alias(value, true);
+    if (!cm_status_of(leaf)) leaf->node->variable = cm_retain(variable);
+    return leaf;
+}
+
+/* A value from the host goes to the variable's device; one from a device brings it along. */
+static cm_tensor *prepare(cm_tensor *variable, cm_tensor *value) {
+    CM_REQUIRE(cm_check_variable(variable, "cm_assign"));
+    if (cm_is(value, &cm_tensor_class) && value->is_literal)
+        value = cm_constant(variable->type.dtype, value->literal);
+    value = cm_resolve(value, "cm_assign");
+    if (cm_status_of(value)) return value;
+    if (value->type.dtype != variable->type.dtype ||
+        !cm_shape_same(&value->type.shape, &variable->type.shape))
+        return cm_fail(CM_ERROR_SHAPE, "cm_assign: the variable is %s, but the value is %s",
+                       cm_type_text(&variable->type).chars, cm_type_text(&value->type).chars);
+    if (cm_tracing()) return cm_alias(value, false);
+    return fit_for_slot(value,
+                        value->storage->device ? value->storage->device : cm_device_of(variable));
+}
+
+static cm_status assign_all(cm_tensor *const variables[], cm_tensor *const values[], size_t count) {
+    const cm_trace *trace = cm_tracing();
+    if (trace && trace->inference && count)
+        return cm_raise(CM_ERROR_TRACE,
+                        "cm_assign: an export or a session cannot change variables");
+    cm_tensor *few[CM_FEW_INPUTS], **ready = CM_ROOM(few, count);
+    if (!ready) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        ready[i] = values[i] ? prepare(variables[i], values[i]) : NULL;
+        CM_TRY(cm_status_of(ready[i]));
+        if (trace && !cm_trace_state(variables[i])) return CM_ERROR_MEMORY;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (trace) {
+            cm_state *state = cm_trace_find_state(variables[i]);
+            state->assigned = true;
+            cm_replace(&state->output, ready[i]);
+        } else {
+            cm_variable_set(variables[i], ready[i]);
+        }
+    }
+    return CM_OK;
+}
+
+cm_status cm_assign_all(cm_tensor *const variables[], cm_tensor *const values[], size_t count) {
+    cm_scope scope = cm_scope_begin();
+    cm_no_grad();
+    assign_all(variables, values, count);
+    return cm_scope_leave(scope);
+}
+
+cm_status cm_assign(cm_tensor *variable, cm_tensor *value) {
+    CM_TRY(cm_check_tensor(value, __func__));
+    return cm_assign_all(&variable, &value, 1);
+}

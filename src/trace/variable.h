@@ -1,0 +1,35 @@
+/* Variables. Under a trace, reads and assigns become a graph's state inputs and outputs. */
+#ifndef CM_TRACE_VARIABLE_H
+#define CM_TRACE_VARIABLE_H
+
+#include "tensor/tensor.h"
+
+typedef struct cm_slot {
+    cm_object object;
+    cm_tensor *value;    /* dense, alone in its storage, without history; NULL in an empty slot */
+    cm_tensor *gradient; /* a variable that cm_backward makes, and that may be empty */
+    atomic_int trainable, filled; /* flags that a trace depends on */
+} cm_slot;
+
+cm_status cm_check_variable(const cm_tensor *variable, const char *function);
+
+/* Only gradients use empty slots, which mean "none yet". */
+cm_tensor *cm_variable_empty(const cm_type *type);
+
+/* These see what a running trace has assigned, and make it depend on the answer. */
+bool cm_variable_is_filled(cm_tensor *variable);
+bool cm_variable_is_trainable(cm_tensor *variable);
+
+/* The current value, in the current scope, with history that leads to a trainable variable. */
+cm_tensor *cm_variable_read(cm_tensor *variable);
+
+/* Assigns to all or to none. A NULL value empties a slot. */
+cm_status cm_assign_all(cm_tensor *const variables[], cm_tensor *const values[], size_t count);
+
+/* Stores a value that is already fit for the slot, or NULL, regardless of any trace. */
+void cm_variable_set(cm_tensor *variable, cm_tensor *value);
+
+/* Moves the value, regardless of any trace. */
+cm_status cm_variable_move(cm_tensor *variable, cm_device *device);
+
+#endif
