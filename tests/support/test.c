@@ -16,7 +16,7 @@ static Suite *suite;
 static cm_scope scope;
 static char root[4096];
 
-#define fail_at(file, line, ...) _ck_assert_failed(file, line, "", __VA_ARGS__, NULL)
+#define fail_at(file, line, ...) _ck_assert_failed(file, line, "", __VA_ARGS__)
 
 static void set_up(void) {
     char folder[sizeof root + 16];
