@@ -14,6 +14,18 @@ test_support = declare_dependency(
   dependencies: [cameo_private_dep, check],
 )
 
+# Tests in Python are declared `if python.found()`, in the suite 'python', and speak TAP. An
+# interpreter that the user names must serve; the default one may not.
+python_is_named = get_option('python') != ''
+python = find_program(python_is_named ? get_option('python') : 'python3', required: python_is_named)
+import_judges = ['-c', 'import numpy, onnx, onnxruntime']
+if not python.found() or run_command(python, import_judges, check: false).returncode() != 0
+  assert(not python_is_named, get_option('python') + ' cannot import numpy, onnx and onnxruntime')
+  message('Leaving out the Python tests: python3 lacks numpy, onnx or onnxruntime. ./dev test runs them.')
+  python = find_program('', required: false)
+endif
+summary('Python tests', python.found(), bool_yn: true)
+
 # Each folder adds its Check programs here, as {'name': {'sources': ..., 'env': ..., ...}}, with
 # optional 'env', 'dependencies' and 'depends'. Tests in other languages declare themselves.
 check_programs = {}
