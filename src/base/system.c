@@ -1,6 +1,7 @@
 #include "base/system.h"
 
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -26,6 +27,11 @@ int cm_core_count(void) {
 
 bool cm_is_terminal(FILE *stream) {
     return isatty(fileno(stream));
+}
+
+int cm_terminal_columns(FILE *stream) {
+    struct winsize window;
+    return !ioctl(fileno(stream), TIOCGWINSZ, &window) && window.ws_col ? window.ws_col : 80;
 }
 
 void cm_yield(void) {

@@ -13,6 +13,8 @@ double cm_seconds(void);
 int cm_core_count(void);
 
 bool cm_is_terminal(FILE *stream);
+/* Of a terminal, or 80 if it does not say. */
+int cm_terminal_columns(FILE *stream);
 
 /* For a thread that is waiting: give up the core, or only ease off it. */
 void cm_yield(void);
