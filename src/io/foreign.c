@@ -32,7 +32,7 @@ static const char *recognize_text(cm_bytes contents) {
     size_t length = CM_MIN(contents.size, sizeof start - 1);
     memcpy(start, contents.data, length);
     for (size_t i = 0; i < length; i++)
-        if (contents.data[i] < ' ' && !memchr("\t\n\r", start[i], 3)) return NULL;
+        if (contents.data[i] < ' ' && (start[i] < '\t' || start[i] > '\r')) return NULL;
     bool is_page = strcasestr(start, "<!doctype html") || strcasestr(start, "<html");
     return is_page ? "an HTML page, as a failed download leaves" : "text";
 }

@@ -11,15 +11,14 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-static const cm_dtype dtypes[] = {
+static const cm_dtype dtypes[UINT8_MAX + 1] = {
     [0x08] = CM_U8,  [0x09] = CM_I8,  [0x0b] = CM_I16,
     [0x0c] = CM_I32, [0x0d] = CM_F32, [0x0e] = CM_F64,
 };
 
 static cm_tensor *decode(const char *path, cm_bytes file) {
     const uint8_t *at = file.data;
-    if (!file.size || at[0] || (file.size > 1 && at[1]) ||
-        (file.size > 2 && (at[2] >= CM_COUNT(dtypes) || !dtypes[at[2]])))
+    if (!file.size || at[0] || (file.size > 1 && at[1]) || (file.size > 2 && !dtypes[at[2]]))
         CM_REQUIRE(cm_refuse_foreign(path, file, "an IDX file"));
     size_t header_size = file.size < 4 ? 4 : 4 + 4 * (size_t)at[3];
     if (file.size < header_size) CM_REQUIRE(cm_refuse_cut_header(path));
