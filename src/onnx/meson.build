@@ -1,0 +1,44 @@
+protobuf_c = dependency('libprotobuf-c')
+
+onnx_schema = files('onnx.proto')
+onnx_generated = custom_target('onnx_schema',
+  input: onnx_schema,
+  output: ['onnx.pb-c.c', 'onnx.pb-c.h'],
+  command: [
+    find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@',
+  ],
+)
+
+library_parts += static_library('cameo_onnx_schema', onnx_generated,
+  dependencies: protobuf_c,
+  c_args: cc.get_supported_arguments('-Wno-conversion'),
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+library_dependencies += declare_dependency(sources: onnx_generated[1], dependencies: protobuf_c)
+
+library_sources += files(
+  'arena.c',
+  'export/builder.c',
+  'export/export.c',
+  'export/rows.c',
+  'export/sizes.c',
+  'export/views.c',
+  'export/windows.c',
+  'import/activations.c',
+  'import/arithmetic.c',
+  'import/constants.c',
+  'import/indexing.c',
+  'import/layers.c',
+  'import/module.c',
+  'import/node.c',
+  'import/operators.c',
+  'import/program.c',
+  'import/reductions.c',
+  'import/shapes.c',
+  'import/windows.c',
+  'model.c',
+  'names.c',
+  'tensor.c',
+  'wire.c',
+)

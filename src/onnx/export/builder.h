@@ -1,0 +1,64 @@
+/* Building a GraphProto: its nodes, initializers, names and types.
+ *
+ * These functions keep a failure in `failed`, and return a harmless name. Each may add to the
+ * graph, so call one to a statement: compilers evaluate arguments in different orders. */
+#ifndef CM_ONNX_EXPORT_BUILDER_H
+#define CM_ONNX_EXPORT_BUILDER_H
+
+#include "onnx/arena.h"
+#include "onnx/names.h"
+#include "onnx/schema.h"
+
+typedef CM_VECTOR(void *) cm_message_list;
+
+typedef struct cm_builder {
+    int opset;
+    bool failed;
+    cm_arena *arena;
+    cm_message_list nodes, initializers, inputs, outputs, inner_values;
+    cm_names names;   /* those taken, with how many suffixes each has given out */
+    cm_map constants; /* initializers, by a hash of their contents */
+    cm_map sizes;     /* what sizes.c knows, by expression */
+
+    /* Of the op that is being written. */
+    const char *path;        /* its module's */
+    const cm_type *type;     /* its result's */
+    const char *output_name; /* if its result is an output of the graph */
+} cm_builder;
+
+void cm_builder_free(cm_builder *builder);
+
+/* Notes a failure unless `fine`. */
+static inline bool cm_builder_check(cm_builder *builder, bool fine) {
+    builder->failed |= !fine;
+    return fine;
+}
+
+/* `wanted`, with a suffix if it is taken; and the same for `stem` behind the module's path. */
+const char *cm_fresh_name(cm_builder *builder, const char *wanted);
+const char *cm_local_name(cm_builder *builder, const char *stem);
+
+/* Adds a ValueInfoProto to one of the builder's lists. */
+void cm_declare(cm_builder *builder, cm_message_list *list, const char *name, const cm_type *type);
+
+/* Adds a node, and returns the name of its output: the op's result, or a step on the way to it. */
+const char *cm_emit(cm_builder *builder, const char *op_type, const char *const inputs[]);
+const char *cm_emit_step(cm_builder *builder, const char *op_type, const char *const inputs[],
+                         cm_type type);
+
+/* These add to the last node. */
+const char *cm_emit_second_output(cm_builder *builder, cm_type type);
+void cm_emit_integer(cm_builder *builder, const char *name, int64_t value);
+void cm_emit_integers(cm_builder *builder, const char *name, const int64_t values[], int count);
+void cm_emit_text(cm_builder *builder, const char *name, const char *text);
+
+/* Initializers, whose elements stay where they are until the file is written. Constants that are
+ * equal share one. */
+void cm_emit_initializer(cm_builder *builder, const char *name, cm_tensor *x);
+const char *cm_emit_constant(cm_builder *builder, cm_tensor *x);
+const char *cm_emit_vector(cm_builder *builder, const int64_t values[], int count);
+
+/* Writes the model. */
+cm_status cm_builder_save(cm_builder *builder, const char *graph_name, const char *path);
+
+#endif

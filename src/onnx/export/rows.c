@@ -1,0 +1,210 @@
+#include "onnx/export/rows.h"
+
+#include "onnx/export/sizes.h"
+#include "ops/create.h"
+#include "ops/elementwise.h"
+#include "ops/index.h"
+#include "ops/matmul.h"
+#include "ops/random.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
+#include "ops/view.h"
+#include "ops/window.h"
+
+#include <math.h>
+
+/* Types that an operator takes at every opset from 13. */
+#define TYPE(dtype) (UINT32_C(1) << (dtype))
+#define ANY UINT32_MAX
+#define FLOATS (TYPE(CM_F16) | TYPE(CM_F32) | TYPE(CM_F64))
+#define SIGNED (FLOATS | TYPE(CM_I32) | TYPE(CM_I64))
+#define NUMBERS (SIGNED | TYPE(CM_U64))
+#define POOLED (FLOATS | TYPE(CM_I8) | TYPE(CM_U8))
+
+/* ---- Writers ---- */
+
+static const char *plain(cm_builder *builder, const cm_export_task *task) {
+    return cm_emit(builder, task->op_type, task->inputs);
+}
+
+static const char *along_axis(cm_builder *builder, const cm_export_task *task) {
+    const char *result = plain(builder, task);
+    cm_emit_integer(builder, "axis", ((const cm_axis_attributes *)task->request->attributes)->axis);
+    return result;
+}
+
+static const char *cast(cm_builder *builder, const cm_export_task *task) {
+    const char *result = plain(builder, task);
+    cm_emit_integer(builder, "to", builder->type->dtype);
+    return result;
+}
+
+static const char *gemm(cm_builder *builder, const cm_export_task *task) {
+    const char *result = plain(builder, task);
+    cm_emit_integer(builder, "transB", 1);
+    return result;
+}
+
+static const char *scatter_add(cm_builder *builder, const cm_export_task *task) {
+    const char *result = along_axis(builder, task);
+    cm_emit_text(builder, "reduction", "add");
+    return result;
+}
+
+static const char *loss(cm_builder *builder, const cm_export_task *task) {
+    const char *result = plain(builder, task);
+    cm_emit_text(builder, "reduction", "none");
+    return result;
+}
+
+static const char *reduce(cm_builder *builder, const cm_export_task *task) {
+    const cm_reduce_attributes *attributes = task->request->attributes;
+    int64_t axes[CM_MAX_RANK] = {0};
+    int count = 0;
+    for (int axis = 0; axis < CM_MAX_RANK; axis++)
+        if (attributes->axes >> axis & 1) axes[count++] = axis;
+    const cm_op *op = task->request->op;
+    bool position =
+        op == &cm_reduce_ops[CM_REDUCE_ARGMAX] || op == &cm_reduce_ops[CM_REDUCE_ARGMIN];
+    bool as_input = !position && (builder->opset >= 18 || op == &cm_reduce_ops[CM_REDUCE_SUM]);
+    const char *list = as_input ? cm_emit_vector(builder, axes, count) : NULL;
+    const char *result = cm_emit(builder, task->op_type, CM_NAMES(task->inputs[0], list));
+    if (position) cm_emit_integer(builder, "axis", axes[0]);
+    if (!position && !as_input) cm_emit_integers(builder, "axes", axes, count);
+    cm_emit_integer(builder, "keepdims", attributes->keep_dims != 0);
+    return result;
+}
+
+static const char *dims(cm_builder *builder, const cm_export_task *task) {
+    const cm_dims_attributes *attributes = task->request->attributes;
+    const cm_shape *values = &attributes->values;
+    return attributes->is_scalar ? cm_emit_size_scalar(builder, values->dims[0])
+                                 : cm_emit_sizes(builder, values->dims, values->rank);
+}
+
+static const char *range(cm_builder *builder, const cm_export_task *task) {
+    const char *start = cm_emit_size_scalar(builder, cm_fixed(0));
+    const char *limit = cm_emit_size_scalar(builder, builder->type->shape.dims[0]);
+    const char *step = cm_emit_size_scalar(builder, cm_fixed(1));
+    return cm_emit(builder, task->op_type, CM_NAMES(start, limit, step));
+}
+
+/* The numbers are those of whatever runs the file, so the generator's state is left out. */
+static const char *uniform(cm_builder *builder, const cm_export_task *task) {
+    const cm_shape *shape = &builder->type->shape;
+    const char *sizes = cm_emit_sizes(builder, shape->dims, shape->rank);
+    const char *like = cm_emit_step(builder, "ConstantOfShape", CM_NAMES(sizes), *builder->type);
+    return cm_emit(builder, task->op_type, CM_NAMES(like));
+}
+
+/* ---- Fallbacks ---- */
+
+static cm_tensor *unsigned_neg(const cm_request *request, int opset) {
+    (void)opset;
+    cm_tensor *x = request->inputs[0];
+    return cm_dtype_kind(x->type.dtype) == CM_KIND_UNSIGNED ? cm_sub(cm_scalar(0), x) : NULL;
+}
+
+static cm_tensor *integer_relu(const cm_request *request, int opset) {
+    (void)opset;
+    cm_tensor *x = request->inputs[0];
+    return cm_dtype_is_float(x->type.dtype) ? NULL : cm_maximum(x, cm_scalar(0));
+}
+
+static cm_tensor *integer_linear(const cm_request *request, int opset) {
+    (void)opset;
+    return cm_dtype_is_float(request->inputs[0]->type.dtype) ? NULL : cm_decompose(request);
+}
+
+/* To ONNX, no axes would mean all. */
+static cm_tensor *no_axes(const cm_request *request, int opset) {
+    (void)opset;
+    return ((const cm_reduce_attributes *)request->attributes)->axes ? NULL : request->inputs[0];
+}
+
+/* The extreme of no elements is that of the type, which a wider type would overshoot. */
+static cm_tensor *narrow_extreme(const cm_request *request, int opset) {
+    cm_dtype dtype = request->inputs[0]->type.dtype;
+    if (cm_dtype_is_float(dtype) || NUMBERS & TYPE(dtype)) return no_axes(request, opset);
+    bool is_max = request->op->variant == CM_REDUCE_MAX;
+    double extreme = !is_max ? INFINITY : dtype == CM_BOOL ? 0 : -INFINITY;
+    cm_tensor *bound = cm_cast(cm_constant(dtype, extreme), CM_I64);
+    cm_tensor *y = CM_APPLY(request->op, request->attributes, cm_cast(request->inputs[0], CM_I64));
+    return cm_cast(CM_MAP(is_max ? CM_MAXIMUM : CM_MINIMUM, y, bound), dtype);
+}
+
+/* ---- The table ---- */
+
+#define MAP(function) &cm_elementwise_ops[function].op
+
+static const cm_export_row rows[] = {
+    {MAP(CM_NEG), "Neg", SIGNED, plain, unsigned_neg},
+    {MAP(CM_ABS), "Abs", NUMBERS, plain},
+    {MAP(CM_SIGN), "Sign", NUMBERS, plain},
+    {MAP(CM_FLOOR), "Floor", FLOATS, plain},
+    {MAP(CM_CEIL), "Ceil", FLOATS, plain},
+    {MAP(CM_SQRT), "Sqrt", FLOATS, plain},
+    {MAP(CM_EXP), "Exp", FLOATS, plain},
+    {MAP(CM_LOG), "Log", FLOATS, plain},
+    {MAP(CM_SIN), "Sin", FLOATS, plain},
+    {MAP(CM_COS), "Cos", FLOATS, plain},
+    {MAP(CM_ERF), "Erf", FLOATS, plain},
+    {MAP(CM_TANH), "Tanh", FLOATS, plain},
+    {MAP(CM_SIGMOID), "Sigmoid", FLOATS, plain},
+    {MAP(CM_RELU), "Relu", FLOATS, plain, integer_relu},
+    {MAP(CM_NOT), "Not", ANY, plain},
+    {MAP(CM_ADD), "Add", NUMBERS, plain},
+    {MAP(CM_SUB), "Sub", NUMBERS, plain},
+    {MAP(CM_MUL), "Mul", NUMBERS, plain},
+    {MAP(CM_DIV), "Div", NUMBERS, plain},
+    {MAP(CM_POW), "Pow", SIGNED, plain},
+    {MAP(CM_MINIMUM), "Min", NUMBERS, plain},
+    {MAP(CM_MAXIMUM), "Max", NUMBERS, plain},
+    {MAP(CM_EQUAL), "Equal", NUMBERS | TYPE(CM_BOOL), plain},
+    {MAP(CM_LESS), "Less", NUMBERS, plain},
+    {MAP(CM_LESS_EQUAL), "LessOrEqual", NUMBERS, plain},
+    {MAP(CM_AND), "And", ANY, plain},
+    {MAP(CM_OR), "Or", ANY, plain},
+    {MAP(CM_WHERE), "Where", NUMBERS, plain},
+
+    {&cm_reduce_ops[CM_REDUCE_SUM], "ReduceSum", NUMBERS, reduce, no_axes},
+    {&cm_reduce_ops[CM_REDUCE_MAX], "ReduceMax", NUMBERS, reduce, narrow_extreme},
+    {&cm_reduce_ops[CM_REDUCE_MIN], "ReduceMin", NUMBERS, reduce, narrow_extreme},
+    {&cm_reduce_ops[CM_REDUCE_ARGMAX], "ArgMax", NUMBERS, reduce},
+    {&cm_reduce_ops[CM_REDUCE_ARGMIN], "ArgMin", NUMBERS, reduce},
+    {&cm_op_mean, "ReduceMean", FLOATS, reduce, no_axes},
+
+    {&cm_op_identity, "Identity", ANY, plain},
+    {&cm_op_cast, "Cast", ANY, cast},
+    {&cm_op_dims, "Shape", ANY, dims},
+    {&cm_op_arange, "Range", ANY, range},
+    {&cm_op_uniform, "RandomUniformLike", ANY, uniform},
+
+    {&cm_op_reshape, "Reshape", ANY, cm_write_reshape, cm_reshape_fallback},
+    {&cm_op_expand, "Expand", ~TYPE(CM_BF16), cm_write_expand},
+    {&cm_op_permute, "Transpose", ANY, cm_write_permute},
+    {&cm_op_slice, "Slice", ANY, cm_write_slice, cm_slice_fallback},
+    {&cm_op_pad, "Pad", NUMBERS, cm_write_pad},
+    {&cm_op_concat, "Concat", ANY, along_axis},
+    {&cm_op_gather, "GatherElements", ANY, along_axis},
+    {&cm_op_index_select, "Gather", ANY, along_axis},
+    {&cm_op_scatter_add, "ScatterElements", NUMBERS & ~TYPE(CM_F16), scatter_add,
+     .lowest_opset = 16},
+
+    {&cm_op_matmul, "MatMul", NUMBERS, plain},
+    {&cm_op_linear, "Gemm", FLOATS, gemm, integer_linear},
+    {&cm_op_conv, "Conv", FLOATS, cm_write_conv},
+    {&cm_op_conv_transpose, "ConvTranspose", FLOATS, cm_write_conv_transpose,
+     cm_conv_transpose_fallback},
+    {&cm_op_max_pool, "MaxPool", POOLED, cm_write_pool, cm_pool_fallback},
+    {&cm_op_max_pool_indices, "MaxPool", POOLED, cm_write_pool_indices, cm_pool_fallback},
+    {&cm_op_softmax, "Softmax", FLOATS, along_axis},
+    {&cm_op_log_softmax, "LogSoftmax", FLOATS, along_axis},
+    {&cm_op_cross_entropy, "SoftmaxCrossEntropyLoss", FLOATS, loss},
+};
+
+const cm_export_row *cm_find_export_row(const cm_op *op) {
+    for (size_t i = 0; i < CM_COUNT(rows); i++)
+        if (rows[i].op == op) return &rows[i];
+    return NULL;
+}

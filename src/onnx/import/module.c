@@ -1,0 +1,75 @@
+/* A model as a module, and as a session. */
+#include "nn/module.h"
+#include "onnx/import/program.h"
+#include "runtime/session.h"
+#include "trace/trace.h"
+
+static cm_tensor *run_with_constants(void *program, cm_tensor *const inputs[]) {
+    return cm_program_run(program, NULL, inputs);
+}
+
+static cm_tensor *forward(cm_module *self, cm_tensor *const inputs[]) {
+    return cm_program_run(*(const cm_program *const *)cm_module_settings(self), self, inputs);
+}
+
+/* Ends the scope of a function that loads the model, and names the file in its error. */
+static void *finish_loading(cm_scope scope, const cm_model *model, void *result) {
+    if (cm_scope_status()) cm_explain("cannot load '%s'", model->path);
+    return cm_scope_return(scope, result);
+}
+
+/* Lowers every node once, so that what a lowering refuses is refused at load. */
+static cm_status rehearse(const cm_model *model, cm_module *module) {
+    cm_type *types = cm_temporary(model->input_count, sizeof *types);
+    if (!types) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < model->input_count; i++) {
+        const cm_port *port = &model->info.inputs[i];
+        if (port->shape.rank < 0) return CM_OK;
+        types[i] = (cm_type){port->dtype, port->shape};
+    }
+    return cm_status_of(cm_trace_function(cm_module_callback, module, types,
+                                          (int)model->input_count, CM_TRACE_INFERENCE));
+}
+
+static cm_module *new_module(cm_model *model) {
+    cm_program *program = cm_program_new(model);
+    CM_REQUIRE(cm_status_of(program));
+    const cm_graph_proto *graph = model->proto->graph;
+    cm_module *module =
+        cm_module_new(*graph->name ? graph->name : "Imported", forward, &program, sizeof(void *));
+    cm_module_hold(module, program);
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        const cm_initializer *initializer = &model->initializers[i];
+        if (initializer->role == CM_ROLE_PARAMETER)
+            cm_add_parameter(module, graph->initializer[i]->name, initializer->value);
+        else if (initializer->role == CM_ROLE_BUFFER)
+            cm_add_buffer(module, graph->initializer[i]->name, initializer->value);
+    }
+    CM_REQUIRE(cm_scope_status() || rehearse(model, module));
+    return module;
+}
+
+cm_module *cm_model_module(cm_model *model) {
+    CM_REQUIRE(cm_check_model(model, __func__));
+    cm_scope scope = cm_scope_begin();
+    return finish_loading(scope, model, new_module(model));
+}
+
+cm_session *cm_model_session_with(cm_model *model, const cm_session_options *options) {
+    CM_REQUIRE(cm_check_model(model, "cm_model_session"));
+    cm_scope scope = cm_scope_begin();
+    cm_program *program = cm_program_new(model);
+    return finish_loading(
+        scope, model,
+        cm_session_of_model(run_with_constants, program, model->info.inputs, options));
+}
+
+cm_module *cm_import(const char *path) {
+    cm_scope scope = cm_scope_begin();
+    return cm_scope_return(scope, cm_model_module(cm_model_open(path)));
+}
+
+cm_session *cm_session_open_with(const char *path, const cm_session_options *options) {
+    cm_scope scope = cm_scope_begin();
+    return cm_scope_return(scope, cm_model_session_with(cm_model_open(path), options));
+}

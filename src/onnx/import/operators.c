@@ -1,0 +1,94 @@
+#include "onnx/import/operators.h"
+
+#include "onnx/model.h"
+
+static const cm_operator *const families[] = {
+    cm_activation_operators, cm_arithmetic_operators, cm_constant_operators, cm_indexing_operators,
+    cm_layer_operators,      cm_reduction_operators,  cm_shape_operators,    cm_window_operators,
+};
+
+const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset) {
+    if (strcmp(cm_domain_name(node->domain), cm_domain_name("")) != 0) return NULL;
+    for (size_t i = 0; i < CM_COUNT(families); i++)
+        for (const cm_operator *row = families[i]; row->name; row++)
+            if (!strcmp(row->name, node->op_type) && opset >= row->first_opset &&
+                opset <= (row->last_opset ? row->last_opset : CM_NEWEST_OPSET))
+                return row;
+    return NULL;
+}
+
+/* ---- Inputs ---- */
+
+/* As the row has it, or 0 past the last. */
+static char input_letter(const cm_operator *row, size_t input) {
+    size_t count = strcspn(row->inputs, "*");
+    if (input < count) return row->inputs[input];
+    return row->inputs[count] ? row->inputs[count - 1] : '\0';
+}
+
+static bool is_required(char letter) {
+    return letter >= 'A' && letter <= 'Z';
+}
+
+cm_input_kind cm_input_kind_of(const cm_operator *row, size_t input) {
+    char letter = input_letter(row, input);
+    if (!letter) return CM_INPUT_TENSOR;
+    return (cm_input_kind)(is_required(letter) ? letter : letter - 'a' + 'A');
+}
+
+static cm_status check_inputs(const cm_operator *row, const cm_node_proto *node) {
+    for (size_t i = 0; i < CM_MAX(node->n_input, strcspn(row->inputs, "*")); i++) {
+        char letter = input_letter(row, i);
+        if (!letter) return cm_raise(CM_ERROR_FORMAT, "%zu inputs are too many", node->n_input);
+        if (is_required(letter) && (i >= node->n_input || !*node->input[i]))
+            return cm_raise(CM_ERROR_FORMAT, "input %zu is missing", i);
+    }
+    return CM_OK;
+}
+
+/* ---- Attributes ---- */
+
+static char type_letter(cm_attribute_type type) {
+    static const char letters[] = {
+        [CM_ATTRIBUTE_TYPE(FLOAT)] = 'f',  [CM_ATTRIBUTE_TYPE(INT)] = 'i',
+        [CM_ATTRIBUTE_TYPE(STRING)] = 's', [CM_ATTRIBUTE_TYPE(TENSOR)] = 't',
+        [CM_ATTRIBUTE_TYPE(FLOATS)] = 'F', [CM_ATTRIBUTE_TYPE(INTS)] = 'I',
+    };
+    return (size_t)type < sizeof letters ? letters[type] : '\0';
+}
+
+static const char *next_entry(const char *entry) {
+    entry += strcspn(entry, " ");
+    return entry + strspn(entry, " ");
+}
+
+static bool is_entry_for(const char *entry, const char *name) {
+    size_t length = strcspn(entry, ":");
+    return !strncmp(entry, name, length) && !name[length];
+}
+
+static cm_status check_attribute(const cm_operator *row, const cm_attribute_proto *attribute) {
+    const char *entry = row->attributes, *name = attribute->name;
+    while (*entry && !is_entry_for(entry, name)) entry = next_entry(entry);
+    if (!*entry) return cm_raise(CM_ERROR_UNSUPPORTED, "the attribute '%s' is not supported", name);
+    char letter = entry[strlen(name) + 1];
+    if (*attribute->ref_attr_name || letter != type_letter(attribute->type) ||
+        (letter == 't' && !attribute->t))
+        return cm_raise(CM_ERROR_FORMAT, "the attribute '%s' has the wrong type", name);
+    return CM_OK;
+}
+
+cm_status cm_check_node(const cm_operator *row, const cm_node_proto *node) {
+    CM_TRY(check_inputs(row, node));
+    if (!node->n_output) return cm_raise(CM_ERROR_FORMAT, "it has no outputs");
+    for (size_t i = 0; i < node->n_attribute; i++) CM_TRY(check_attribute(row, node->attribute[i]));
+    for (const char *entry = row->attributes; *entry; entry = next_entry(entry)) {
+        size_t length = strcspn(entry, ":"), count = 0;
+        for (size_t i = 0; i < node->n_attribute; i++)
+            count += is_entry_for(entry, node->attribute[i]->name);
+        if (count > 1 || (!count && entry[length + 2] == '!'))
+            return cm_raise(CM_ERROR_FORMAT, "the attribute '%.*s' is %s", (int)length, entry,
+                            count ? "repeated" : "missing");
+    }
+    return CM_OK;
+}

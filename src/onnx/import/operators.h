@@ -1,0 +1,52 @@
+/* The operators that can be imported. Each family's file ends in its rows. */
+#ifndef CM_ONNX_IMPORT_OPERATORS_H
+#define CM_ONNX_IMPORT_OPERATORS_H
+
+#include "onnx/import/node.h"
+
+/* Gives the node's outputs, several as a tuple. `x` holds its inputs, all checked and none a
+ * variable, with NULL for each optional one that is absent and after the last. */
+typedef cm_tensor *cm_lowering(const cm_onnx_node *node, cm_tensor *const x[]);
+
+typedef enum cm_input_kind {
+    CM_INPUT_TENSOR = 'T',
+    CM_INPUT_HOST = 'H',      /* its elements must be known when tracing */
+    CM_INPUT_STATISTIC = 'S', /* a tensor that training leaves alone */
+    CM_INPUT_LIKE = 'L',      /* only its type and shape matter */
+} cm_input_kind;
+
+enum { CM_MOST_FIXED_INPUTS = 8 };
+
+typedef struct cm_operator {
+    const char *name;
+    int first_opset, last_opset; /* a last of 0 means that it still holds */
+    /* A cm_input_kind for each, in lower case if optional. A final '*' repeats the one before. */
+    const char *inputs;
+    /* All that it may have, as in "to:i! saturate:i": a name, a type, and '!' if required. The
+     * types are f, i, s and t (float, integer, string, tensor), and F and I for lists. */
+    const char *attributes;
+    cm_lowering *lower;
+    int variant; /* for a lowering that serves several rows */
+    bool
+        in_f32; /* halves are widened before it, and its first output gets the first input's type */
+} cm_operator;
+
+/* Each ends in a NULL name. */
+extern const cm_operator cm_activation_operators[], cm_arithmetic_operators[];
+extern const cm_operator cm_constant_operators[], cm_indexing_operators[], cm_layer_operators[];
+extern const cm_operator cm_reduction_operators[], cm_shape_operators[], cm_window_operators[];
+
+/* The row for a node in a model with that default opset, or NULL. */
+const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset);
+
+cm_input_kind cm_input_kind_of(const cm_operator *row, size_t input);
+
+/* Checks a node's inputs and attributes against its row. */
+cm_status cm_check_node(const cm_operator *row, const cm_node_proto *node);
+
+/* ---- What families share ---- */
+
+/* The integer remainder with the sign of `b`. */
+cm_tensor *cm_floor_mod(cm_tensor *a, cm_tensor *b);
+
+#endif

@@ -1,0 +1,250 @@
+/* Convolutions and pools. */
+#include "onnx/import/operators.h"
+#include "ops/view.h"
+#include "ops/window.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER };
+
+/* A node's window. Its padding is kept apart, since it may depend on dynamic sizes. */
+struct sliding {
+    int count; /* of spatial axes */
+    int auto_pad;
+    cm_window window;
+    cm_shape sizes, reaches, before, after; /* by spatial axis; a reach is a span less 1 */
+};
+
+/* Leaves `values` as they are if the attribute is absent. */
+static cm_status read_integers(const cm_onnx_node *node, const char *name, int count,
+                               int64_t lowest, int64_t values[]) {
+    const cm_attribute_proto *list = cm_attribute(node, name);
+    if (list && list->n_ints != (size_t)count)
+        return cm_raise(CM_ERROR_SHAPE, "'%s' needs %d numbers, not %zu", name, count,
+                        list->n_ints);
+    for (int i = 0; list && i < count; i++) {
+        values[i] = list->ints[i];
+        if (values[i] < lowest || values[i] > INT32_MAX)
+            return cm_raise(CM_ERROR_SHAPE, "'%s' cannot hold %" PRId64, name, values[i]);
+    }
+    return CM_OK;
+}
+
+/* `weight` is NULL for a pool. */
+static cm_status read_window(const cm_onnx_node *node, const cm_tensor *x, const cm_tensor *weight,
+                             struct sliding *sliding) {
+    int count = x->type.shape.rank - 2;
+    if (count < 1 || count > CM_MAX_SPATIAL)
+        return cm_raise(CM_ERROR_UNSUPPORTED, "%d spatial axes are not supported", count);
+    if (weight && weight->type.shape.rank != x->type.shape.rank)
+        return cm_raise(CM_ERROR_SHAPE, "the input and the weight must have the same rank");
+    *sliding = (struct sliding){count,   EXPLICIT, cm_window_from(NULL, 0), {count}, {count},
+                                {count}, {count}};
+    cm_window *window = &sliding->window;
+    window->groups = cm_integer_attribute(node, "group", 1);
+    window->ceil_mode = cm_integer_attribute(node, "ceil_mode", 0) != 0;
+    int64_t pads[2 * CM_MAX_SPATIAL] = {0}, kernels[CM_MAX_SPATIAL] = {0};
+    CM_TRY(cm_choice_attribute(node, "auto_pad",
+                               CM_NAMES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
+                               &sliding->auto_pad));
+    CM_TRY(read_integers(node, "kernel_shape", count, 1, kernels));
+    CM_TRY(read_integers(node, "strides", count, 1, window->strides));
+    CM_TRY(read_integers(node, "dilations", count, 1, window->dilations));
+    CM_TRY(read_integers(node, "pads", 2 * count, 0, pads));
+    /* The specification and its own shape inference disagree on this one. */
+    if (sliding->auto_pad == VALID && window->ceil_mode)
+        return cm_raise(CM_ERROR_UNSUPPORTED, "ceil_mode with auto_pad VALID is not supported");
+    for (int i = 0; i < count; i++) {
+        cm_dim kernel = weight ? weight->type.shape.dims[2 + i] : cm_fixed(kernels[i]);
+        if (kernels[i] && cm_dim_differs(kernel, cm_fixed(kernels[i])))
+            return cm_raise(CM_ERROR_SHAPE, "'kernel_shape' is not that of the weight");
+        if (sliding->auto_pad && (pads[i] || pads[count + i]))
+            return cm_raise(CM_ERROR_FORMAT, "it has both 'pads' and 'auto_pad'");
+        window->kernels[i] = weight ? 0 : kernels[i];
+        sliding->sizes.dims[i] = x->type.shape.dims[2 + i];
+        sliding->reaches.dims[i] =
+            cm_dim_mul(cm_dim_sub(kernel, cm_fixed(1)), cm_fixed(window->dilations[i]));
+        sliding->before.dims[i] = cm_fixed(pads[i]);
+        sliding->after.dims[i] = cm_fixed(pads[count + i]);
+    }
+    return CM_OK;
+}
+
+/* An odd element goes at the end for SAME_UPPER, and otherwise in front. */
+static void share_padding(struct sliding *sliding, int i, cm_dim total) {
+    cm_dim rounded = cm_dim_add(total, cm_fixed(sliding->auto_pad != SAME_UPPER));
+    sliding->before.dims[i] = cm_dim_max(cm_dim_div(rounded, cm_fixed(2)), cm_fixed(0));
+    sliding->after.dims[i] = cm_dim_sub(total, sliding->before.dims[i]);
+}
+
+/* For a window that slides over `x`, where SAME asks for ceil(size / stride) places. */
+static cm_status read_sliding(const cm_onnx_node *node, const cm_tensor *x, const cm_tensor *weight,
+                              struct sliding *sliding) {
+    CM_TRY(read_window(node, x, weight, sliding));
+    for (int i = 0; sliding->auto_pad >= SAME_UPPER && i < sliding->count; i++) {
+        cm_dim stride = cm_fixed(sliding->window.strides[i]);
+        cm_dim last = cm_dim_sub(sliding->sizes.dims[i], cm_fixed(1));
+        cm_dim end =
+            cm_dim_add(cm_dim_mul(cm_dim_div(last, stride), stride), sliding->reaches.dims[i]);
+        share_padding(sliding, i, cm_dim_max(cm_dim_sub(end, last), cm_fixed(0)));
+        sliding->window.ceil_mode = false;
+    }
+    return cm_scope_status();
+}
+
+static bool has_fixed_padding(const struct sliding *sliding) {
+    return cm_shape_is_fixed(&sliding->before) && cm_shape_is_fixed(&sliding->after);
+}
+
+/* Fixed padding is the op's own. Any other is added to x[0] first, as `fill`. */
+static cm_tensor *slide(const cm_op *op, const struct sliding *sliding, double fill,
+                        cm_tensor *const x[]) {
+    cm_window window = sliding->window;
+    cm_tensor *inputs[3] = {NULL};
+    int count = cm_list_length(x);
+    memcpy(inputs, x, (size_t)count * sizeof(cm_tensor *));
+    if (!has_fixed_padding(sliding))
+        inputs[0] = cm_pad(x[0], sliding->before, sliding->after, fill);
+    for (int i = 0; has_fixed_padding(sliding) && i < sliding->count; i++) {
+        window.before[i] = sliding->before.dims[i].size;
+        window.after[i] = sliding->after.dims[i].size;
+    }
+    return cm_apply(op, &window, inputs, count);
+}
+
+/* ---- Convolutions ---- */
+
+static cm_tensor *conv(const cm_onnx_node *node, cm_tensor *const x[]) {
+    struct sliding sliding;
+    CM_REQUIRE(read_sliding(node, x[0], x[1], &sliding));
+    return slide(&cm_op_conv, &sliding, 0, x);
+}
+
+/* Sets the padding that a transposed convolution cuts from its result, less the output padding, and
+ * `sizes` to what the windows reach before any is cut. */
+static cm_status read_cropping(const cm_onnx_node *node, struct sliding *sliding) {
+    int64_t extra[CM_MAX_SPATIAL] = {0}, wanted[CM_MAX_SPATIAL] = {0};
+    CM_TRY(read_integers(node, "output_padding", sliding->count, 0, extra));
+    CM_TRY(read_integers(node, "output_shape", sliding->count, 1, wanted));
+    for (int i = 0; i < sliding->count; i++) {
+        int64_t stride = sliding->window.strides[i];
+        cm_dim spread = cm_dim_mul(sliding->sizes.dims[i], cm_fixed(stride));
+        cm_dim whole =
+            cm_dim_add(cm_dim_add(spread, cm_fixed(1 - stride)), sliding->reaches.dims[i]);
+        sliding->sizes.dims[i] = whole;
+        if (wanted[i] || sliding->auto_pad >= SAME_UPPER) {
+            cm_dim total = cm_dim_sub(cm_dim_add(whole, cm_fixed(extra[i])),
+                                      wanted[i] ? cm_fixed(wanted[i]) : spread);
+            /* Its specification and its implementations put the odd element on opposite sides. */
+            if (node->opset < 11 && total.size > 0 && total.size % 2)
+                return cm_raise(CM_ERROR_UNSUPPORTED, "odd automatic padding is not supported");
+            share_padding(sliding, i, total);
+        }
+        sliding->after.dims[i] = cm_dim_sub(sliding->after.dims[i], cm_fixed(extra[i]));
+    }
+    if (has_fixed_padding(sliding)) return CM_OK;
+    return cm_raise(CM_ERROR_UNSUPPORTED,
+                    "padding that depends on a dynamic size is not supported");
+}
+
+static cm_tensor *conv_transpose(const cm_onnx_node *node, cm_tensor *const x[]) {
+    struct sliding sliding;
+    CM_REQUIRE(read_window(node, x[0], x[1], &sliding) || read_cropping(node, &sliding));
+    cm_window *window = &sliding.window;
+    cm_dim channels = cm_dim_mul(x[1]->type.shape.dims[1], cm_fixed(window->groups));
+    window->result = CM_SHAPE(x[0]->type.shape.dims[0], channels);
+    cm_shape none = {sliding.count}, zeros = none, bias_shape = CM_SHAPE(channels);
+    for (int i = 0; i < sliding.count; i++) {
+        /* The op can add less than a stride at the end. Zeros make up the rest. */
+        int64_t after = sliding.after.dims[i].size, cut = CM_MAX(after, 1 - window->strides[i]);
+        window->before[i] = sliding.before.dims[i].size;
+        window->after[i] = CM_MAX(after, 0);
+        window->result.dims[window->result.rank++] =
+            cm_dim_sub(sliding.sizes.dims[i], cm_dim_add(sliding.before.dims[i], cm_fixed(cut)));
+        zeros.dims[i] = cm_fixed(cut - after);
+        bias_shape.dims[bias_shape.rank++] = cm_fixed(1);
+    }
+    cm_tensor *y = cm_pad(CM_APPLY(&cm_op_conv_transpose, window, x[0], x[1]), none, zeros, 0);
+    return x[2] ? cm_add(y, cm_reshape(x[2], bias_shape)) : y;
+}
+
+/* ---- Pools ---- */
+
+static cm_tensor *max_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
+    struct sliding sliding;
+    CM_REQUIRE(read_sliding(node, x[0], NULL, &sliding));
+    cm_tensor *y = slide(&cm_op_max_pool, &sliding, -INFINITY, x);
+    if (!cm_wants_output(node, 1)) return y;
+    if (cm_integer_attribute(node, "storage_order", 0) || !has_fixed_padding(&sliding))
+        return cm_fail(CM_ERROR_UNSUPPORTED,
+                       "indices in column-major order or with dynamic padding are not supported");
+    /* The op counts through one plane, and ONNX through the whole tensor. */
+    cm_shape planes = x[0]->type.shape;
+    for (int axis = 2; axis < planes.rank; axis++) planes.dims[axis] = cm_fixed(1);
+    cm_tensor *numbers = cm_to(cm_arange(cm_shape_count(&planes)), cm_device_of(x[0]));
+    cm_tensor *starts =
+        cm_mul(cm_reshape(numbers, planes), cm_dim_tensor(cm_shape_count(&sliding.sizes)));
+    return cm_tuple(y, cm_add(slide(&cm_op_max_pool_indices, &sliding, 0, x), starts));
+}
+
+/* The sum of each window: every plane is convolved with ones. */
+static cm_tensor *window_sums(cm_tensor *x, const struct sliding *sliding) {
+    CM_REQUIRE_TENSOR(x);
+    struct sliding as_conv = *sliding;
+    cm_shape ones = CM_SHAPE(1, 1), leading = CM_SHAPE(cm_dim_of(x, 0), cm_dim_of(x, 1));
+    for (int i = 0; i < sliding->count; i++) {
+        ones.dims[ones.rank++] = cm_fixed(sliding->window.kernels[i]);
+        as_conv.window.kernels[i] = 0;
+    }
+    cm_tensor *planes = cm_reshape_axes(x, 0, 2, CM_SHAPE(cm_shape_count(&leading), 1));
+    cm_tensor *sums =
+        slide(&cm_op_conv, &as_conv, 0, CM_TENSORS(planes, cm_full(x->type.dtype, ones, 1)));
+    return cm_reshape_axes(sums, 0, 2, leading);
+}
+
+static cm_tensor *average_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
+    struct sliding sliding;
+    CM_REQUIRE(read_sliding(node, x[0], NULL, &sliding));
+    cm_shape none = {sliding.count}, before = sliding.before, after = sliding.after;
+    /* ceil_mode is the same as more padding at the end, up to the last window that starts on an
+     * element. That much is never counted. */
+    cm_shape overhang = none;
+    for (int i = 0; sliding.window.ceil_mode && i < sliding.count; i++) {
+        int64_t own = after.dims[i].size, reach = sliding.reaches.dims[i].size;
+        if (own > reach)
+            return cm_fail(CM_ERROR_SHAPE, "the padding must be smaller than the kernel");
+        sliding.after.dims[i] = cm_fixed(CM_MIN(own + sliding.window.strides[i] - 1, reach));
+        overhang.dims[i] = cm_fixed(sliding.after.dims[i].size - own);
+    }
+    sliding.window.ceil_mode = false;
+    cm_tensor *sums = window_sums(x[0], &sliding);
+
+    cm_tensor *counted =
+        cm_full(x[0]->type.dtype, cm_shape_splice(sliding.sizes, 0, 0, CM_SHAPE(1, 1)), 1);
+    if (cm_integer_attribute(node, "count_include_pad", 0)) {
+        counted = cm_pad(counted, before, after, 1);
+        sliding.before = none;
+        sliding.after = overhang;
+    }
+    return cm_div(sums, cm_to(window_sums(counted, &sliding), cm_device_of(x[0])));
+}
+
+#define WINDOW "auto_pad:s pads:I strides:I "
+#define CONV WINDOW "kernel_shape:I dilations:I group:i"
+#define POOL WINDOW "kernel_shape:I!"
+
+const cm_operator cm_window_operators[] = {
+    {"Conv", 1, 0, "TTt", CONV, conv},
+    {"ConvTranspose", 1, 0, "TTt", CONV " output_padding:I output_shape:I", conv_transpose},
+    {"MaxPool", 1, 7, "T", POOL, max_pool},
+    {"MaxPool", 8, 9, "T", POOL " storage_order:i", max_pool},
+    {"MaxPool", 10, 0, "T", POOL " storage_order:i ceil_mode:i dilations:I", max_pool},
+    {"AveragePool", 1, 6, "T", POOL, average_pool, .in_f32 = true},
+    {"AveragePool", 7, 9, "T", POOL " count_include_pad:i", average_pool, .in_f32 = true},
+    {"AveragePool", 10, 18, "T", POOL " count_include_pad:i ceil_mode:i", average_pool,
+     .in_f32 = true},
+    {"AveragePool", 19, 0, "T", POOL " count_include_pad:i ceil_mode:i dilations:I", average_pool,
+     .in_f32 = true},
+    {0},
+};

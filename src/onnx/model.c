@@ -1,0 +1,265 @@
+#include "onnx/model.h"
+
+#include "onnx/import/operators.h"
+#include "onnx/tensor.h"
+#include "onnx/wire.h"
+
+#include <stdlib.h>
+
+static void destroy_model(void *object) {
+    cm_model *model = object;
+    for (size_t i = 0; model->initializers && i < model->proto->graph->n_initializer; i++)
+        cm_release(model->initializers[i].value);
+    free(model->initializers);
+    cm_names_free(&model->values);
+    cm_release(model->arena);
+}
+
+static const cm_class model_class = {"model", destroy_model};
+
+cm_status cm_check_model(const cm_model *model, const char *function) {
+    return cm_check(model, &model_class, function);
+}
+
+/* ---- Opsets and operators ---- */
+
+static const char default_domain[] = "ai.onnx";
+
+const char *cm_domain_name(const char *domain) {
+    return *domain ? domain : default_domain;
+}
+
+int64_t cm_model_opset(const cm_model *model, const char *domain) {
+    int64_t version = 0;
+    for (const cm_tally *opset = model->info.opsets; opset->name; opset++)
+        if (!strcmp(opset->name, cm_domain_name(domain))) version = CM_MAX(version, opset->value);
+    return version;
+}
+
+const char *cm_operator_name(cm_arena *arena, const cm_node_proto *node) {
+    if (!strcmp(cm_domain_name(node->domain), default_domain)) return node->op_type;
+    return cm_arena_format(arena, "%s.%s", node->domain, node->op_type);
+}
+
+/* Room for `count` items and the zeroed one that ends them. */
+static void *new_list(cm_model *model, size_t count, size_t size) {
+    void *list = cm_arena_allocate(model->arena, (count + 1) * size);
+    return list ? memset(list, 0, (count + 1) * size) : NULL;
+}
+
+static cm_status list_opsets(cm_model *model) {
+    const cm_model_proto *proto = model->proto;
+    cm_tally *opsets = new_list(model, proto->n_opset_import + 1, sizeof *opsets);
+    if (!opsets) return CM_ERROR_MEMORY;
+    /* Before version 3 a file had no such list. */
+    if (proto->ir_version < 3) opsets[0] = (cm_tally){default_domain, 1};
+    for (size_t i = 0; i < proto->n_opset_import; i++)
+        opsets[i] = (cm_tally){cm_domain_name(proto->opset_import[i]->domain),
+                               proto->opset_import[i]->version};
+    model->info.opsets = opsets;
+    model->opset = cm_model_opset(model, default_domain);
+    return CM_OK;
+}
+
+/* The recursion is as deep as the file's nesting, which reading it has bounded. */
+static cm_status count_operators(cm_model *model, const cm_graph_proto *graph, cm_names *counts) {
+    for (size_t n = 0; graph && n < graph->n_node; n++) {
+        const cm_node_proto *node = graph->node[n];
+        const char *name = cm_operator_name(model->arena, node);
+        cm_tally *count = name ? cm_names_enter(counts, name) : NULL;
+        if (!count) return CM_ERROR_MEMORY;
+        count->value++;
+        for (size_t a = 0; a < node->n_attribute; a++) {
+            CM_TRY(count_operators(model, node->attribute[a]->g, counts));
+            for (size_t g = 0; g < node->attribute[a]->n_graphs; g++)
+                CM_TRY(count_operators(model, node->attribute[a]->graphs[g], counts));
+        }
+    }
+    return CM_OK;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const cm_tally *)a)->name, ((const cm_tally *)b)->name);
+}
+
+static cm_status list_operators(cm_model *model) {
+    cm_names counts = {0};
+    cm_tally *list = count_operators(model, model->proto->graph, &counts)
+                         ? NULL
+                         : new_list(model, counts.list.count, sizeof *list);
+    if (list && counts.list.count) {
+        memcpy(list, counts.list.items, counts.list.count * sizeof *list);
+        qsort(list, counts.list.count, sizeof *list, by_name);
+    }
+    cm_names_free(&counts);
+    model->info.operators = list;
+    return list ? CM_OK : CM_ERROR_MEMORY;
+}
+
+/* ---- Values ---- */
+
+static cm_status define(cm_model *model, const char *name) {
+    if (!*name) return cm_raise(CM_ERROR_FORMAT, "an input or an initializer has no name");
+    if (cm_names_find(&model->values, name) >= 0)
+        return cm_raise(CM_ERROR_FORMAT, "two values are named '%s'", name);
+    return cm_names_enter(&model->values, name) ? CM_OK : CM_ERROR_MEMORY;
+}
+
+/* An axis with neither a size nor a name is called after its port, as in "image:0". */
+static cm_status read_port(cm_model *model, const cm_value_proto *value, cm_port *port) {
+    const cm_tensor_type_proto *type = value->type ? value->type->tensor_type : NULL;
+    *port = (cm_port){value->name, type ? cm_dtype_from_onnx(type->elem_type) : CM_NO_DTYPE, {-1}};
+    if (!type || !type->shape || type->shape->n_dim > CM_MAX_RANK) return CM_OK;
+    port->shape.rank = (int)type->shape->n_dim;
+    for (int axis = 0; axis < port->shape.rank; axis++) {
+        const cm_dim_proto *dim = type->shape->dim[axis];
+        if (dim->has_dim_value && dim->dim_value >= 0) {
+            port->shape.dims[axis] = cm_fixed(dim->dim_value);
+            continue;
+        }
+        const char *name = *dim->dim_param
+                               ? dim->dim_param
+                               : cm_arena_format(model->arena, "%s:%d", port->name, axis);
+        if (!name) return CM_ERROR_MEMORY;
+        port->shape.dims[axis] = cm_dim_named(name);
+    }
+    return CM_OK;
+}
+
+static cm_status list_values(cm_model *model) {
+    const cm_graph_proto *graph = model->proto->graph;
+    cm_port *inputs = new_list(model, graph->n_input, sizeof *inputs);
+    cm_port *outputs = new_list(model, graph->n_output, sizeof *outputs);
+    if (!inputs || !outputs) return CM_ERROR_MEMORY;
+    model->info.inputs = inputs;
+    model->info.outputs = outputs;
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        CM_TRY(define(model, graph->initializer[i]->name));
+    for (size_t i = 0; i < graph->n_input; i++) {
+        ptrdiff_t place = cm_names_find(&model->values, graph->input[i]->name);
+        if (place >= 0 && (size_t)place < graph->n_initializer) continue;
+        CM_TRY(define(model, graph->input[i]->name));
+        CM_TRY(read_port(model, graph->input[i], &inputs[model->input_count++]));
+    }
+    for (size_t n = 0; n < graph->n_node; n++)
+        for (size_t i = 0; i < graph->node[n]->n_output; i++)
+            if (*graph->node[n]->output[i]) CM_TRY(define(model, graph->node[n]->output[i]));
+    for (size_t i = 0; i < graph->n_output; i++)
+        CM_TRY(read_port(model, graph->output[i], &outputs[i]));
+    return CM_OK;
+}
+
+static int64_t *uses_of(cm_model *model, const char *name) {
+    ptrdiff_t place = cm_names_find(&model->values, name);
+    return place < 0 ? NULL : &model->values.list.items[place].value;
+}
+
+/* From the last node back, since what a size is computed from is needed on the host as well. */
+static void mark_uses(cm_model *model) {
+    const cm_graph_proto *graph = model->proto->graph;
+    for (size_t n = graph->n_node; n--;) {
+        const cm_node_proto *node = graph->node[n];
+        const cm_operator *row = cm_find_operator(node, model->opset);
+        int64_t passed = 0;
+        for (size_t i = 0; i < node->n_output; i++)
+            if (*node->output[i]) passed |= *uses_of(model, node->output[i]);
+        for (size_t i = 0; row && i < node->n_input; i++) {
+            int64_t *uses = uses_of(model, node->input[i]);
+            cm_input_kind kind = cm_input_kind_of(row, i);
+            if (!uses || kind == CM_INPUT_LIKE) continue;
+            *uses |= kind == CM_INPUT_HOST        ? CM_NEEDED_ON_HOST
+                     : kind == CM_INPUT_STATISTIC ? CM_STATISTIC
+                                                  : passed & CM_NEEDED_ON_HOST;
+        }
+    }
+}
+
+/* ---- Initializers ---- */
+
+/* What is added to attention scores: zeros, and numbers so low that softmax makes them zero. */
+static bool is_mask(const cm_tensor *x) {
+    const char *element = cm_elements(x);
+    bool hides = false;
+    for (int64_t left = cm_layout_count(&x->layout); left--;) {
+        double value = cm_element_load(x->type.dtype, element);
+        if (value != 0 && !(value < -9000)) return false;
+        hides |= value != 0;
+        element += cm_dtype_size(x->type.dtype);
+    }
+    return hides;
+}
+
+static cm_role role_of(const cm_tensor_proto *proto, const cm_tensor *value, int64_t uses) {
+    if (!cm_dtype_is_float(cm_dtype_from_onnx(proto->data_type)) || !proto->n_dims ||
+        uses & CM_NEEDED_ON_HOST)
+        return CM_ROLE_CONSTANT;
+    return uses & CM_STATISTIC || (value && is_mask(value)) ? CM_ROLE_BUFFER : CM_ROLE_PARAMETER;
+}
+
+static cm_status count_parameter(const cm_tensor_proto *proto, int64_t *total) {
+    int64_t count = 1;
+    bool possible = true;
+    for (size_t axis = 0; axis < proto->n_dims; axis++)
+        possible &=
+            proto->dims[axis] >= 0 && !__builtin_mul_overflow(count, proto->dims[axis], &count);
+    if (possible && !__builtin_add_overflow(*total, count, total)) return CM_OK;
+    return cm_raise(CM_ERROR_FORMAT, "no tensor has the shape of the initializer '%s'",
+                    proto->name);
+}
+
+static cm_status read_initializers(cm_model *model) {
+    const cm_graph_proto *graph = model->proto->graph;
+    model->initializers = cm_allocate(graph->n_initializer, sizeof *model->initializers);
+    if (!model->initializers) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        const cm_tensor_proto *proto = graph->initializer[i];
+        cm_tensor *value =
+            cm_can_decode_tensor(proto) ? cm_decode_tensor(proto, model->arena) : NULL;
+        if (cm_status_of(value)) return cm_explain("the initializer '%s'", proto->name);
+        cm_role role = role_of(proto, value, model->values.list.items[i].value);
+        model->initializers[i] = (cm_initializer){cm_retain(value), role};
+        if (role == CM_ROLE_PARAMETER) CM_TRY(count_parameter(proto, &model->info.parameter_count));
+    }
+    return CM_OK;
+}
+
+/* ---- Opening ---- */
+
+static cm_status describe(cm_model *model) {
+    const cm_model_proto *proto = model->proto;
+    model->info.ir_version = proto->ir_version;
+    model->info.producer = cm_arena_format(
+        model->arena, "%s%s%s", proto->producer_name,
+        *proto->producer_name && *proto->producer_version ? " " : "", proto->producer_version);
+    if (!model->info.producer) return CM_ERROR_MEMORY;
+    CM_TRY(list_opsets(model));
+    CM_TRY(list_operators(model));
+    CM_TRY(list_values(model));
+    mark_uses(model);
+    return read_initializers(model);
+}
+
+static cm_status read_model(cm_model *model, const char *path) {
+    model->arena = cm_retain(cm_arena_new());
+    if (!model->arena) return CM_ERROR_MEMORY;
+    model->proto =
+        cm_read_message(path, &cm_onnx__model_proto__descriptor, "an ONNX model", model->arena);
+    if (!model->proto) return cm_last_status();
+    if (!model->proto->graph || model->proto->ir_version < 1)
+        return cm_raise(CM_ERROR_FORMAT, "'%s' is not an ONNX model: it has no %s", path,
+                        model->proto->graph ? "IR version" : "graph");
+    model->path = cm_arena_format(model->arena, "%s", path);
+    if (!model->path) return CM_ERROR_MEMORY;
+    return describe(model) ? cm_explain("cannot open '%s'", path) : CM_OK;
+}
+
+cm_model *cm_model_open(const char *path) {
+    cm_scope scope = cm_scope_begin();
+    cm_model *model = cm_object_new(&model_class, sizeof *model);
+    if (model) read_model(model, path);
+    return cm_scope_return(scope, model);
+}
+
+const cm_model_info *cm_model_describe(const cm_model *model) {
+    return cm_check_model(model, __func__) ? NULL : &model->info;
+}

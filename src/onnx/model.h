@@ -1,0 +1,45 @@
+/* A parsed ONNX file. It never changes once open. */
+#ifndef CM_ONNX_MODEL_H
+#define CM_ONNX_MODEL_H
+
+#include "onnx/arena.h"
+#include "onnx/names.h"
+#include "onnx/schema.h"
+
+/* What an initializer becomes in a module. */
+typedef enum cm_role { CM_ROLE_CONSTANT, CM_ROLE_BUFFER, CM_ROLE_PARAMETER } cm_role;
+
+typedef struct cm_initializer {
+    cm_tensor *value; /* NULL if it is of a kind that Cameo cannot read */
+    cm_role role;
+} cm_initializer;
+
+/* The numbers in a model's `values`, as bits. */
+enum {
+    CM_NEEDED_ON_HOST = 1, /* a size or a setting comes from its elements */
+    CM_STATISTIC = 2,      /* a running mean or variance */
+};
+
+struct cm_model {
+    cm_object object;
+    cm_arena *arena;
+    const char *path;
+    const cm_model_proto *proto;
+    int64_t opset; /* of the default domain, or 0 */
+    /* The graph's names: its initializers', then those of info.inputs, then the nodes' outputs. */
+    cm_names values;
+    cm_initializer *initializers;
+    size_t input_count;
+    cm_model_info info;
+};
+
+cm_status cm_check_model(const cm_model *model, const char *function);
+
+/* "ai.onnx" for the default domain. */
+const char *cm_domain_name(const char *domain);
+/* The version of a domain that the model uses, or 0. */
+int64_t cm_model_opset(const cm_model *model, const char *domain);
+/* The node's operator, with the domain in front unless it is the default. NULL on failure. */
+const char *cm_operator_name(cm_arena *arena, const cm_node_proto *node);
+
+#endif

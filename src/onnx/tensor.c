@@ -1,0 +1,143 @@
+#include "onnx/tensor.h"
+
+#include "onnx/wire.h"
+#include "trace/apply.h"
+
+#include <cameo/onnx.h>
+
+#include <inttypes.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "raw data is used as it lies in the file");
+
+cm_dtype cm_dtype_from_onnx(int64_t number) {
+    bool known = number > 0 && number < CM_DTYPE_LIMIT && cm_dtype_size((cm_dtype)number);
+    return known ? (cm_dtype)number : CM_NO_DTYPE;
+}
+
+cm_status cm_require_dtype(int64_t number, cm_dtype *dtype) {
+    static const char *const lacking[] = {
+        [8] = "STRING",          [14] = "COMPLEX64",      [15] = "COMPLEX128",
+        [17] = "FLOAT8E4M3FN",   [18] = "FLOAT8E4M3FNUZ", [19] = "FLOAT8E5M2",
+        [20] = "FLOAT8E5M2FNUZ", [21] = "UINT4",          [22] = "INT4",
+        [23] = "FLOAT4E2M1",     [24] = "FLOAT8E8M0",     [25] = "UINT2",
+        [26] = "INT2",
+    };
+    *dtype = cm_dtype_from_onnx(number);
+    if (*dtype) return CM_OK;
+    if (number > 0 && number < (int64_t)CM_COUNT(lacking))
+        return cm_raise(CM_ERROR_UNSUPPORTED, "the type %s is not supported", lacking[number]);
+    return cm_raise(CM_ERROR_FORMAT, "%" PRId64 " is not an element type", number);
+}
+
+static const char *lacking_feature(const cm_tensor_proto *proto) {
+    if (proto->data_location != CM_ONNX__TENSOR_PROTO__DATA_LOCATION__DEFAULT)
+        return "external data";
+    if (proto->segment) return "a tensor in segments";
+    return proto->n_dims > CM_MAX_RANK ? "a tensor of more than 8 axes" : NULL;
+}
+
+bool cm_can_decode_tensor(const cm_tensor_proto *proto) {
+    return cm_dtype_from_onnx(proto->data_type) && !lacking_feature(proto);
+}
+
+/* Where the elements are. A typed field holds a narrower type in the low bytes of each item. */
+struct source {
+    const void *items;
+    size_t bytes, item_size;
+};
+
+#define TYPED_FIELD(name)                                                       \
+    (struct source) {                                                           \
+        proto->name, proto->n_##name * sizeof *proto->name, sizeof *proto->name \
+    }
+
+static struct source source_of(const cm_tensor_proto *proto, cm_dtype dtype) {
+    if (proto->raw_data.len)
+        return (struct source){proto->raw_data.data, proto->raw_data.len, cm_dtype_size(dtype)};
+    if (dtype == CM_F32) return TYPED_FIELD(float_data);
+    if (dtype == CM_F64) return TYPED_FIELD(double_data);
+    if (dtype == CM_I64) return TYPED_FIELD(int64_data);
+    if (dtype == CM_U32 || dtype == CM_U64) return TYPED_FIELD(uint64_data);
+    return TYPED_FIELD(int32_data);
+}
+
+static cm_tensor *copy_elements(const cm_type *type, struct source source) {
+    cm_tensor *x = cm_tensor_blank(type, "a TensorProto");
+    if (cm_status_of(x)) return x;
+    size_t size = cm_dtype_size(type->dtype);
+    const uint8_t *from = source.items;
+    uint8_t *to = cm_elements(x);
+    for (size_t at = 0; at < source.bytes; at += source.item_size, to += size) {
+        memcpy(to, from + at, size);
+        if (type->dtype == CM_BOOL) *to = memcmp(from + at, "\0\0\0", source.item_size) != 0;
+    }
+    return x;
+}
+
+cm_tensor *cm_decode_tensor(const cm_tensor_proto *proto, const cm_arena *arena) {
+    cm_type type = {0};
+    CM_REQUIRE(cm_require_dtype(proto->data_type, &type.dtype));
+    if (lacking_feature(proto))
+        return cm_fail(CM_ERROR_UNSUPPORTED, "%s is not supported", lacking_feature(proto));
+
+    struct source source = source_of(proto, type.dtype);
+    int64_t bytes = (int64_t)source.item_size;
+    bool possible = true, empty = false;
+    for (size_t axis = 0; axis < proto->n_dims; axis++) {
+        int64_t size = proto->dims[axis];
+        type.shape.dims[type.shape.rank++] = cm_fixed(size);
+        possible &= size >= 0 && !__builtin_mul_overflow(bytes, CM_MAX(size, 1), &bytes);
+        empty |= !size;
+    }
+    if (!possible)
+        return cm_fail(CM_ERROR_FORMAT, "no tensor has the shape %s",
+                       cm_shape_text(&type.shape).chars);
+    if (empty) bytes = 0;
+    if ((uint64_t)bytes != source.bytes)
+        return cm_fail(CM_ERROR_FORMAT, "%s needs %" PRId64 " bytes of data, but there are %zu",
+                       cm_type_text(&type).chars, bytes, source.bytes);
+
+    cm_storage *storage = cm_arena_storage(arena, source.items);
+    if (!storage || type.dtype == CM_BOOL || source.item_size != cm_dtype_size(type.dtype))
+        return copy_elements(&type, source);
+    cm_layout layout;
+    cm_layout_of(&type, &layout);
+    return cm_tensor_over(storage, &layout);
+}
+
+void cm_encode_tensor(const cm_tensor *x, const char *name, cm_encoded_tensor *encoded) {
+    cm_tensor_proto *proto = &encoded->proto;
+    cm_onnx__tensor_proto__init(proto);
+    memcpy(encoded->sizes, x->layout.sizes, sizeof encoded->sizes);
+    if (name) proto->name = (char *)name;
+    proto->n_dims = (size_t)x->layout.rank;
+    proto->dims = encoded->sizes;
+    proto->has_data_type = proto->has_raw_data = true;
+    proto->data_type = (int32_t)x->type.dtype;
+    proto->raw_data = (ProtobufCBinaryData){cm_layout_bytes(&x->layout), cm_elements(x)};
+}
+
+/* ---- Files ---- */
+
+cm_tensor *cm_read_tensor_proto(const char *path) {
+    cm_scope scope = cm_scope_begin();
+    cm_arena *arena = cm_arena_new();
+    const cm_tensor_proto *proto =
+        arena ? cm_read_message(path, &cm_onnx__tensor_proto__descriptor, "a TensorProto", arena)
+              : NULL;
+    cm_tensor *x = proto ? cm_decode_tensor(proto, arena) : NULL;
+    if (cm_status_of(x)) cm_explain("cannot read the tensor in '%s'", path);
+    return cm_scope_return(scope, x);
+}
+
+cm_status cm_write_tensor_proto(const char *path, cm_tensor *x, const char *name) {
+    cm_scope scope = cm_scope_begin();
+    x = cm_on_host(x, __func__);
+    if (!cm_status_of(x)) {
+        cm_encoded_tensor encoded;
+        cm_encode_tensor(x, name, &encoded);
+        cm_write_message(path, &encoded.proto.base);
+    }
+    return cm_scope_leave(scope);
+}

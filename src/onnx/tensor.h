@@ -1,0 +1,26 @@
+/* Tensors to and from TensorProto messages. */
+#ifndef CM_ONNX_TENSOR_H
+#define CM_ONNX_TENSOR_H
+
+#include "onnx/arena.h"
+#include "onnx/schema.h"
+
+/* The type with that number in ONNX, or CM_NO_DTYPE if Cameo lacks it. */
+cm_dtype cm_dtype_from_onnx(int64_t number);
+/* The same, with an error that names the type. */
+cm_status cm_require_dtype(int64_t number, cm_dtype *dtype);
+
+/* Whether only damage could make cm_decode_tensor fail. */
+bool cm_can_decode_tensor(const cm_tensor_proto *proto);
+
+/* A host tensor. It shares large raw data with `arena`, which holds the message. */
+cm_tensor *cm_decode_tensor(const cm_tensor_proto *proto, const cm_arena *arena);
+
+/* A message that points to `name` and to the elements of `x`, a dense host tensor. */
+typedef struct cm_encoded_tensor {
+    cm_tensor_proto proto;
+    int64_t sizes[CM_MAX_RANK];
+} cm_encoded_tensor;
+void cm_encode_tensor(const cm_tensor *x, const char *name, cm_encoded_tensor *encoded);
+
+#endif

@@ -1,0 +1,148 @@
+#include "onnx/wire.h"
+
+#include "base/file.h"
+
+enum { MOST_DEPTH = 100, MOST_BYTES = INT32_MAX };
+
+/* Unpacking may take this much, twice the bytes of data, and EXPANSION times the rest. */
+enum { BASE_BUDGET = 1 << 20, EXPANSION = 64 };
+
+enum wire_type { VARINT = 0, FIXED_64 = 1, SIZED = 2, FIXED_32 = 5 };
+
+/* ---- A scan before unpacking, which would recurse without limit and cannot say what is wrong */
+
+struct scan {
+    const uint8_t *at;
+    size_t data_bytes; /* in strings, raw data and skipped fields, which do not expand */
+};
+
+static bool read_varint(struct scan *scan, const uint8_t *end, uint64_t *value) {
+    *value = 0;
+    for (int shift = 0; shift < 64 && scan->at < end; shift += 7) {
+        uint8_t byte = *scan->at++;
+        *value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) return true;
+    }
+    return false;
+}
+
+static enum wire_type wire_type_of(ProtobufCType type) {
+    if (type == PROTOBUF_C_TYPE_FLOAT) return FIXED_32;
+    if (type == PROTOBUF_C_TYPE_DOUBLE) return FIXED_64;
+    bool sized = type == PROTOBUF_C_TYPE_STRING || type == PROTOBUF_C_TYPE_BYTES ||
+                 type == PROTOBUF_C_TYPE_MESSAGE;
+    return sized ? SIZED : VARINT;
+}
+
+/* Returns what is wrong at `scan->at`, or NULL. */
+static const char *scan_message(struct scan *scan, const uint8_t *end,
+                                const ProtobufCMessageDescriptor *descriptor, int depth) {
+    if (depth > MOST_DEPTH) return "messages are nested too deeply";
+    while (scan->at < end) {
+        uint64_t tag, value = 0;
+        if (!read_varint(scan, end, &tag)) return "a field is cut short";
+        uint64_t wire = tag & 7;
+        if (tag < 8 || tag > UINT32_MAX || (wire > SIZED && wire != FIXED_32))
+            return "no field starts like this";
+        if ((wire == VARINT || wire == SIZED) && !read_varint(scan, end, &value))
+            return "a field is cut short";
+        uint64_t size = wire == SIZED ? value : wire == FIXED_64 ? 8 : wire == FIXED_32 ? 4 : 0;
+        if (size > (size_t)(end - scan->at)) return "a field is cut short";
+
+        const uint8_t *next = scan->at + size;
+        const ProtobufCFieldDescriptor *field =
+            protobuf_c_message_descriptor_get_field(descriptor, (unsigned)(tag >> 3));
+        bool packed = field && field->label == PROTOBUF_C_LABEL_REPEATED && wire == SIZED;
+        if (field && !packed && wire != wire_type_of(field->type))
+            return "a field has the wrong type";
+        if (field && field->type == PROTOBUF_C_TYPE_STRING && memchr(scan->at, 0, size))
+            return "a name holds a NUL character";
+        if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
+            const char *problem = scan_message(scan, next, field->descriptor, depth + 1);
+            if (problem) return problem;
+        } else if (!field || wire_type_of(field->type) != VARINT) {
+            scan->data_bytes += size;
+        }
+        scan->at = next;
+    }
+    return NULL;
+}
+
+/* ---- Reading ---- */
+
+struct budget {
+    cm_arena *arena;
+    uint64_t left;
+    bool spent;
+};
+
+/* Nothing is given back, so the budget bounds the time that merging repeated fields takes, too. */
+static void *spend(void *context, size_t bytes) {
+    struct budget *budget = context;
+    budget->spent |= bytes > budget->left;
+    if (budget->spent) return NULL;
+    budget->left -= bytes;
+    return cm_arena_allocate(budget->arena, bytes);
+}
+
+static void keep(void *context, void *memory) {
+    (void)context, (void)memory;
+}
+
+static void *unpack(const char *path, const ProtobufCMessageDescriptor *descriptor,
+                    const char *kind, cm_arena *arena) {
+    cm_bytes file;
+    if (cm_read_file(path, &file)) return NULL;
+    if (!file.size || file.size > MOST_BYTES) {
+        cm_fail(CM_ERROR_FORMAT, "'%s' is not %s: it is %s", path, kind,
+                file.size ? "over the format's limit of 2 GiB" : "empty");
+        return NULL;
+    }
+    struct scan scan = {file.data, 0};
+    const char *problem = scan_message(&scan, file.data + file.size, descriptor, 0);
+    if (problem) {
+        cm_fail(CM_ERROR_FORMAT, "'%s' is not %s, or is damaged: %s, at byte %td", path, kind,
+                problem, scan.at - file.data);
+        return NULL;
+    }
+    uint64_t data = scan.data_bytes, structure = file.size - data;
+    struct budget budget = {arena, BASE_BUDGET + 2 * data + EXPANSION * structure, false};
+    ProtobufCAllocator allocator = {spend, keep, &budget};
+    void *message = protobuf_c_message_unpack(descriptor, &allocator, file.size, file.data);
+    if (!message && !cm_scope_status())
+        cm_fail(CM_ERROR_FORMAT, "'%s' is not %s, or is damaged: %s", path, kind,
+                budget.spent ? "it unpacks to far more than its size" : "a field does not parse");
+    return message;
+}
+
+void *cm_read_message(const char *path, const ProtobufCMessageDescriptor *descriptor,
+                      const char *kind, cm_arena *arena) {
+    cm_scope scope = cm_scope_begin();
+    void *message = unpack(path, descriptor, kind, arena);
+    return cm_scope_leave(scope) ? NULL : message;
+}
+
+/* ---- Writing ---- */
+
+struct stream {
+    ProtobufCBuffer base;
+    cm_writer *writer;
+};
+
+static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes) {
+    cm_write(((struct stream *)buffer)->writer, bytes, size);
+}
+
+cm_status cm_write_message(const char *path, const ProtobufCMessage *message) {
+    size_t size = protobuf_c_message_get_packed_size(message);
+    if (size > MOST_BYTES)
+        return cm_raise(CM_ERROR_UNSUPPORTED,
+                        "the file would take %zu bytes, over the format's limit of 2 GiB", size);
+    cm_scope scope = cm_scope_begin();
+    struct stream stream = {{append}, cm_writer_open(path)};
+    if (stream.writer) {
+        protobuf_c_message_pack_to_buffer(message, &stream.base);
+        cm_writer_commit(stream.writer);
+    }
+    return cm_scope_leave(scope);
+}
