@@ -19,7 +19,8 @@ typedef cm_tensor *cm_forward_function(cm_module *self, cm_tensor *const inputs[
 
 /* ---- Building ---- */
 
-/* The module keeps a copy of `settings`, which cm_module_settings gives back. */
+/* The module keeps a copy of `settings`, which cm_module_settings gives back. One that only
+ * holds members needs no `forward`. */
 CM_API cm_module *cm_module_new(const char *type, cm_forward_function *forward,
                                 const void *settings, size_t settings_size);
 CM_API const void *cm_module_settings(const cm_module *module);

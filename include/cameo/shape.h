@@ -53,6 +53,10 @@ static inline cm_dim cm_dim_itself_(cm_dim dim) {
     return dim;
 }
 
+static inline cm_dim cm_dim_unsigned_(uint64_t size) {
+    return cm_dim_fixed(size > INT64_MAX ? INT64_MAX : (int64_t)size);
+}
+
 #ifdef __cplusplus
 static inline cm_dim cm_dim_from_(cm_dim dim) {
     return dim;
@@ -69,6 +73,7 @@ template <typename Integer, int = sizeof(Integer() % 2)> cm_dim cm_dim_from_(Int
 /* clang-format off */
 #define CM_DIM(x) \
     _Generic((x), cm_dim: cm_dim_itself_, char *: cm_dim_named, const char *: cm_dim_named, \
+             unsigned long: cm_dim_unsigned_, unsigned long long: cm_dim_unsigned_, \
              default: cm_dim_fixed)(x)
 /* clang-format on */
 #define CM_VALUE_(type, ...) ((type){__VA_ARGS__})

@@ -1,0 +1,41 @@
+library_dependencies += dependency('openblas')
+
+library_sources += files(
+  'adamw.c',
+  'conv.c',
+  'copy.c',
+  'elementwise.c',
+  'grid.c',
+  'index.c',
+  'matmul.c',
+  'pool.c',
+  'provider.c',
+  'random.c',
+  'reduce.c',
+  'select.c',
+  'softmax.c',
+)
+
+instruction_sets = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512vl', '-mfma', '-mprefer-vector-width=512'],
+  }
+endif
+
+# None of these lets the compiler reorder arithmetic or ignore NaN. A loop that calls the maths
+# library cannot be vectorized, which clang would warn of.
+kernel_arguments = cc.get_supported_arguments(
+  '-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math', '-Wno-pass-failed',
+)
+
+foreach name, arguments : instruction_sets
+  library_parts += static_library('kernels_' + name, 'kernels.c',
+    c_args: ['-DCM_ISA=' + name, arguments, kernel_arguments],
+    include_directories: private_includes,
+    gnu_symbol_visibility: 'hidden',
+    override_options: get_option('optimization') == '2' ? ['optimization=3'] : [],
+    pic: true,
+  )
+endforeach

@@ -14,7 +14,7 @@ static int standing(const cm_tensor *x) {
 }
 
 static bool holds(cm_dtype dtype, double value) {
-    uint64_t element;
+    cm_element element;
     cm_element_store(dtype, &element, value);
     return cm_element_load(dtype, &element) == value;
 }

@@ -30,6 +30,16 @@ static inline bool cm_dtype_is_half(cm_dtype dtype) {
 /* The type of an op between two types, by PyTorch's rule. */
 cm_dtype cm_dtype_promote(cm_dtype a, cm_dtype b);
 
+/* Room for one element of any type. */
+typedef union cm_element {
+    uint8_t u8;
+    uint16_t u16;
+    uint32_t u32;
+    uint64_t u64;
+    float f32;
+    double f64;
+} cm_element;
+
 /* Storing converts as cm_cast does. */
 double cm_element_load(cm_dtype dtype, const void *element);
 void cm_element_store(cm_dtype dtype, void *element, double value);

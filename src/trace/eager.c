@@ -96,8 +96,7 @@ cm_tensor *cm_evaluate(const cm_request *request) {
 
     cm_device *device = choose_device(request);
     CM_REQUIRE(cm_status_of(device));
-    if (op->family && device->provider->takes(device, request))
-        return run_kernel(device, request, types);
+    if (cm_has_kernel(device, request)) return run_kernel(device, request, types);
     if (cm_can_decompose(request)) return run_body(request);
     return cm_fail(CM_ERROR_UNSUPPORTED, "%s: %s has no kernel for this",
                    cm_request_text(request).chars, device->name);

@@ -37,7 +37,8 @@ typedef struct cm_provider {
     /* Sets the device's description and state, once. Devices are numbered best first. */
     cm_status (*open)(cm_device *device, int index);
 
-    /* By the op, its attributes and its types, whose sizes may still be dynamic. */
+    /* By the op, its attributes and its types, whose sizes may still be dynamic. A copy that keeps
+     * its type is run without asking. */
     bool (*takes)(cm_device *device, const cm_request *request);
 
     /* NULL for a provider that works in host memory. `free` may come while work is in flight. */
@@ -73,6 +74,10 @@ extern const cm_class cm_device_class;
 
 /* The CPU first, then the others, then NULL. This is the one name that a later layer defines. */
 extern const cm_provider *const cm_builtin_providers[];
+
+static inline bool cm_has_kernel(cm_device *device, const cm_request *request) {
+    return request->op->family && device->provider->takes(device, request);
+}
 
 /* ---- Storage on any device ---- */
 

@@ -1,0 +1,277 @@
+/* Convolutions, a band of one image at a time, as correlations over a grid: see grid.h. */
+#include "cpu/cpu.h"
+#include "cpu/grid.h"
+
+/* Work is cut finer until there are this many pieces, but no finer than these many channels. */
+enum { PIECES = 16, LEAST_CHANNELS = 32, MOST_CHANNELS = 256, MOST_PARTIAL_FLOATS = 1 << 22 };
+
+struct conv {
+    cm_geometry geometry;
+    const float *x, *w, *bias;
+    float *y;
+    int64_t y_channel, y_strides[CM_MAX_SPATIAL]; /* y may be one phase of a larger tensor */
+
+    cm_bands bands;
+    int64_t block, blocks; /* output channels in a piece, and such pieces */
+    int64_t depth;         /* x_channels * taps */
+    size_t scratch_bytes;
+
+    float *sums;   /* for the weight's gradient: (parts, w...) */
+    int64_t parts; /* of the batch */
+};
+
+/* One band of one group of one image, with its share of the scratch. */
+struct piece {
+    cm_grid grid;
+    cm_correlation correlation;
+    int64_t first_channel; /* of all groups */
+    float *y;
+};
+
+static cm_status divide(struct conv *conv, int64_t pieces_so_far, bool counts_bands) {
+    const cm_geometry *g = &conv->geometry;
+    int64_t phases =
+        CM_MIN(g->taps, g->strides[2] * CM_MIN(g->strides[1] * g->strides[0], g->taps));
+    conv->depth = g->x_channels * g->taps;
+    conv->bands = cm_bands_of(g, g->x_channels * phases + CM_MIN(g->y_channels, MOST_CHANNELS),
+                              cm_ceil_div(PIECES, g->batch * g->groups));
+    int64_t pieces = pieces_so_far * (counts_bands ? conv->bands.count : 1);
+    int64_t block = cm_ceil_div(g->y_channels, cm_ceil_div(PIECES, pieces));
+    block = CM_MIN(CM_MAX(cm_ceil_div(block, 8) * 8, LEAST_CHANNELS), MOST_CHANNELS);
+    conv->block = CM_MIN(block, g->y_channels);
+    conv->blocks = cm_ceil_div(g->y_channels, conv->block);
+
+    cm_grid grid;
+    cm_geometry widest = cm_band(g, &conv->bands, 0);
+    if (!cm_grid_plan(&grid, &widest, cm_kernels_in_use()->lanes))
+        return cm_status_of(cm_fail_memory());
+    conv->scratch_bytes =
+        (size_t)(cm_grid_size(&grid, g->x_channels) + conv->block * grid.length) * sizeof(float) +
+        (size_t)conv->depth * sizeof(int64_t);
+    return CM_OK;
+}
+
+static void start_piece(struct piece *piece, const struct conv *conv, int64_t image, int64_t group,
+                        int64_t band, int64_t block, float *scratch) {
+    const cm_geometry *g = &conv->geometry;
+    cm_geometry own = cm_band(g, &conv->bands, band);
+    cm_grid_plan(&piece->grid, &own, cm_kernels_in_use()->lanes);
+    float *outputs = scratch + cm_grid_size(&piece->grid, g->x_channels);
+    int64_t *offsets = (int64_t *)(outputs + conv->block * piece->grid.length);
+    cm_grid_offsets(&piece->grid, g->x_channels, offsets);
+    cm_grid_fill(&piece->grid, scratch,
+                 conv->x + (image * g->groups + group) * g->x_channels * g->x_plane, g->x_channels,
+                 0);
+
+    piece->first_channel = group * g->y_channels + block * conv->block;
+    piece->correlation = (cm_correlation){CM_MIN(conv->block, g->y_channels - block * conv->block),
+                                          conv->depth,
+                                          piece->grid.length,
+                                          .x = scratch,
+                                          .offsets = offsets,
+                                          .y = outputs};
+    piece->y = conv->y +
+               (image * g->groups * g->y_channels + piece->first_channel) * conv->y_channel +
+               band * conv->bands.rows * conv->y_strides[conv->bands.axis];
+}
+
+/* Between the piece's outputs as the grid numbers them, and y. */
+static void copy_outputs(const struct piece *piece, const struct conv *conv, bool to_y) {
+    const cm_grid *grid = &piece->grid;
+    const int64_t *sizes = grid->geometry.y, *strides = conv->y_strides,
+                  rows = piece->correlation.rows;
+    for (int64_t depth = 0; depth < sizes[0]; depth++) {
+        float *flat = piece->correlation.y + cm_grid_row(grid, depth, 0),
+              *y = piece->y + depth * strides[0];
+        cm_box out = {{rows, sizes[1], sizes[2]},
+                      y,
+                      {conv->y_channel, strides[1], strides[2]},
+                      flat,
+                      {grid->length, grid->extents[2], 1}};
+        cm_box in = {{rows, sizes[1], sizes[2]},
+                     flat,
+                     {grid->length, grid->extents[2], 1},
+                     y,
+                     {conv->y_channel, strides[1], strides[2]}};
+        cm_kernels_in_use()->copy_box(to_y ? &out : &in);
+    }
+}
+
+static void set_dense_y(struct conv *conv, const int64_t sizes[]) {
+    conv->y_strides[2] = 1;
+    conv->y_strides[1] = sizes[2];
+    conv->y_strides[0] = sizes[2] * sizes[1];
+    conv->y_channel = sizes[2] * sizes[1] * sizes[0];
+}
+
+/* ---- Forward ---- */
+
+static void forward_range(void *context, int64_t first, int64_t end, void *scratch) {
+    const struct conv *conv = context;
+    for (int64_t item = first; item < end; item++) {
+        int64_t unit = item / conv->blocks / conv->bands.count, groups = conv->geometry.groups;
+        struct piece piece;
+        start_piece(&piece, conv, unit / groups, unit % groups,
+                    item / conv->blocks % conv->bands.count, item % conv->blocks, scratch);
+        piece.correlation.w = conv->w + piece.first_channel * conv->depth;
+        piece.correlation.bias = conv->bias ? conv->bias + piece.first_channel : NULL;
+        cm_kernels_in_use()->correlate(&piece.correlation);
+        copy_outputs(&piece, conv, true);
+    }
+}
+
+static cm_status forward(struct conv *conv) {
+    const cm_geometry *g = &conv->geometry;
+    CM_TRY(divide(conv, g->batch * g->groups, true));
+    int64_t cost = CM_MIN(conv->block * g->y_plane / conv->bands.count, CM_GRAIN) *
+                   (1 + CM_MIN(conv->depth, CM_GRAIN) / 8);
+    return cm_cpu_ranges(g->batch * g->groups * conv->bands.count * conv->blocks, cost,
+                         conv->scratch_bytes, forward_range, conv);
+}
+
+/* ---- The gradient of x ----
+ * The places of x that are a whole number of strides apart meet the same taps, which are evenly
+ * spaced. So each such phase of x is a convolution of y, at stride 1, by those taps reversed. */
+
+struct taps {
+    int64_t last, step;
+};
+
+static struct taps phase_axis(const cm_geometry *g, int axis, int64_t phase, cm_geometry *own) {
+    int64_t stride = g->strides[axis], dilation = g->dilations[axis],
+            origin = phase + g->before[axis];
+    int64_t step = stride / cm_common_divisor(stride, dilation), last = g->kernels[axis] - 1;
+    while (last >= 0 && (origin - last * dilation) % stride) last--;
+    own->x[axis] = g->y[axis];
+    own->y[axis] = cm_ceil_div(g->x[axis] - phase, stride);
+    own->kernels[axis] = last < 0 ? 0 : last / step + 1;
+    own->strides[axis] = 1;
+    own->dilations[axis] = step * dilation / stride;
+    own->before[axis] = (last * dilation - origin) / stride;
+    own->y_plane *= own->y[axis];
+    own->taps *= own->kernels[axis];
+    return (struct taps){last, step};
+}
+
+static cm_status transpose_phase(const cm_geometry *g, const int64_t phases[], const float *y,
+                                 const float *w, float *x) {
+    struct conv conv = {{g->batch, g->groups, g->y_channels, g->x_channels, .x_plane = g->y_plane,
+                         .y_plane = 1, .taps = 1},
+                        y,
+                        .y = x};
+    set_dense_y(&conv, g->x);
+    /* (groups, x_channels, y_channels, taps...) as a view of w, and then packed. */
+    int64_t row = g->x_channels * g->taps, tap_stride = g->taps;
+    cm_layout view = {CM_F32,
+                      6,
+                      0,
+                      {g->groups, g->x_channels, g->y_channels},
+                      {g->y_channels * row, g->taps, row}};
+    for (int axis = 0; axis < CM_MAX_SPATIAL; axis++) {
+        struct taps taps = phase_axis(g, axis, phases[axis], &conv.geometry);
+        tap_stride /= g->kernels[axis];
+        view.sizes[3 + axis] = conv.geometry.kernels[axis];
+        view.strides[3 + axis] = -taps.step * tap_stride;
+        view.offset += taps.last * tap_stride;
+        conv.y += phases[axis] * conv.y_strides[axis];
+        conv.y_strides[axis] *= g->strides[axis];
+    }
+    cm_type type;
+    cm_layout packed;
+    cm_type_of(&view, &type);
+    cm_layout_of(&type, &packed);
+    float *weights = cm_shared_scratch(cm_layout_bytes(&packed));
+    if (!weights) return CM_ERROR_MEMORY;
+    CM_TRY(cm_convert_layout((char *)weights, &packed, (const char *)w, &view));
+    conv.w = weights;
+    return forward(&conv);
+}
+
+static cm_status transpose(const cm_geometry *g, const float *y, const float *w, float *x) {
+    int64_t counts[CM_MAX_SPATIAL];
+    for (int axis = 0; axis < CM_MAX_SPATIAL; axis++)
+        counts[axis] = CM_MIN(g->strides[axis], g->x[axis]);
+    for (int64_t i = 0; i < counts[0] * counts[1] * counts[2]; i++) {
+        int64_t phases[] = {i / counts[2] / counts[1], i / counts[2] % counts[1], i % counts[2]};
+        CM_TRY(transpose_phase(g, phases, y, w, x));
+    }
+    return CM_OK;
+}
+
+/* ---- The gradient of w: parts of the batch make sums of their own, which are then added ---- */
+
+static int64_t weight_count(const struct conv *conv) {
+    return conv->geometry.groups * conv->geometry.y_channels * conv->depth;
+}
+
+static void sum_part(void *context, int64_t item, void *scratch) {
+    const struct conv *conv = context;
+    const cm_geometry *g = &conv->geometry;
+    int64_t block = item % conv->blocks, group = item / conv->blocks % g->groups,
+            part = item / conv->blocks / g->groups;
+    int64_t units = g->batch * conv->bands.count, first = units * part / conv->parts;
+    for (int64_t unit = first; unit < units * (part + 1) / conv->parts; unit++) {
+        struct piece piece;
+        start_piece(&piece, conv, unit / conv->bands.count, group, unit % conv->bands.count, block,
+                    scratch);
+        const cm_correlation *c = &piece.correlation;
+        float *sums = conv->sums + part * weight_count(conv) + piece.first_channel * conv->depth;
+        if (unit == first) memset(sums, 0, (size_t)(c->rows * c->depth) * sizeof(float));
+        memset(c->y, 0, (size_t)(c->rows * c->length) * sizeof(float));
+        copy_outputs(&piece, conv, false);
+        cm_kernels_in_use()->correlate_back(c, sums);
+    }
+}
+
+struct total {
+    const struct conv *conv;
+    float *w;
+};
+
+static void add_parts(void *context, int64_t first, int64_t end, void *scratch) {
+    (void)scratch;
+    const struct total *total = context;
+    const struct conv *conv = total->conv;
+    const float *sum = conv->sums + first;
+    for (int64_t part = 1; part < conv->parts; part++) {
+        const void *both[] = {sum, conv->sums + part * weight_count(conv) + first, sum};
+        cm_kernels_in_use()->map[CM_ADD](total->w + first, both, end - first);
+        sum = total->w + first;
+    }
+}
+
+static cm_status weight_gradient(struct conv *conv, float *w) {
+    const cm_geometry *g = &conv->geometry;
+    int64_t count = g->groups * g->y_channels * g->x_channels * g->taps;
+    if (!g->batch) {
+        memset(w, 0, (size_t)count * sizeof(float));
+        return CM_OK;
+    }
+    int64_t parts = CM_MIN(cm_ceil_div(PIECES, g->groups), cm_ceil_div(MOST_PARTIAL_FLOATS, count));
+    CM_TRY(divide(conv, g->groups * CM_MIN(parts, g->batch), false));
+    conv->parts = CM_MIN(parts, g->batch * conv->bands.count);
+    conv->sums =
+        conv->parts == 1 ? w : cm_shared_scratch((size_t)(conv->parts * count) * sizeof(float));
+    if (!conv->sums) return CM_ERROR_MEMORY;
+    CM_TRY(cm_cpu_parallel(conv->parts * g->groups * conv->blocks, conv->scratch_bytes, sum_part,
+                           conv));
+    return cm_cpu_ranges(count, conv->parts, 0, add_parts, &(struct total){conv, w});
+}
+
+cm_status cm_cpu_conv(const cm_task *task, cm_storage *const slots[]) {
+    int variant = task->op->variant;
+    const cm_operand *first = &task->inputs[0], *second = &task->inputs[1];
+    const cm_operand *x = variant == CM_CONV_TRANSPOSE ? task->outputs : first;
+    const cm_operand *w = variant == CM_CONV_WEIGHT ? task->outputs : second;
+    const cm_operand *y = variant == CM_CONV_FORWARD  ? task->outputs
+                          : variant == CM_CONV_WEIGHT ? second
+                                                      : first;
+    struct conv conv = {cm_geometry_of(task->attributes, &x->layout, &w->layout, &y->layout),
+                        cm_first(x, slots), cm_first(w, slots),
+                        task->input_count > 2 ? cm_first(&task->inputs[2], slots) : NULL,
+                        cm_first(y, slots)};
+    set_dense_y(&conv, conv.geometry.y);
+    if (variant == CM_CONV_FORWARD) return forward(&conv);
+    if (variant == CM_CONV_WEIGHT) return weight_gradient(&conv, cm_first(w, slots));
+    return transpose(&conv.geometry, conv.y, conv.w, cm_first(x, slots));
+}

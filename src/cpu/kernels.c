@@ -1,0 +1,278 @@
+/* Compiled once for each instruction set, which CM_ISA names. */
+#include "cpu/kernels.h"
+
+#include "cpu/scalars.h"
+#include "cpu/vector.h"
+
+#include <math.h>
+
+/* ---- Elementwise ---- */
+
+ALWAYS_INLINE float power_of_two(uint32_t exponent) {
+    uint32_t bits = (exponent + 127) << 23;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where Taylor's series to r^7 is exact in F32. Adding
+ * `rounder` leaves n in the low bits. Scaling in two halves reaches subnormals and infinity. */
+ALWAYS_INLINE float f32_exp(float x) {
+    const float rounder = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
+    x = x < -105.0f ? -105.0f : x > 89.0f ? 89.0f : x;
+    float shifted = x * 1.44269504f + rounder, n = shifted - rounder;
+    float r = x - n * ln2_high - n * ln2_low;
+    float tail =
+        1 / 2.0f +
+        r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f + r * (1 / 5040.0f)))));
+    uint32_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    uint32_t biased = bits - 0x4b400000 + 256, half = biased >> 1;
+    return (1 + (r + r * r * tail)) * power_of_two(half - 128) * power_of_two(biased - half - 128);
+}
+
+/* Near zero, where the closed form cancels, Taylor's series takes over. */
+ALWAYS_INLINE float f32_tanh(float x) {
+    float s = x * x;
+    float near =
+        x + x * s *
+                (-1 / 3.0f + s * (2 / 15.0f + s * (-17 / 315.0f +
+                                                   s * (62 / 2835.0f + s * (-1382 / 155925.0f)))));
+    float far = copysignf(1 - 2 / (f32_exp(2 * fabsf(x)) + 1), x);
+    return fabsf(x) < 0.375f ? near : far;
+}
+
+#define f32_fabs fabsf
+#define f32_floor floorf
+#define f32_ceil ceilf
+#define f32_sqrt sqrtf
+#define f32_log logf
+#define f32_sin sinf
+#define f32_cos cosf
+#define f32_erf erff
+#define f32_pow powf
+#define MATH(name) f32_##name
+
+#define DEFINE(function, value) CM_DEFINE_MAP_LOOP(map_##function, float, INDEPENDENT, value)
+CM_SCALARS_OF_ANY_LANE(DEFINE)
+CM_SCALARS_OF_FLOATS(DEFINE)
+
+static void exp_shifted(float *y, const float *x, float shift, int64_t count) {
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) y[i] = f32_exp(x[i] - shift);
+}
+
+static void affine(float *y, const float *x, float scale, float shift, int64_t count) {
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) y[i] = x[i] * scale + shift;
+}
+
+static void adamw(float *const out[3], const float *const in[4], const cm_adamw_factors *factors,
+                  int64_t count) {
+    const cm_adamw_factors f = *factors;
+    float *p_out = out[0], *m_out = out[1], *v_out = out[2];
+    const float *p_in = in[0], *m_in = in[1], *v_in = in[2], *g_in = in[3];
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        float g = g_in[i], p = p_in[i];
+        float m = f.beta1 * m_in[i] + f.rest1 * g, v = f.beta2 * v_in[i] + f.rest2 * g * g;
+        p_out[i] = p * f.shrink - f.step_size * m / (sqrtf(v) * f.unbias + f.epsilon);
+        m_out[i] = m;
+        v_out[i] = v;
+    }
+}
+
+/* ---- Reductions ---- */
+
+static float sum(const float *x, int64_t count) {
+    vector sums[4] = {{0}};
+    int64_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        UNROLLED
+        for (int j = 0; j < 4; j++) sums[j] += load(x + i + j * LANES);
+    }
+    for (; i + LANES <= count; i += LANES) sums[0] += load(x + i);
+    quarter four = fold((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    float total = (four[0] + four[1]) + (four[2] + four[3]);
+    for (; i < count; i++) total += x[i];
+    return total;
+}
+
+static float largest(const float *x, int64_t count) {
+    float best[LANES], result = -INFINITY;
+    for (int j = 0; j < LANES; j++) best[j] = -INFINITY;
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        INDEPENDENT
+        for (int j = 0; j < LANES; j++) best[j] = x[i + j] > best[j] ? x[i + j] : best[j];
+    }
+    for (; i < count; i++) result = x[i] > result ? x[i] : result;
+    for (int j = 0; j < LANES; j++) result = best[j] > result ? best[j] : result;
+    return result;
+}
+
+static void best_tap(float *best, int32_t *winners, const float *x, const int64_t *offsets,
+                     int32_t taps, int64_t length) {
+    for (int64_t at = 0; at < length; at += LANES) {
+        vector top = load(x + offsets[0] + at);
+        mask winner = {0};
+        for (int32_t k = 1; k < taps; k++) {
+            vector value = load(x + offsets[k] + at);
+            mask keeps = (value <= top) | (top != top);
+            top = (vector)(((mask)top & keeps) | ((mask)value & ~keeps));
+            winner = (winner & keeps) | (k & ~keeps);
+        }
+        store(best + at, top);
+        memcpy(winners + at, &winner, sizeof winner);
+    }
+}
+
+/* ---- Copying ---- */
+
+static void fill(float *y, float value, int64_t count) {
+    for (int64_t i = 0; i < count; i++) y[i] = value;
+}
+
+/* Rows are often short, so they go in groups of `width`, of which the last overlaps the one before.
+ */
+ALWAYS_INLINE void copy_rows(const cm_box *box, int64_t to_step, int64_t from_step, int width) {
+    const cm_box b = *box;
+    for (int64_t i = 0; i < b.sizes[0]; i++) {
+        for (int64_t j = 0; j < b.sizes[1]; j++) {
+            float *to = b.to + i * b.to_strides[0] + j * b.to_strides[1];
+            const float *from = b.from + i * b.from_strides[0] + j * b.from_strides[1];
+            for (int64_t next = 0; next < b.sizes[2]; next += width) {
+                int64_t at = CM_MIN(next, b.sizes[2] - width);
+                if (width == 1) {
+                    to[at * to_step] = from[at * from_step];
+                } else if (from_step == 1) {
+                    memcpy(to + at, from + at, (size_t)width * sizeof(float));
+                } else {
+                    quarter low, high;
+                    memcpy(&low, from + 2 * at, sizeof low);
+                    memcpy(&high, from + 2 * at + 3, sizeof high);
+                    memcpy(to + at, &(quarter){low[0], low[2], high[1], high[3]}, sizeof low);
+                }
+            }
+        }
+    }
+}
+
+static void copy_box(const cm_box *box) {
+    int64_t to_step = box->to_strides[2], from_step = box->from_strides[2], size = box->sizes[2];
+    if (to_step != 1 || from_step > 2 || size < 4)
+        copy_rows(box, to_step, from_step, 1);
+    else if (from_step == 2)
+        copy_rows(box, 1, 2, 4);
+    else if (size < LANES)
+        copy_rows(box, 1, 1, 4);
+    else
+        copy_rows(box, 1, 1, LANES);
+}
+
+/* ---- Correlation ----
+ * A tile that hangs over the last row repeats that row, and drops the extra results. */
+
+ALWAYS_INLINE void correlate_tile(const cm_correlation *c, int64_t row, int64_t at, int rows,
+                                  int vectors) {
+    const float *w[TILE_ROWS], *x = c->x + at;
+    vector sums[TILE_ROWS][TILE_VECTORS];
+    UNROLLED
+    for (int m = 0; m < rows; m++) {
+        int64_t own = CM_MIN(row + m, c->rows - 1);
+        w[m] = c->w + own * c->depth;
+        UNROLLED
+        for (int v = 0; v < vectors; v++) sums[m][v] = splat(c->bias ? c->bias[own] : 0);
+    }
+    const int64_t *offsets = c->offsets;
+    for (int64_t k = 0, depth = c->depth; k < depth; k++) {
+        vector xs[TILE_VECTORS];
+        UNROLLED
+        for (int v = 0; v < vectors; v++) xs[v] = load(x + offsets[k] + v * LANES);
+        UNROLLED
+        for (int m = 0; m < rows; m++) {
+            vector weight = splat(w[m][k]);
+            UNROLLED
+            for (int v = 0; v < vectors; v++) sums[m][v] += weight * xs[v];
+        }
+    }
+    float *y = c->y + row * c->length + at;
+    int64_t length = c->length, left = c->rows - row;
+    UNROLLED
+    for (int m = 0; m < rows; m++) {
+        UNROLLED
+        for (int v = 0; v < vectors; v++)
+            if (m < left) store(y + m * length + v * LANES, sums[m][v]);
+    }
+}
+
+ALWAYS_INLINE void correlate_column(const cm_correlation *c, int64_t at, int vectors) {
+    int64_t row = 0;
+    for (; row + 1 < c->rows; row += TILE_ROWS) correlate_tile(c, row, at, TILE_ROWS, vectors);
+    if (row < c->rows) correlate_tile(c, row, at, 1, vectors);
+}
+
+static void correlate(const cm_correlation *c) {
+    int64_t at = 0;
+    for (; at + TILE_VECTORS * LANES <= c->length; at += TILE_VECTORS * LANES)
+        correlate_column(c, at, TILE_VECTORS);
+    for (; at < c->length; at += LANES) correlate_column(c, at, 1);
+}
+
+/* Four rows of y against TILE_VECTORS rows of x, as dot products. */
+ALWAYS_INLINE void correlate_back_tile(const cm_correlation *c, float *out, int64_t row,
+                                       int64_t k) {
+    const float *y[4], *x[TILE_VECTORS];
+    vector sums[TILE_VECTORS][4] = {{{0}}};
+    UNROLLED
+    for (int m = 0; m < 4; m++) y[m] = c->y + CM_MIN(row + m, c->rows - 1) * c->length;
+    UNROLLED
+    for (int v = 0; v < TILE_VECTORS; v++) x[v] = c->x + c->offsets[CM_MIN(k + v, c->depth - 1)];
+    for (int64_t at = 0, length = c->length; at < length; at += LANES) {
+        vector xs[TILE_VECTORS];
+        UNROLLED
+        for (int v = 0; v < TILE_VECTORS; v++) xs[v] = load(x[v] + at);
+        UNROLLED
+        for (int m = 0; m < 4; m++) {
+            vector ys = load(y[m] + at);
+            IN_REGISTER(ys);
+            UNROLLED
+            for (int v = 0; v < TILE_VECTORS; v++) sums[v][m] += ys * xs[v];
+        }
+    }
+    UNROLLED
+    for (int v = 0; v < TILE_VECTORS; v++) {
+        quarter four = totals(sums[v][0], sums[v][1], sums[v][2], sums[v][3]);
+        UNROLLED
+        for (int m = 0; m < 4; m++)
+            if (row + m < c->rows && k + v < c->depth) out[(row + m) * c->depth + k + v] += four[m];
+    }
+}
+
+static void correlate_back(const cm_correlation *c, float *sums) {
+    for (int64_t row = 0; row < c->rows; row += 4)
+        for (int64_t k = 0; k < c->depth; k += TILE_VECTORS) correlate_back_tile(c, sums, row, k);
+}
+
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
+#define TEXT_(name) #name
+#define TEXT(name) TEXT_(name)
+#define LIST(function, value) [function] = map_##function,
+
+extern const cm_kernels JOIN(cm_kernels_, CM_ISA);
+const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
+    .name = TEXT(CM_ISA),
+    .lanes = LANES,
+    .map = {CM_SCALARS_OF_ANY_LANE(LIST) CM_SCALARS_OF_FLOATS(LIST)},
+    .sum = sum,
+    .largest = largest,
+    .exp_shifted = exp_shifted,
+    .affine = affine,
+    .correlate = correlate,
+    .correlate_back = correlate_back,
+    .best_tap = best_tap,
+    .fill = fill,
+    .copy_box = copy_box,
+    .adamw = adamw,
+};

@@ -1,0 +1,75 @@
+/* The inner loops. kernels.c is compiled once for each instruction set, and one of the resulting
+ * tables is chosen at run time. */
+#ifndef CM_CPU_KERNELS_H
+#define CM_CPU_KERNELS_H
+
+#include "ops/elementwise.h"
+
+/* y[i] = f(x[0][i], x[1][i], x[2][i]), all of one type, where false and true are 0 and 1. Inputs
+ * that the function lacks repeat the first. y may be one of the inputs. */
+typedef void cm_map_loop(void *y, const void *const x[3], int64_t count);
+
+enum { CM_WIDEST_VECTOR = 16 };
+
+/* Floats to copy, along three axes. */
+typedef struct cm_box {
+    int64_t sizes[3];
+    float *to;
+    int64_t to_strides[3];
+    const float *from;
+    int64_t from_strides[3];
+} cm_box;
+
+/* y[m][p] = bias[m] + the sum over k of w[m][k] x[offsets[k] + p] */
+typedef struct cm_correlation {
+    int64_t rows, depth;
+    int64_t length; /* a multiple of the kernels' `lanes` */
+    const float *w, *bias /* or NULL */, *x;
+    const int64_t *offsets;
+    float *y;
+} cm_correlation;
+
+typedef struct cm_adamw_factors {
+    float beta1, rest1, beta2, rest2; /* a rest is 1 - beta */
+    float shrink, step_size, unbias, epsilon;
+} cm_adamw_factors;
+
+typedef struct cm_kernels {
+    const char *name;
+    int lanes;                                  /* floats in a vector */
+    cm_map_loop *map[CM_SCALAR_FUNCTION_COUNT]; /* F32 */
+
+    float (*sum)(const float *x, int64_t count);
+    /* Passes over NaN. */
+    float (*largest)(const float *x, int64_t count);
+    /* y = exp(x - shift) */
+    void (*exp_shifted)(float *y, const float *x, float shift, int64_t count);
+    /* y = x * scale + shift */
+    void (*affine)(float *y, const float *x, float scale, float shift, int64_t count);
+
+    void (*correlate)(const cm_correlation *correlation);
+    /* The adjoint in w, which it adds to `sums` (rows, depth), from y and x. */
+    void (*correlate_back)(const cm_correlation *correlation, float *sums);
+
+    /* For p below `length`, whole vectors: best[p] is the first greatest x[offsets[k] + p], or the
+     * first NaN, and winners[p] is its k. */
+    void (*best_tap)(float *best, int32_t *winners, const float *x, const int64_t *offsets,
+                     int32_t taps, int64_t length);
+
+    void (*fill)(float *y, float value, int64_t count);
+    void (*copy_box)(const cm_box *box);
+
+    /* `out` is p, m and v; `in` is those and g. */
+    void (*adamw)(float *const out[3], const float *const in[4], const cm_adamw_factors *factors,
+                  int64_t count);
+} cm_kernels;
+
+/* The best that the processor runs, or the one that CAMEO_CPU_KERNELS names if it runs that. */
+const cm_kernels *cm_kernels_in_use(void);
+
+/* For tests: those that the processor runs, from the plainest, ending in NULL; and a way to choose.
+ */
+const cm_kernels *cm_kernels_at(size_t index);
+void cm_use_kernels(const cm_kernels *kernels);
+
+#endif

@@ -1,0 +1,87 @@
+#include "cpu/cpu.h"
+
+#include "ops/assemble.h"
+#include "ops/softmax.h"
+
+#include <stdio.h>
+
+static cm_dtype dtype_of(const cm_request *request) {
+    return request->inputs[0]->type.dtype;
+}
+
+static bool is_f32(const cm_request *request) {
+    return dtype_of(request) == CM_F32;
+}
+
+static bool is_not_half(const cm_request *request) {
+    return !cm_dtype_is_half(dtype_of(request));
+}
+
+static bool is_f32_rows(const cm_request *request) {
+    if (request->op->variant >= CM_CROSS_ENTROPY) return is_f32(request);
+    int64_t axis = ((const cm_axis_attributes *)request->attributes)->axis;
+    return is_f32(request) && axis == request->inputs[0]->type.shape.rank - 1;
+}
+
+static const struct {
+    cm_cpu_kernel *run;
+    bool (*takes)(const cm_request *request); /* NULL for everything */
+} families[CM_FAMILY_COUNT] = {
+    [CM_FAMILY_COPY] = {cm_cpu_copy, NULL},
+    [CM_FAMILY_ASSEMBLE] = {cm_cpu_assemble, NULL},
+    [CM_FAMILY_ELEMENTWISE] = {cm_cpu_elementwise, NULL},
+    [CM_FAMILY_REDUCE] = {cm_cpu_reduce, NULL},
+    [CM_FAMILY_GATHER] = {cm_cpu_gather, NULL},
+    [CM_FAMILY_SCATTER_ADD] = {cm_cpu_scatter_add, is_not_half},
+    [CM_FAMILY_MATMUL] = {cm_cpu_matmul, is_not_half},
+    [CM_FAMILY_CONV] = {cm_cpu_conv, is_f32},
+    [CM_FAMILY_POOL] = {cm_cpu_pool, is_f32},
+    [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, is_f32_rows},
+    [CM_FAMILY_RANDOM] = {cm_cpu_uniform, NULL},
+    [CM_FAMILY_ADAMW] = {cm_cpu_adamw, is_f32},
+};
+
+static cm_status open_cpu(cm_device *device, int index) {
+    (void)index;
+    cm_cpu_prepare_blas();
+    snprintf(device->description, sizeof device->description, "cpu (%s)",
+             cm_kernels_in_use()->name);
+    return CM_OK;
+}
+
+static bool takes(cm_device *device, const cm_request *request) {
+    (void)device;
+    cm_family family = request->op->family;
+    return families[family].run && (!families[family].takes || families[family].takes(request));
+}
+
+static cm_status run(cm_device *device, const cm_task *task, cm_storage *const slots[]) {
+    (void)device;
+    return families[task->op->family].run(task, slots);
+}
+
+const cm_provider cm_cpu_provider = {
+    .version = CM_PROVIDER_VERSION,
+    .name = "cpu",
+    .open = open_cpu,
+    .takes = takes,
+    .run = run,
+};
+
+struct ranges {
+    cm_range_work *work;
+    void *context;
+    int64_t count, each;
+};
+
+static void run_range(void *context, int64_t item, void *scratch) {
+    const struct ranges *ranges = context;
+    int64_t first = item * ranges->each;
+    ranges->work(ranges->context, first, CM_MIN(first + ranges->each, ranges->count), scratch);
+}
+
+cm_status cm_cpu_ranges(int64_t count, int64_t cost, size_t scratch, cm_range_work *work,
+                        void *context) {
+    struct ranges ranges = {work, context, count, cm_ceil_div(CM_GRAIN, CM_MAX(cost, 1))};
+    return cm_cpu_parallel(cm_ceil_div(count, ranges.each), scratch, run_range, &ranges);
+}

@@ -1,0 +1,128 @@
+/* Floats accumulate in double, and integers in 64 bits. */
+#include "cpu/cpu.h"
+
+#include "ops/reduce.h"
+
+#include <math.h>
+
+/* Running results for a block of neighbouring outputs, or values to add to them. */
+union lanes {
+    double f64[CM_BLOCK];
+    int64_t i64[CM_BLOCK];
+    uint64_t u64[CM_BLOCK];
+};
+
+struct tally {
+    union lanes best;
+    int64_t places[CM_BLOCK];
+};
+
+/* With `across`, value i is at `place` for output i. Without, it is at place + i for output 0. */
+typedef void combiner(cm_reducer reducer, struct tally *tally, const union lanes *values,
+                      int64_t count, int64_t place, bool across);
+
+#define COMBINER(lane, type, sum_lane, is_nan)                                                     \
+    static void combine_##lane(cm_reducer reducer, struct tally *tally, const union lanes *values, \
+                               int64_t count, int64_t place, bool across) {                        \
+        bool rising = reducer == CM_REDUCE_MAX || reducer == CM_REDUCE_ARGMAX;                     \
+        for (int64_t i = 0; reducer == CM_REDUCE_SUM && i < count; i++)                            \
+            tally->best.sum_lane[across ? i : 0] += values->sum_lane[i];                           \
+        for (int64_t i = 0; reducer != CM_REDUCE_SUM && i < count; i++) {                          \
+            int64_t own = across ? i : 0;                                                          \
+            type value = values->lane[i], best = tally->best.lane[own];                            \
+            if (is_nan(best) || (rising ? value <= best : value >= best)) continue;                \
+            tally->best.lane[own] = value;                                                         \
+            tally->places[own] = across ? place : place + i;                                       \
+        }                                                                                          \
+    }
+
+#define NEVER(value) false
+COMBINER(f64, double, f64, isnan)
+COMBINER(i64, int64_t, u64, NEVER)
+COMBINER(u64, uint64_t, u64, NEVER)
+
+struct reduction {
+    cm_reducer reducer;
+    cm_dtype dtype, lane;
+    combiner *combine;
+    const char *x;
+    char *y;
+    cm_layout kept, reduced; /* the input's axes, of each sort */
+    bool across;             /* the innermost axis is kept */
+    cm_element start;        /* the result for no elements, as a lane */
+};
+
+static void add_run(const struct reduction *r, struct tally *tally, int64_t from, int64_t count,
+                    int64_t place) {
+    const char *x = r->x + from * (int64_t)cm_dtype_size(r->dtype);
+    if (r->dtype == CM_F32 && r->reducer == CM_REDUCE_SUM && !r->across) {
+        tally->best.f64[0] += cm_kernels_in_use()->sum((const float *)x, count);
+        return;
+    }
+    union lanes values;
+    cm_convert(r->lane, &values, 1, r->dtype, x, 1, count);
+    r->combine(r->reducer, tally, &values, count, place, r->across);
+}
+
+static int64_t run_length(const cm_layout *layout, int64_t at, int64_t end) {
+    int64_t row = layout->sizes[layout->rank - 1];
+    return CM_MIN(CM_MIN(end - at, row - at % row), CM_BLOCK);
+}
+
+static void reduce_outputs(const struct reduction *r, int64_t first, int64_t count) {
+    struct tally tally;
+    for (int64_t i = 0; i < count; i++) {
+        tally.best.u64[i] = r->start.u64;
+        tally.places[i] = 0;
+    }
+    int64_t base = cm_layout_locate(&r->kept, first), total = cm_layout_count(&r->reduced);
+    for (int64_t at = 0, step; at < total; at += step) {
+        step = r->across ? 1 : run_length(&r->reduced, at, total);
+        add_run(r, &tally, base + cm_layout_locate(&r->reduced, at), r->across ? count : step, at);
+    }
+    if (r->reducer >= CM_REDUCE_ARGMAX)
+        memcpy((int64_t *)r->y + first, tally.places, (size_t)count * sizeof(int64_t));
+    else
+        cm_convert(r->dtype, r->y + first * (int64_t)cm_dtype_size(r->dtype), 1, r->lane,
+                   &tally.best, 1, count);
+}
+
+static void reduce_range(void *context, int64_t first, int64_t end, void *scratch) {
+    (void)scratch;
+    const struct reduction *r = context;
+    for (int64_t at = first, count; at < end; at += count) {
+        count = r->across ? run_length(&r->kept, at, end) : 1;
+        reduce_outputs(r, at, count);
+    }
+}
+
+cm_status cm_cpu_reduce(const cm_task *task, cm_storage *const slots[]) {
+    const cm_layout *x = &task->inputs->layout;
+    int64_t axes = ((const cm_reduce_attributes *)task->attributes)->axes;
+    struct reduction r = {(cm_reducer)task->op->variant, x->dtype,
+                          cm_dtype_is_float(x->dtype) ? CM_F64 : cm_lane_dtype(x->dtype),
+                          .x = cm_first(task->inputs, slots), .y = cm_first(task->outputs, slots)};
+    r.combine = r.lane == CM_F64 ? combine_f64 : r.lane == CM_I64 ? combine_i64 : combine_u64;
+    for (int axis = 0; axis < x->rank; axis++) {
+        cm_layout *sort = axes >> axis & 1 ? &r.reduced : &r.kept;
+        sort->sizes[sort->rank] = x->sizes[axis];
+        sort->strides[sort->rank++] = x->strides[axis];
+        if (x->sizes[axis] != 1) r.across = sort == &r.kept;
+    }
+    cm_layout_collapse(&r.kept, 1);
+    cm_layout_collapse(&r.reduced, 1);
+
+    bool rising = r.reducer == CM_REDUCE_MAX || r.reducer == CM_REDUCE_ARGMAX;
+    double start = r.reducer == CM_REDUCE_SUM ? 0
+                   : !rising                  ? INFINITY
+                   : x->dtype == CM_BOOL      ? 0
+                                              : -INFINITY;
+    cm_element lowest_or_highest;
+    cm_element_store(x->dtype, &lowest_or_highest, start);
+    cm_convert(r.lane, &r.start, 1, x->dtype, &lowest_or_highest, 1, 1);
+
+    /* Going across, a thread's share must be wide enough to fill cache lines. */
+    int64_t cost = cm_layout_count(&r.reduced);
+    return cm_cpu_ranges(cm_layout_count(&r.kept), r.across ? CM_MIN(cost, CM_GRAIN / 128) : cost,
+                         0, reduce_range, &r);
+}

@@ -1,0 +1,71 @@
+/* All that kernels.c knows of the instruction set that it is being compiled for: the width of a
+ * vector, and how many vectors of sums a tile of a product can keep in registers. The portable
+ * build is SSE2 on x86-64 and NEON on Arm. */
+#ifndef CM_CPU_VECTOR_H
+#define CM_CPU_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+enum { LANES = 16, TILE_ROWS = 8, TILE_VECTORS = 3 };
+#elif defined(__AVX2__)
+enum { LANES = 8, TILE_ROWS = 4, TILE_VECTORS = 3 };
+#elif defined(__aarch64__)
+enum { LANES = 4, TILE_ROWS = 8, TILE_VECTORS = 3 };
+#else
+enum { LANES = 4, TILE_ROWS = 4, TILE_VECTORS = 2 };
+#endif
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t mask __attribute__((vector_size(LANES * sizeof(int32_t))));
+typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+/* No turn of the next loop needs another's result, even where its output is its input. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* Keeps a compiler from loading a vector again at each use. */
+#ifdef __AVX2__
+#define IN_REGISTER(v) __asm__("" : "+v"(v))
+#else
+#define IN_REGISTER(v) (void)(v)
+#endif
+
+ALWAYS_INLINE vector load(const float *from) {
+    vector v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+ALWAYS_INLINE void store(float *to, vector v) {
+    memcpy(to, &v, sizeof v);
+}
+
+ALWAYS_INLINE vector splat(float value) {
+    return value - (vector){0};
+}
+
+/* Adds its groups of four lanes together. */
+ALWAYS_INLINE quarter fold(vector v) {
+    quarter sum = {v[0], v[1], v[2], v[3]};
+    UNROLLED
+    for (int i = 4; i < LANES; i += 4) sum += (quarter){v[i], v[i + 1], v[i + 2], v[i + 3]};
+    return sum;
+}
+
+/* The sums of the lanes of four vectors. */
+ALWAYS_INLINE quarter totals(vector first, vector second, vector third, vector fourth) {
+    quarter a = fold(first), b = fold(second), c = fold(third), d = fold(fourth);
+    quarter ab = (quarter){a[0], b[0], a[1], b[1]} + (quarter){a[2], b[2], a[3], b[3]};
+    quarter cd = (quarter){c[0], d[0], c[1], d[1]} + (quarter){c[2], d[2], c[3], d[3]};
+    return (quarter){ab[0], ab[1], cd[0], cd[1]} + (quarter){ab[2], ab[3], cd[2], cd[3]};
+}
+
+#endif
