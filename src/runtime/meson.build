@@ -1,0 +1,10 @@
+library_sources += files(
+  'arena.c',
+  'executor.c',
+  'function.c',
+  'passes.c',
+  'plan.c',
+  'providers.c',
+  'schedule.c',
+  'session.c',
+)

@@ -1,0 +1,222 @@
+/* Running a plan. At sizes that a context has seen, this allocates nothing. */
+#include "ops/random.h"
+#include "runtime/schedule.h"
+#include "trace/apply.h"
+#include "trace/variable.h"
+
+#include <stdlib.h>
+
+enum { KEPT_SCHEDULES = 16 };
+
+struct cm_context {
+    struct cm_context *next;
+    cm_storage *arenas[CM_SIDES], *key;
+    cm_schedule *schedules[KEPT_SCHEDULES]; /* the most recently used first */
+};
+
+void cm_contexts_free(struct cm_context *contexts) {
+    while (contexts) {
+        struct cm_context *context = contexts;
+        contexts = context->next;
+        for (int i = 0; i < KEPT_SCHEDULES; i++) cm_release(context->schedules[i]);
+        for (int side = 0; side < CM_SIDES; side++) cm_release(context->arenas[side]);
+        cm_release(context->key);
+        free(context);
+    }
+}
+
+static bool is_for(const cm_schedule *schedule, const cm_binding bindings[], size_t count) {
+    for (size_t i = 0; schedule && i < count; i++)
+        if (schedule->sizes.items[i] != bindings[i].size) return false;
+    return schedule;
+}
+
+static cm_schedule *find_schedule(cm_plan *plan, struct cm_context *context,
+                                  const cm_binding bindings[], size_t count) {
+    cm_schedule **kept = context->schedules;
+    size_t at = 0;
+    while (at < KEPT_SCHEDULES && !is_for(kept[at], bindings, count)) at++;
+    if (at == KEPT_SCHEDULES) {
+        cm_schedule *made = cm_schedule_new(plan, bindings, count);
+        if (cm_status_of(made)) return made;
+        at--;
+        cm_replace(&kept[at], made);
+    }
+    cm_schedule *found = kept[at];
+    memmove(kept + 1, kept, at * sizeof(cm_schedule *));
+    return kept[0] = found;
+}
+
+/* ---- Filling the slots ---- */
+
+static cm_status reserve(cm_storage **storage, cm_device *device, size_t bytes) {
+    if (*storage && (*storage)->bytes >= bytes) return CM_OK;
+    cm_release(*storage);
+    *storage = cm_storage_new(device, bytes);
+    return *storage ? CM_OK : cm_last_status();
+}
+
+static cm_status fill(cm_storage **slot, cm_tensor *x) {
+    CM_TRY(cm_status_of(x));
+    *slot = x->storage;
+    return CM_OK;
+}
+
+static bool is_ours_alone(const cm_tensor *x) {
+    return cm_is_unshared(x) && cm_is_unshared(x->storage);
+}
+
+static cm_status fill_inputs(const cm_plan *plan, cm_storage *slots[], cm_tensor *const inputs[]) {
+    for (size_t i = 0; i < plan->graph->inputs.count; i++) {
+        cm_tensor *x = inputs[i];
+        cm_device *device = cm_stages_inputs(plan) ? cm_storage_device(x->storage) : plan->device;
+        bool fits = !x->layout.offset && cm_layout_is_dense(&x->layout) &&
+                    x->storage->device == cm_memory_of(device);
+        CM_TRY(fill(&slots[cm_input_slot(i)], fits ? x : cm_compact(x, device)));
+    }
+    return CM_OK;
+}
+
+/* The storage that a run may overwrite: the variable's, once nothing else can see it. */
+static cm_tensor *writable(cm_tensor *variable, cm_device *device) {
+    cm_tensor *value = variable->slot->value;
+    if (value && value->storage->device == cm_memory_of(device) && is_ours_alone(value))
+        return value;
+    cm_tensor *own = cm_tensor_on(device, &variable->type);
+    if (!value || cm_status_of(own)) return own;
+    CM_REQUIRE(cm_storage_copy(own->storage, 0, value->storage, 0, own->storage->bytes));
+    cm_variable_set(variable, own);
+    return own;
+}
+
+static cm_status fill_states(const cm_plan *plan, cm_storage *slots[]) {
+    const cm_graph *graph = plan->graph;
+    for (size_t i = 0; i < graph->states.count; i++) {
+        const cm_state *state = &graph->states.items[i];
+        cm_tensor *value = state->variable->slot->value;
+        if (state->output)
+            value = writable(state->variable, plan->device);
+        else if (state->input && !cm_stages_state(plan, state))
+            value = cm_transfer(value, plan->device);
+        if (value) CM_TRY(fill(&slots[cm_state_slot(graph, i)], value));
+    }
+    return CM_OK;
+}
+
+static bool can_overwrite(cm_tensor *result) {
+    if (!result || !cm_is_unshared(result)) return false;
+    for (int i = 0; i < cm_tuple_size(result); i++)
+        if (!is_ours_alone(cm_member_at(result, i))) return false;
+    return true;
+}
+
+static cm_status fill_outputs(cm_schedule *schedule) {
+    const cm_graph *graph = schedule->plan->graph;
+    int count = (int)graph->outputs.count;
+    if (!can_overwrite(schedule->result)) {
+        cm_tensor *few[CM_FEW_INPUTS] = {NULL}, **outputs = CM_ROOM(few, count);
+        if (!outputs) return CM_ERROR_MEMORY;
+        for (int i = 0; i < count; i++)
+            outputs[i] = cm_tensor_on(schedule->plan->device, &schedule->outputs.items[i]);
+        cm_tensor *result = graph->returns_tuple ? cm_tuple_new(outputs, count) : outputs[0];
+        CM_TRY(cm_status_of(result));
+        cm_replace(&schedule->result, result);
+    }
+    for (int i = 0; i < count; i++)
+        schedule->slots.items[cm_output_slot(graph, (size_t)i)] =
+            cm_member_at(schedule->result, i)->storage;
+    return CM_OK;
+}
+
+static cm_status fill_slots(cm_schedule *schedule, struct cm_context *context,
+                            cm_tensor *const inputs[]) {
+    const cm_plan *plan = schedule->plan;
+    cm_storage **slots = schedule->slots.items;
+    for (int side = 0; side < CM_SIDES; side++) {
+        CM_TRY(reserve(&context->arenas[side], cm_side_device(plan, side),
+                       schedule->arena_bytes[side]));
+        slots[side] = context->arenas[side];
+    }
+    if (plan->graph->key) {
+        CM_TRY(reserve(&context->key, cm_cpu(), sizeof(cm_key)));
+        *(cm_key *)context->key->memory = cm_take_draws(plan->graph->draws);
+        slots[CM_KEY_SLOT] = context->key;
+    }
+    CM_TRY(fill_inputs(plan, slots, inputs));
+    CM_TRY(fill_states(plan, slots));
+    return fill_outputs(schedule);
+}
+
+/* ---- Running ---- */
+
+static cm_status run_segment(const cm_schedule *schedule, const cm_segment *segment) {
+    cm_device *device = cm_side_device(schedule->plan, segment->side);
+    if (segment->program)
+        return device->provider->launch(device, segment->program, schedule->slots.items);
+    for (size_t i = segment->first; i < segment->first + segment->count; i++) {
+        const cm_task *task = &schedule->tasks.items[i];
+        size_t outer = cm_path_enter(task->path);
+        cm_status status = device->provider->run(device, task, schedule->slots.items);
+        cm_path_leave(outer);
+        CM_TRY(status);
+    }
+    return CM_OK;
+}
+
+static cm_status run_schedule(const cm_schedule *schedule) {
+    cm_storage *const *slots = schedule->slots.items;
+    for (size_t s = 0, m = 0; s <= schedule->segments.count; s++) {
+        const cm_segment *segment =
+            s < schedule->segments.count ? &schedule->segments.items[s] : NULL;
+        for (; m < schedule->moves.count; m++) {
+            const cm_move *move = &schedule->moves.items[m];
+            if (segment && move->before > segment->first) break;
+            CM_TRY(cm_storage_copy(slots[move->to], move->to_offset, slots[move->from],
+                                   move->from_offset, move->bytes));
+        }
+        /* A device holds back commits only for a failure in the same program. */
+        if (s && segment && schedule->tasks.items[segment->first + segment->count - 1].commits)
+            CM_TRY(cm_device_finish(schedule->plan->device));
+        if (segment) CM_TRY(run_segment(schedule, segment));
+    }
+    return CM_OK;
+}
+
+/* Only the host can fill or empty a slot, so it must first know that the run succeeded. */
+static cm_status settle_states(const cm_schedule *schedule) {
+    const cm_graph *graph = schedule->plan->graph;
+    for (size_t i = 0; i < graph->states.count; i++) {
+        const cm_state *state = &graph->states.items[i];
+        if (!state->assigned || !state->output == !state->variable->slot->value) continue;
+        CM_TRY(cm_device_finish(schedule->plan->device));
+        cm_layout layout;
+        cm_layout_of(&state->variable->type, &layout);
+        cm_storage *storage = schedule->slots.items[cm_state_slot(graph, i)];
+        cm_tensor *value = state->output ? cm_tensor_over(storage, &layout) : NULL;
+        CM_TRY(cm_status_of(value));
+        cm_variable_set(state->variable, value);
+    }
+    return CM_OK;
+}
+
+cm_tensor *cm_plan_run(cm_plan *plan, cm_tensor *const inputs[], const cm_binding bindings[],
+                       size_t binding_count) {
+    cm_lock(&plan->lock);
+    struct cm_context *context = plan->idle;
+    if (context) plan->idle = context->next;
+    cm_unlock(&plan->lock);
+    if (!context) context = cm_allocate(1, sizeof *context);
+    if (!context) return cm_failure();
+
+    cm_scope scope = cm_scope_begin();
+    cm_schedule *schedule = find_schedule(plan, context, bindings, binding_count);
+    bool ran = !cm_status_of(schedule) && !fill_slots(schedule, context, inputs) &&
+               !run_schedule(schedule) && !settle_states(schedule);
+    cm_tensor *result = cm_scope_return(scope, ran ? schedule->result : NULL);
+
+    cm_lock(&plan->lock);
+    context->next = plan->idle;
+    plan->idle = context;
+    cm_unlock(&plan->lock);
+    return result;
+}

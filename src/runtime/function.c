@@ -1,0 +1,210 @@
+#include "runtime/function.h"
+
+#include "trace/apply.h"
+
+#include <cameo/autograd.h>
+
+#include <stdlib.h>
+
+static void forget(struct cm_traced *traced) {
+    cm_release(traced->plan);
+    cm_release(traced->graph);
+    *traced = (struct cm_traced){0};
+}
+
+void cm_function_destroy(void *object) {
+    cm_function *function = object;
+    for (int i = 0; i < CM_KEPT_TRACES; i++) forget(&function->traces[i]);
+    for (int i = 0; i < function->port_count; i++) free((char *)function->ports[i].name);
+    if (function->holds_context) cm_release(function->context);
+    free(function->ports);
+    free(function->types);
+    pthread_mutex_destroy(&function->lock);
+}
+
+static cm_status declare(cm_function *function, const cm_port ports[]) {
+    size_t count = 0;
+    while (ports[count].name) count++;
+    function->ports = cm_allocate(count + 1, sizeof(cm_port));
+    function->types = cm_allocate(count, sizeof(cm_type));
+    if (!function->ports || !function->types) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        cm_type type = function->types[i] = (cm_type){ports[i].dtype, ports[i].shape};
+        if (type.shape.rank == -1) type.shape.rank = 0;
+        if (cm_check_type(&type, "its type")) return cm_explain("input '%s'", ports[i].name);
+        function->ports[i] =
+            (cm_port){cm_copy_string(ports[i].name), ports[i].dtype, ports[i].shape};
+        if (!function->ports[function->port_count++].name) return CM_ERROR_MEMORY;
+    }
+    return CM_OK;
+}
+
+cm_function *cm_function_new(const cm_class *class, cm_callback *callback, void *context,
+                             const cm_port ports[]) {
+    if (!callback) return cm_fail(CM_ERROR_ARGUMENT, "the function to compile is NULL");
+    cm_function *function = cm_object_new(class, sizeof *function);
+    if (!function) return cm_failure();
+    pthread_mutex_init(&function->lock, NULL);
+    function->callback = callback;
+    function->context = context;
+    return ports && declare(function, ports) ? cm_failure() : function;
+}
+
+/* ---- Matching inputs to what was declared ---- */
+
+struct call {
+    cm_tensor **inputs;
+    cm_type *types; /* to trace with */
+    int count;
+    cm_binding *bindings;
+    size_t binding_count;
+};
+
+/* An axis takes its size from the first input that has it. */
+static void bind_axes(struct call *call, const cm_shape *declared, const cm_shape *given) {
+    for (int axis = 0; declared->rank == given->rank && axis < declared->rank; axis++) {
+        const cm_expression *name = declared->dims[axis].expression;
+        bool is_new = name && name->kind == CM_DIM_NAMED;
+        for (size_t i = 0; is_new && i < call->binding_count; i++)
+            is_new = call->bindings[i].axis != name;
+        if (is_new)
+            call->bindings[call->binding_count++] = (cm_binding){name, given->dims[axis].size};
+    }
+}
+
+static cm_status check_input(const cm_function *function, const struct call *call, int i) {
+    const cm_port *port = &function->ports[i];
+    const cm_type *given = &call->inputs[i]->type;
+    cm_shape shape = call->types[i].shape;
+    bool alike = shape.rank == given->shape.rank, fits = alike;
+    cm_text reason = {0};
+    for (int axis = 0; alike && axis < shape.rank; axis++) {
+        cm_dim size = cm_dim_evaluate(shape.dims[axis], call->bindings, call->binding_count);
+        if (cm_dim_is_invalid(size)) return cm_explain("input '%s'", port->name);
+        if (cm_dim_same(size, given->shape.dims[axis])) continue;
+        fits = false;
+        if (shape.dims[axis].expression && !reason.length)
+            cm_append(&reason, ", where %s is %s", cm_dim_text(shape.dims[axis]).chars,
+                      cm_dim_text(size).chars);
+    }
+    if (fits && given->dtype == port->dtype) return CM_OK;
+    return cm_raise(CM_ERROR_SHAPE, "input '%s': expected %s%s, got %s", port->name,
+                    cm_type_text(&(cm_type){port->dtype, port->shape}).chars, reason.chars,
+                    cm_type_text(given).chars);
+}
+
+static cm_status match(const cm_function *function, struct call *call, cm_tensor *const inputs[],
+                       const char *name) {
+    if (function->ports && call->count != function->port_count)
+        return cm_raise(CM_ERROR_ARGUMENT, "%s: expected %d input%s, got %d", name,
+                        function->port_count, function->port_count == 1 ? "" : "s", call->count);
+    for (int i = 0; i < call->count; i++) {
+        cm_tensor *x = call->inputs[i] = cm_resolve(inputs[i], name);
+        CM_TRY(cm_status_of(x));
+        bool declared = function->ports && function->types[i].shape.rank >= 0;
+        call->types[i] = declared ? function->types[i] : x->type;
+        bind_axes(call, &call->types[i].shape, &x->type.shape);
+    }
+    for (int i = 0; function->ports && i < call->count; i++) CM_TRY(check_input(function, call, i));
+    return CM_OK;
+}
+
+/* ---- Finding a plan ---- */
+
+static bool serves(const struct cm_traced *traced, const struct call *call) {
+    const cm_graph *graph = traced->graph;
+    if (!graph || traced->history != cm_grad_enabled() ||
+        graph->inputs.count != (size_t)call->count)
+        return false;
+    for (int i = 0; i < call->count; i++) {
+        const cm_type *type = &graph->inputs.items[i]->type;
+        if (type->dtype != call->types[i].dtype ||
+            !cm_shape_same(&type->shape, &call->types[i].shape))
+            return false;
+    }
+    return cm_graph_is_current(graph);
+}
+
+/* Scalars follow the others, here as in eager code. */
+static cm_device *follow_data(const cm_graph *graph, const struct call *call) {
+    for (size_t i = 0; i < graph->states.count; i++) {
+        const cm_state *state = &graph->states.items[i];
+        if (state->input && state->variable->type.shape.rank) return cm_device_of(state->variable);
+    }
+    return call->count ? cm_device_of(call->inputs[0]) : cm_cpu();
+}
+
+/* Leaves it in the first of the function's traces. The lock is held. */
+static cm_status make_plan(cm_function *function, const struct call *call) {
+    struct cm_traced *kept = function->traces;
+    size_t at = 0;
+    while (at < CM_KEPT_TRACES && !serves(&kept[at], call)) at++;
+    if (at == CM_KEPT_TRACES) {
+        cm_graph *graph = cm_trace_function(function->callback, function->context, call->types,
+                                            call->count, function->mode);
+        CM_TRY(cm_status_of(graph));
+        forget(&kept[--at]);
+        kept[at] = (struct cm_traced){cm_retain(graph), NULL, cm_grad_enabled()};
+    }
+    struct cm_traced found = kept[at];
+    memmove(kept + 1, kept, at * sizeof *kept);
+    kept[0] = found;
+
+    cm_device *device = function->device ? function->device : follow_data(found.graph, call);
+    if (found.plan && found.plan->device == device) return CM_OK;
+    cm_plan *plan = cm_plan_new(found.graph, device, function->no_fallback);
+    CM_TRY(cm_status_of(plan));
+    cm_replace(&kept[0].plan, plan);
+    return CM_OK;
+}
+
+static cm_plan *find_plan(cm_function *function, const struct call *call) {
+    cm_scope scope = cm_scope_begin();
+    /* A session is traced once, whatever the mode of the thread that runs it. */
+    if (function->mode == CM_TRACE_SNAPSHOT) cm_set_grad_enabled(true);
+    cm_lock(&function->lock);
+    cm_plan *plan = make_plan(function, call) ? NULL : cm_share(function->traces[0].plan);
+    cm_unlock(&function->lock);
+    return cm_scope_return(scope, plan);
+}
+
+cm_status cm_function_prepare(cm_function *function) {
+    return cm_status_of(find_plan(
+        function, &(struct call){.types = function->types, .count = function->port_count}));
+}
+
+cm_tensor *cm_function_run(cm_function *function, cm_tensor *const inputs[], const char *name) {
+    cm_scope scope = cm_scope_begin();
+    int count = cm_list_length(inputs);
+    cm_tensor *few_inputs[CM_FEW_INPUTS];
+    cm_type few_types[CM_FEW_INPUTS];
+    cm_binding few_bindings[CM_FEW_INPUTS * CM_MAX_RANK];
+    struct call call = {CM_ROOM(few_inputs, count), CM_ROOM(few_types, count), count,
+                        CM_ROOM(few_bindings, count * CM_MAX_RANK)};
+    if (!call.inputs || !call.types || !call.bindings || match(function, &call, inputs, name))
+        return cm_scope_return(scope, NULL);
+    cm_plan *plan = find_plan(function, &call);
+    if (cm_status_of(plan)) return cm_scope_return(scope, NULL);
+    return cm_scope_return(scope,
+                           cm_plan_run(plan, call.inputs, call.bindings, call.binding_count));
+}
+
+/* ---- Public functions ---- */
+
+static const cm_class function_class = {"compiled function", cm_function_destroy};
+
+cm_function *cm_compile_with(cm_callback *callback, void *context,
+                             const cm_compile_options *given) {
+    CM_READ_OPTIONS(cm_compile_options, options, given);
+    cm_function *function = cm_function_new(&function_class, callback, context, options.inputs);
+    if (!cm_status_of(function)) function->no_fallback = options.no_fallback;
+    return function;
+}
+
+cm_tensor *cm_call(cm_function *function, cm_tensor *const inputs[]) {
+    CM_REQUIRE(cm_check(function, &function_class, __func__));
+    if (!cm_tracing()) return cm_function_run(function, inputs, __func__);
+    cm_scope scope = cm_scope_begin();
+    return cm_scope_return(
+        scope, function->callback(function->context, inputs ? inputs : (cm_tensor *const[]){NULL}));
+}

@@ -1,0 +1,41 @@
+/* A callback with the traces and plans made of it so far. A session is one of these too. */
+#ifndef CM_RUNTIME_FUNCTION_H
+#define CM_RUNTIME_FUNCTION_H
+
+#include "runtime/plan.h"
+
+enum { CM_KEPT_TRACES = 16 };
+
+struct cm_function {
+    cm_object object;
+    cm_callback *callback;
+    void *context;
+    bool holds_context;
+    cm_trace_mode mode;
+    cm_device *device; /* NULL to follow the data */
+    bool no_fallback;
+
+    cm_port *ports; /* as declared, or NULL */
+    cm_type *types; /* as traced */
+    int port_count;
+
+    cm_mutex lock;
+    struct cm_traced {
+        cm_graph *graph;
+        cm_plan *plan;
+        bool history;         /* the gradient mode that it was traced in */
+    } traces[CM_KEPT_TRACES]; /* the most recently used first */
+};
+
+/* `ports` may be NULL. The class must have cm_function_destroy. */
+cm_function *cm_function_new(const cm_class *class, cm_callback *callback, void *context,
+                             const cm_port ports[]);
+void cm_function_destroy(void *function);
+
+/* Traces and compiles now, for ports that all state their shape, and a function with a device. */
+cm_status cm_function_prepare(cm_function *function);
+
+/* `name` is that of the public call, for messages. */
+cm_tensor *cm_function_run(cm_function *function, cm_tensor *const inputs[], const char *name);
+
+#endif

@@ -1,0 +1,444 @@
+/* Values lie in blocks: a view shares its input's. Until the arenas are laid out, an operand's
+ * `slot` is the number of its block. Variables are written last, by tasks that commit. */
+#include "runtime/schedule.h"
+
+#include "runtime/arena.h"
+#include "trace/apply.h"
+
+#include <stdlib.h>
+
+enum { NONE = -1, ANYWHERE = -1 };
+
+struct block {
+    cm_lease lease;
+    int side, slot;       /* a temporary has no slot, and a staged block no side */
+    int copies[CM_SIDES]; /* the same bytes on each side */
+    int inherits;
+    bool used, overwritten;
+};
+
+struct builder {
+    cm_schedule *schedule;
+    const cm_plan *plan;
+    const cm_binding *bindings;
+    size_t binding_count;
+    CM_VECTOR(struct block) blocks;
+    CM_VECTOR(int) sides;       /* of each task */
+    CM_VECTOR(cm_task) commits; /* held back until the end */
+    cm_operand *values;         /* by number */
+    cm_operand *states;         /* where each variable is */
+};
+
+static void free_tasks(cm_task tasks[], size_t count) {
+    for (size_t i = 0; i < count; i++) free(tasks[i].inputs);
+    free(tasks);
+}
+
+static void destroy_schedule(void *object) {
+    cm_schedule *schedule = object;
+    const cm_graph *graph = schedule->plan->graph;
+    for (size_t i = 0; i < schedule->segments.count; i++) {
+        cm_segment *segment = &schedule->segments.items[i];
+        cm_device *device = cm_side_device(schedule->plan, segment->side);
+        if (segment->program) device->provider->discard(device, segment->program);
+    }
+    for (size_t i = cm_output_slot(graph, graph->outputs.count); i < schedule->slots.count; i++)
+        cm_release(schedule->slots.items[i]);
+    cm_release(schedule->result);
+    free_tasks(schedule->tasks.items, schedule->tasks.count);
+    free(schedule->sizes.items);
+    free(schedule->moves.items);
+    free(schedule->segments.items);
+    free(schedule->slots.items);
+    free(schedule->outputs.items);
+}
+
+/* ---- Blocks ---- */
+
+static struct block *block_of(const struct builder *builder, const cm_operand *operand) {
+    return &builder->blocks.items[operand->slot];
+}
+
+static cm_operand *value_of(const struct builder *builder, const cm_tensor *x) {
+    return &builder->values[cm_value_number(builder->plan, x)];
+}
+
+static cm_status add_block(struct builder *builder, size_t bytes, int side, int slot, int *number) {
+    *number = (int)builder->blocks.count;
+    struct block block = {{.bytes = bytes}, side, slot, {NONE, NONE}, NONE};
+    if (side != ANYWHERE) block.copies[side] = *number;
+    return cm_push(&builder->blocks, block) ? CM_OK : CM_ERROR_MEMORY;
+}
+
+static cm_status add_dense(struct builder *builder, const cm_type *type, int side, int slot,
+                           cm_operand *operand) {
+    cm_layout_of(type, &operand->layout);
+    return add_block(builder, cm_layout_bytes(&operand->layout), side, slot, &operand->slot);
+}
+
+static cm_status add_constant(struct builder *builder, cm_tensor *x, cm_operand *operand) {
+    CM_TRY(cm_status_of(x));
+    int slot = (int)builder->schedule->slots.count;
+    if (!cm_push(&builder->schedule->slots, x->storage)) return CM_ERROR_MEMORY;
+    cm_retain(x->storage);
+    operand->layout = x->layout;
+    return add_block(builder, x->storage->bytes, CM_ON_DEVICE, slot, &operand->slot);
+}
+
+static void touch(struct block *block, size_t step) {
+    if (!block->used) block->lease.first = step;
+    block->lease.last = CM_MAX(block->lease.last, step);
+    block->used = true;
+}
+
+static bool fills_block(const struct builder *builder, const cm_operand *operand) {
+    return !operand->layout.offset && cm_layout_is_dense(&operand->layout) &&
+           cm_layout_bytes(&operand->layout) == block_of(builder, operand)->lease.bytes;
+}
+
+/* Points the operand at a copy of its block on `side`. What is staged is copied at the start,
+ * to keep the tasks in one segment. */
+static cm_status bring(struct builder *builder, cm_operand *operand, int side) {
+    if (block_of(builder, operand)->copies[side] == NONE) {
+        int copy;
+        size_t bytes = block_of(builder, operand)->lease.bytes;
+        CM_TRY(add_block(builder, bytes, side, NONE, &copy));
+        struct block *source = block_of(builder, operand);
+        size_t before = source->side == ANYWHERE ? 0 : builder->schedule->tasks.count;
+        cm_move move = {before, bytes, copy, operand->slot};
+        source->copies[side] = copy;
+        touch(source, move.before);
+        touch(&builder->blocks.items[copy], move.before);
+        if (bytes && !cm_push(&builder->schedule->moves, move)) return CM_ERROR_MEMORY;
+    }
+    operand->slot = block_of(builder, operand)->copies[side];
+    return CM_OK;
+}
+
+/* ---- Tasks ---- */
+
+/* A task owns one allocation, which starts with its inputs. */
+static cm_status start_task(cm_task *task, const cm_op *op, const void *attributes, int input_count,
+                            const char *path) {
+    size_t count = (size_t)input_count + (size_t)cm_output_count(op);
+    cm_operand *operands = cm_allocate(1, count * sizeof *operands + op->attributes_size);
+    if (!operands) return CM_ERROR_MEMORY;
+    memcpy(operands + count, attributes, op->attributes_size);
+    *task =
+        (cm_task){op, operands + count, operands, operands + input_count, input_count, false, path};
+    return CM_OK;
+}
+
+/* Takes over the task's allocation. */
+static cm_status emit(struct builder *builder, cm_task *task, int side) {
+    cm_task taken = *task;
+    task->inputs = NULL;
+    size_t step = builder->schedule->tasks.count;
+    bool empty = true;
+    for (int i = 0; i < cm_output_count(taken.op); i++)
+        empty &= !cm_layout_count(&taken.outputs[i].layout);
+    if (empty || !cm_push(&builder->sides, side) || !cm_push(&builder->schedule->tasks, taken)) {
+        free(taken.inputs);
+        return empty ? CM_OK : CM_ERROR_MEMORY;
+    }
+    for (int i = 0; i < taken.input_count + cm_output_count(taken.op); i++)
+        touch(block_of(builder, &taken.inputs[i]), step);
+    return CM_OK;
+}
+
+static cm_status emit_copy(struct builder *builder, const cm_operand *to, const cm_operand *from,
+                           bool commits) {
+    cm_task task;
+    CM_TRY(start_task(&task, &cm_op_cast, &(cm_cast_attributes){from->layout.dtype}, 1, ""));
+    task.inputs[0] = *from;
+    task.outputs[0] = *to;
+    task.commits = commits;
+    return emit(builder, &task, block_of(builder, to)->side);
+}
+
+/* Points the operand at a dense copy of its own on `side`. */
+static cm_status duplicate(struct builder *builder, cm_operand *operand, int side, int slot) {
+    cm_type type;
+    cm_type_of(&operand->layout, &type);
+    CM_TRY(bring(builder, operand, side));
+    cm_operand source = *operand;
+    CM_TRY(add_dense(builder, &type, side, slot, operand));
+    return emit_copy(builder, operand, &source, false);
+}
+
+/* Whether the task could write over this block, each element as it reads it. */
+static bool reads_in_step(const struct builder *builder, const cm_task *task, int block) {
+    for (int i = 0; i < task->input_count; i++) {
+        const cm_operand *input = &task->inputs[i];
+        if (input->slot != block) continue;
+        if (!fills_block(builder, input) || input->layout.dtype != task->outputs[0].layout.dtype ||
+            cm_layout_count(&input->layout) != cm_layout_count(&task->outputs[0].layout))
+            return false;
+    }
+    return true;
+}
+
+/* Whether a node can wait until the end, and write straight into variables. It must read no
+ * variable that changes there, except its own. */
+static bool can_commit(const struct builder *builder, const cm_node *node, const cm_task *task) {
+    int own[CM_MAX_OUTPUTS], count = cm_output_count(task->op);
+    for (int i = 0; i < count; i++) {
+        const cm_value *value =
+            &builder->plan->values.items[cm_value_number(builder->plan, &node->outputs[i])];
+        if (value->assigns < 0 || value->readers != 1) return false;
+        own[i] = builder->states[value->assigns].slot;
+        if (!reads_in_step(builder, task, own[i])) return false;
+    }
+    for (int i = 0; i < task->input_count; i++) {
+        bool safe = !block_of(builder, &task->inputs[i])->overwritten;
+        for (int j = 0; j < count; j++) safe |= task->inputs[i].slot == own[j];
+        if (!safe) return false;
+    }
+    return true;
+}
+
+static cm_status add_kernel(struct builder *builder, const cm_node *node, cm_task *task,
+                            const cm_type types[], int side) {
+    const cm_op *op = task->op;
+    for (int i = 0; i < task->input_count; i++) {
+        cm_operand *input = &task->inputs[i];
+        CM_TRY(op->strided || cm_layout_is_dense(&input->layout)
+                   ? bring(builder, input, side)
+                   : duplicate(builder, input, side, NONE));
+    }
+    cm_layout_of(&types[0], &task->outputs[0].layout);
+    task->commits = op->pointwise && side == CM_ON_DEVICE && can_commit(builder, node, task);
+    for (int i = 0; i < cm_output_count(op); i++) {
+        size_t number = cm_value_number(builder->plan, &node->outputs[i]);
+        if (task->commits)
+            task->outputs[i] = builder->states[builder->plan->values.items[number].assigns];
+        else
+            CM_TRY(add_dense(builder, &types[i], side, NONE, &task->outputs[i]));
+        builder->values[number] = task->outputs[i];
+    }
+    if (task->commits) {
+        if (!cm_push(&builder->commits, *task)) return CM_ERROR_MEMORY;
+        task->inputs = NULL;
+        return CM_OK;
+    }
+    for (int i = task->input_count; op->pointwise && i--;)
+        if (block_of(builder, &task->inputs[i])->slot == NONE &&
+            reads_in_step(builder, task, task->inputs[i].slot))
+            block_of(builder, &task->outputs[0])->inherits = task->inputs[i].slot;
+    return emit(builder, task, side);
+}
+
+static cm_status add_view(struct builder *builder, const cm_task *task, const cm_type *type,
+                          cm_operand *view) {
+    cm_operand *input = &task->inputs[0];
+    cm_layout_of(type, &view->layout);
+    if (!task->op->view(task->attributes, &input->layout, &view->layout)) {
+        int side = block_of(builder, input)->side;
+        CM_TRY(duplicate(builder, input, side == ANYWHERE ? CM_ON_DEVICE : side, NONE));
+        task->op->view(task->attributes, &input->layout, &view->layout);
+    }
+    if (!cm_layout_count(&view->layout)) view->layout.offset = 0;
+    view->slot = input->slot;
+    return CM_OK;
+}
+
+static cm_status bind_node(struct builder *builder, const cm_node *node, cm_task *task, int side) {
+    const cm_op *op = task->op;
+    cm_type few_types[CM_FEW_INPUTS], *types = CM_ROOM(few_types, task->input_count);
+    const cm_type *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, task->input_count);
+    if (!types || !inputs) return CM_ERROR_MEMORY;
+    for (int i = 0; i < task->input_count; i++) {
+        task->inputs[i] = *value_of(builder, node->request.inputs[i]);
+        cm_type_of(&task->inputs[i].layout, &types[i]);
+        inputs[i] = &types[i];
+    }
+    cm_type outputs[CM_MAX_OUTPUTS];
+    CM_TRY(cm_attributes_bind(op, (void *)task->attributes, builder->bindings,
+                              builder->binding_count));
+    CM_TRY(cm_infer(&(cm_signature){op, task->attributes, inputs, task->input_count}, outputs));
+
+    cm_operand *result = value_of(builder, &node->outputs[0]);
+    if (op->view) return add_view(builder, task, &outputs[0], result);
+    if (!op->generate) return add_kernel(builder, node, task, outputs, side);
+    cm_tensor *made = cm_evaluate(&(cm_request){op, task->attributes});
+    return add_constant(builder, cm_transfer(made, builder->plan->device), result);
+}
+
+static cm_status add_node(struct builder *builder, const cm_node *node, int side) {
+    const cm_request *request = &node->request;
+    cm_task task;
+    CM_TRY(start_task(&task, request->op, request->attributes, request->input_count, node->path));
+    size_t outer = cm_path_enter(node->path);
+    cm_status status = bind_node(builder, node, &task, side);
+    cm_path_leave(outer);
+    free(task.inputs);
+    return status;
+}
+
+/* ---- The two ends of the graph ---- */
+
+static cm_status add_input(struct builder *builder, const cm_tensor *x, size_t slot) {
+    cm_type type = x->type;
+    for (int axis = 0; axis < type.shape.rank; axis++)
+        type.shape.dims[axis] =
+            cm_dim_evaluate(type.shape.dims[axis], builder->bindings, builder->binding_count);
+    int side = cm_stages_inputs(builder->plan) ? ANYWHERE : CM_ON_DEVICE;
+    return add_dense(builder, &type, side, (int)slot, value_of(builder, x));
+}
+
+static cm_status add_sources(struct builder *builder) {
+    const cm_plan *plan = builder->plan;
+    const cm_graph *graph = plan->graph;
+    while (builder->schedule->slots.count < cm_output_slot(graph, graph->outputs.count))
+        if (!cm_push(&builder->schedule->slots, NULL)) return CM_ERROR_MEMORY;
+    if (graph->key) CM_TRY(add_input(builder, graph->key, CM_KEY_SLOT));
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        CM_TRY(add_input(builder, graph->inputs.items[i], cm_input_slot(i)));
+    for (size_t i = 0; i < graph->states.count; i++) {
+        const cm_state *state = &graph->states.items[i];
+        CM_TRY(add_dense(builder, &state->variable->type,
+                         cm_stages_state(plan, state) ? ANYWHERE : CM_ON_DEVICE,
+                         (int)cm_state_slot(graph, i), &builder->states[i]));
+        block_of(builder, &builder->states[i])->overwritten = state->output != NULL;
+        if (state->input) *value_of(builder, state->input) = builder->states[i];
+    }
+    for (size_t i = 0; i < plan->values.count; i++)
+        if (plan->values.items[i].constant)
+            CM_TRY(add_constant(builder, plan->values.items[i].constant, &builder->values[i]));
+    return CM_OK;
+}
+
+/* A temporary that is just the output becomes it; anything else is copied out. */
+static cm_status add_outputs(struct builder *builder) {
+    const cm_graph *graph = builder->plan->graph;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        cm_operand output = *value_of(builder, graph->outputs.items[i]);
+        cm_type type = {0};
+        cm_type_of(&output.layout, &type);
+        if (!cm_push(&builder->schedule->outputs, type)) return CM_ERROR_MEMORY;
+        CM_TRY(bring(builder, &output, CM_ON_DEVICE));
+        int slot = (int)cm_output_slot(graph, i);
+        if (block_of(builder, &output)->slot == NONE && fills_block(builder, &output))
+            block_of(builder, &output)->slot = slot;
+        else
+            CM_TRY(duplicate(builder, &output, CM_ON_DEVICE, slot));
+    }
+    return CM_OK;
+}
+
+static cm_status add_commits(struct builder *builder) {
+    const cm_graph *graph = builder->plan->graph;
+    cm_operand *sources = cm_temporary(graph->states.count, sizeof *sources);
+    if (!sources) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < graph->states.count; i++) {
+        const cm_tensor *output = graph->states.items[i].output;
+        cm_operand *source = &sources[i];
+        *source = output ? *value_of(builder, output) : builder->states[i];
+        if (source->slot == builder->states[i].slot && fills_block(builder, source))
+            source->slot = NONE; /* it is there already, or a held-back task puts it there */
+        else if (block_of(builder, source)->overwritten)
+            CM_TRY(duplicate(builder, source, CM_ON_DEVICE, NONE));
+        else
+            CM_TRY(bring(builder, source, CM_ON_DEVICE));
+    }
+    for (size_t i = 0; i < builder->commits.count; i++)
+        CM_TRY(emit(builder, &builder->commits.items[i], CM_ON_DEVICE));
+    for (size_t i = 0; i < graph->states.count; i++)
+        if (sources[i].slot != NONE)
+            CM_TRY(emit_copy(builder, &builder->states[i], &sources[i], true));
+    return CM_OK;
+}
+
+/* ---- From blocks to slots ---- */
+
+static cm_status lay_out(struct builder *builder, int side) {
+    struct block *blocks = builder->blocks.items;
+    cm_lease **leases = cm_temporary(builder->blocks.count, sizeof(cm_lease *));
+    if (!leases) return CM_ERROR_MEMORY;
+    size_t count = 0;
+    for (struct block *block = blocks; block < blocks + builder->blocks.count; block++) {
+        if (block->slot != NONE || block->side != side || !block->used || !block->lease.bytes)
+            continue;
+        if (block->inherits != NONE && blocks[block->inherits].slot == NONE)
+            block->lease.inherits = &blocks[block->inherits].lease;
+        leases[count++] = &block->lease;
+    }
+    return cm_arena_place(leases, count, &builder->schedule->arena_bytes[side]);
+}
+
+/* Turns the number of a block into that of its slot, and returns its offset there. */
+static size_t locate(const struct builder *builder, int *slot) {
+    const struct block *block = &builder->blocks.items[*slot];
+    *slot = block->slot == NONE ? block->side : block->slot;
+    return block->lease.offset;
+}
+
+static int by_time(const void *a, const void *b) {
+    const cm_move *x = a, *y = b;
+    return x->before != y->before ? (x->before < y->before ? -1 : 1) : x->to - y->to;
+}
+
+static cm_status finish(struct builder *builder) {
+    cm_schedule *schedule = builder->schedule;
+    cm_move *moves = schedule->moves.items;
+    for (int side = 0; side < CM_SIDES; side++) CM_TRY(lay_out(builder, side));
+    if (moves) qsort(moves, schedule->moves.count, sizeof *moves, by_time);
+    for (size_t i = 0; i < schedule->moves.count; i++) {
+        moves[i].to_offset = locate(builder, &moves[i].to);
+        moves[i].from_offset = locate(builder, &moves[i].from);
+    }
+    for (size_t t = 0, move = 0; t < schedule->tasks.count; t++) {
+        cm_task *task = &schedule->tasks.items[t];
+        for (int i = 0; i < task->input_count + cm_output_count(task->op); i++) {
+            cm_layout *layout = &task->inputs[i].layout;
+            layout->offset +=
+                (int64_t)(locate(builder, &task->inputs[i].slot) / cm_dtype_size(layout->dtype));
+        }
+        bool starts = !t || builder->sides.items[t] != builder->sides.items[t - 1];
+        for (; move < schedule->moves.count && moves[move].before == t; move++) starts = true;
+        if (starts && !cm_push(&schedule->segments, (cm_segment){builder->sides.items[t], t}))
+            return CM_ERROR_MEMORY;
+        schedule->segments.items[schedule->segments.count - 1].count++;
+    }
+    for (size_t i = 0; i < schedule->segments.count; i++) {
+        cm_segment *segment = &schedule->segments.items[i];
+        cm_device *device = cm_side_device(builder->plan, segment->side);
+        if (device->provider->compile)
+            CM_TRY(device->provider->compile(device, schedule->tasks.items + segment->first,
+                                             segment->count, &segment->program));
+    }
+    return CM_OK;
+}
+
+static cm_status build(struct builder *builder) {
+    const cm_plan *plan = builder->plan;
+    builder->values = cm_temporary(plan->values.count, sizeof(cm_operand));
+    builder->states = cm_temporary(plan->graph->states.count, sizeof(cm_operand));
+    if (!builder->values || !builder->states) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < builder->binding_count; i++)
+        if (!cm_push(&builder->schedule->sizes, builder->bindings[i].size)) return CM_ERROR_MEMORY;
+    CM_TRY(add_sources(builder));
+    for (size_t n = 0; n < plan->graph->nodes.count; n++)
+        CM_TRY(add_node(builder, plan->graph->nodes.items[n],
+                        plan->falls_back[n] ? CM_ON_FALLBACK : CM_ON_DEVICE));
+    CM_TRY(add_outputs(builder));
+    CM_TRY(add_commits(builder));
+    return finish(builder);
+}
+
+cm_schedule *cm_schedule_new(const cm_plan *plan, const cm_binding bindings[], size_t count) {
+    static const cm_class class = {"schedule", destroy_schedule};
+    cm_schedule *schedule = cm_allocate(1, sizeof *schedule);
+    if (!schedule) return cm_failure();
+    cm_object_start(&schedule->object, &class);
+    schedule->plan = plan;
+
+    cm_scope scope = cm_scope_begin();
+    struct builder builder = {schedule, plan, bindings, count};
+    cm_schedule *owned = cm_own(schedule);
+    if (!cm_status_of(owned)) build(&builder);
+    free_tasks(builder.commits.items, builder.commits.count);
+    free(builder.blocks.items);
+    free(builder.sides.items);
+    return cm_scope_return(scope, owned);
+}

@@ -1,0 +1,71 @@
+/* A plan at known sizes: its kernels, and where each operand lies. */
+#ifndef CM_RUNTIME_SCHEDULE_H
+#define CM_RUNTIME_SCHEDULE_H
+
+#include "runtime/plan.h"
+
+/* The plan's device, and the CPU where that is another. Each has an arena, in the slot of the same
+ * number. */
+enum { CM_ON_DEVICE, CM_ON_FALLBACK, CM_SIDES };
+
+static inline cm_device *cm_side_device(const cm_plan *plan, int side) {
+    return side == CM_ON_DEVICE ? plan->device : cm_cpu();
+}
+
+/* After the arenas come the key, the inputs, the states, the outputs, and then constants. */
+enum { CM_KEY_SLOT = CM_SIDES };
+
+static inline size_t cm_input_slot(size_t input) {
+    return CM_KEY_SLOT + 1 + input;
+}
+
+static inline size_t cm_state_slot(const cm_graph *graph, size_t state) {
+    return cm_input_slot(graph->inputs.count) + state;
+}
+
+static inline size_t cm_output_slot(const cm_graph *graph, size_t output) {
+    return cm_state_slot(graph, graph->states.count) + output;
+}
+
+/* On a device with memory of its own, the key, the inputs and scalars that are only read are copied
+ * into the arena from wherever they are, so that recorded commands stay good from run to run. */
+static inline bool cm_stages_inputs(const cm_plan *plan) {
+    return cm_memory_of(plan->device);
+}
+
+static inline bool cm_stages_state(const cm_plan *plan, const cm_state *state) {
+    return cm_stages_inputs(plan) && !state->output && !state->variable->type.shape.rank;
+}
+
+/* Bytes that move between slots before task number `before`. */
+typedef struct cm_move {
+    size_t before, bytes;
+    int to, from;
+    size_t to_offset, from_offset;
+} cm_move;
+
+/* Tasks that run on one side with no move among them. */
+typedef struct cm_segment {
+    int side;
+    size_t first, count;
+    void *program; /* if the provider compiles */
+} cm_segment;
+
+typedef struct cm_schedule {
+    cm_object object;
+    const cm_plan *plan;
+    CM_VECTOR(int64_t) sizes; /* of the bindings that it is for */
+    CM_VECTOR(cm_task) tasks;
+    CM_VECTOR(cm_move) moves; /* in order */
+    CM_VECTOR(cm_segment) segments;
+    CM_VECTOR(cm_storage *) slots; /* it holds the constants'; a run borrows the rest */
+    CM_VECTOR(cm_type) outputs;
+    size_t arena_bytes[CM_SIDES];
+    cm_tensor *result; /* of the last run, for the next to write over if nobody else holds it */
+} cm_schedule;
+
+/* Runs every shape rule again at these sizes, so it fails as eager code would. The plan must
+ * outlive the schedule. */
+cm_schedule *cm_schedule_new(const cm_plan *plan, const cm_binding bindings[], size_t count);
+
+#endif
