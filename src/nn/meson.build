@@ -1,0 +1,4 @@
+library_sources += files(
+  'layers.c',
+  'module.c',
+)

@@ -1,0 +1,4 @@
+library_sources += files(
+  'methods.c',
+  'optimizer.c',
+)
