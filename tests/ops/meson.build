@@ -1,0 +1,1 @@
+check_programs += {'ops': {'sources': files('cases.c')}}

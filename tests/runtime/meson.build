@@ -1,0 +1,1 @@
+check_programs += {'runtime': {'sources': files('cases.c')}}

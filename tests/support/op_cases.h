@@ -8,18 +8,14 @@
 
 enum { CASE_MOST_INPUTS = 6, CASE_SIZINGS = 3 };
 
-/* An input as a reference sees it. */
-struct array {
-    int rank;
-    int64_t sizes[CM_MAX_RANK];
-    const double *values;
-};
+struct array;
 
 typedef struct op_case {
     const char *name;
     cm_tensor *(*function)(cm_tensor *const x[]);
-    /* Element `at` of the output, in plain C. NULL for a random op. */
-    double (*reference)(const struct array x[], const int64_t at[]);
+    /* Element `at` of the output y, of which it may read the sizes, in plain C. NULL for a random
+     * op. */
+    double (*reference)(const struct array *x, const struct array *y, const int64_t at[]);
     /* Such as "f(n,4) i4(n)": a kind of values, then sizes or the dynamic axes n and m. The kinds
      * are f (F32, apart from each other and from 0), p (the same, positive), iN (I64 from 0 to
      * N - 1), s (I32 of both signs) and b (BOOL). */
