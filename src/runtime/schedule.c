@@ -36,15 +36,16 @@ static void free_tasks(cm_task tasks[], size_t count) {
 
 static void destroy_schedule(void *object) {
     cm_schedule *schedule = object;
-    const cm_graph *graph = schedule->plan->graph;
+    const cm_graph *graph = schedule->graph;
     for (size_t i = 0; i < schedule->segments.count; i++) {
         cm_segment *segment = &schedule->segments.items[i];
-        cm_device *device = cm_side_device(schedule->plan, segment->side);
+        cm_device *device = schedule->devices[segment->side];
         if (segment->program) device->provider->discard(device, segment->program);
     }
     for (size_t i = cm_output_slot(graph, graph->outputs.count); i < schedule->slots.count; i++)
         cm_release(schedule->slots.items[i]);
     cm_release(schedule->result);
+    cm_release(schedule->graph);
     free_tasks(schedule->tasks.items, schedule->tasks.count);
     free(schedule->sizes.items);
     free(schedule->moves.items);
@@ -432,6 +433,9 @@ cm_schedule *cm_schedule_new(const cm_plan *plan, const cm_binding bindings[], s
     if (!schedule) return cm_failure();
     cm_object_start(&schedule->object, &class);
     schedule->plan = plan;
+    schedule->graph = cm_retain(plan->graph);
+    for (int side = 0; side < CM_SIDES; side++)
+        schedule->devices[side] = cm_side_device(plan, side);
 
     cm_scope scope = cm_scope_begin();
     struct builder builder = {schedule, plan, bindings, count};

@@ -54,6 +54,9 @@ typedef struct cm_segment {
 typedef struct cm_schedule {
     cm_object object;
     const cm_plan *plan;
+    /* For its destruction, which waits until the plan that released it has been freed. */
+    cm_graph *graph;
+    cm_device *devices[CM_SIDES];
     CM_VECTOR(int64_t) sizes; /* of the bindings that it is for */
     CM_VECTOR(cm_task) tasks;
     CM_VECTOR(cm_move) moves; /* in order */
