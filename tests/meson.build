@@ -14,8 +14,8 @@ test_support = declare_dependency(
   dependencies: [cameo_private_dep, check],
 )
 
-# Tests in Python are declared `if python.found()`, in the suite 'python', and speak TAP. An
-# interpreter that the user names must serve; the default one may not.
+# Tests in Python run if `python.found()`, in the suite 'python', and speak TAP. An interpreter that
+# the user names must serve; the default one need not.
 python_is_named = get_option('python') != ''
 python = find_program(python_is_named ? get_option('python') : 'python3', required: python_is_named)
 import_judges = ['-c', 'import numpy, onnx, onnxruntime']
@@ -27,8 +27,12 @@ endif
 summary('Python tests', python.found(), bool_yn: true)
 
 # Each folder adds its Check programs here, as {'name': {'sources': ..., 'env': ..., ...}}, with
-# optional 'env', 'dependencies' and 'depends'. Tests in other languages declare themselves.
+# optional 'env', 'dependencies' and 'depends'.
 check_programs = {}
+
+# Likewise for scripts of unittest cases that end in tap.main(), as {'name': {'script': ...}}, with
+# optional 'env' and 'depends'.
+python_programs = {}
 
 foreach folder : [
   'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx', 'train',
@@ -46,6 +50,17 @@ foreach name, program : check_programs
     depends: program.get('depends', []),
     protocol: 'tap',
     suite: 'c',
+    timeout: 600,
+  )
+endforeach
+
+foreach name, program : python.found() ? python_programs : {}
+  test(name, python,
+    args: ['-B', program['script']],
+    env: {'PYTHONPATH': meson.current_source_dir() / 'support'} + program.get('env', {}),
+    depends: program.get('depends', []),
+    protocol: 'tap',
+    suite: 'python',
     timeout: 600,
   )
 endforeach
