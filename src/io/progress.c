@@ -73,13 +73,22 @@ static cm_text compose(const cm_progress *bar, int columns) {
     return line;
 }
 
+/* Dots show the cut, so that part of a number is not taken for the whole. Returns the length. */
+static int shorten(cm_text *line, int columns) {
+    if ((int)line->length <= columns) return (int)line->length;
+    size_t kept = (size_t)CM_MAX(columns - 3, 0);
+    while (kept && (line->chars[kept] & 0xc0) == 0x80) kept--; /* inside a UTF-8 character */
+    line->length = kept;
+    cm_append(line, "...");
+    return CM_MIN((int)line->length, columns);
+}
+
 static void draw(cm_progress *bar, bool last) {
     /* A line that reached the last column would wrap. Bytes are counted as columns, which can only
      * make it shorter than it might be. */
     int columns = cm_terminal_columns(bar->stream) - 1;
     cm_text line = compose(bar, columns);
-    int length = CM_MIN((int)line.length, columns);
-    while (length && (line.chars[length] & 0xc0) == 0x80) length--; /* inside a UTF-8 character */
+    int length = shorten(&line, columns);
     fprintf(bar->stream, "\r%-*.*s%s", CM_MIN(bar->drawn_length, columns), length, line.chars,
             last ? "\n" : "");
     fflush(bar->stream);
