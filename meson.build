@@ -20,5 +20,6 @@ math = cc.find_library('m', required: false)
 threads = dependency('threads')
 
 subdir('src')
+cameo_command = executable('cameo', command_sources, dependencies: command_dependencies)
 subdir('examples')
 subdir('tests')

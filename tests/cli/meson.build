@@ -1,0 +1,9 @@
+foreach name : ['bench', 'inspect', 'run', 'test', 'usage']
+  python_programs += {
+    'command_' + name: {
+      'script': files('test_@0@.py'.format(name)),
+      'env': {'CAMEO': cameo_command.full_path()},
+      'depends': cameo_command,
+    },
+  }
+endforeach

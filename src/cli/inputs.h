@@ -1,0 +1,23 @@
+/* Matching files to a model's inputs. */
+#ifndef CLI_INPUTS_H
+#define CLI_INPUTS_H
+
+#include "runtime.h"
+
+/* --input [NAME=]FILE */
+extern const struct flag input_flags[];
+
+/* A NULL for each input and one to end the list, for the caller to free. */
+cm_tensor **blank_inputs(const struct runner *runner);
+
+/* Fills such a list from the --input flags. Named files go to their inputs, and the others to the
+ * inputs that are left, in order. Some may stay NULL. */
+cm_status read_inputs(const struct runner *runner, cm_tensor *tensors[]);
+
+/* Fails unless `x`, which came from `path`, has the port's type and fits its shape. */
+cm_status check_input(const cm_port *port, cm_tensor *x, const char *path);
+
+/* "'image' F32 [batch, 784], 'mask' BOOL [batch]", or "none"; for the caller to free. */
+char *list_inputs(const struct runner *runner);
+
+#endif

@@ -1,0 +1,93 @@
+/* cameo inspect */
+#include "command.h"
+#include "print.h"
+#include "tensors.h"
+
+#include <inttypes.h>
+
+static bool as_json;
+
+static const struct flag flags[] = {
+    {"json", NULL, "print one JSON object", .on = &as_json},
+    {0},
+};
+
+static void print_ports(const char *title, const cm_port ports[]) {
+    print_line("%s:", title);
+    for (const cm_port *port = ports; port->name; port++)
+        print_line("  %s: %s", port->name, port_type(port).chars);
+}
+
+static void print_tallies(const char *title, const cm_tally tallies[]) {
+    print_line("%s:", title);
+    for (const cm_tally *tally = tallies; tally->name; tally++)
+        print_line("  %s: %" PRId64, tally->name, tally->value);
+}
+
+static void print_model(const cm_model_info *info) {
+    if (*info->producer) print_line("producer: %s", info->producer);
+    print_line("IR version: %" PRId64, info->ir_version);
+    print_tallies("opsets", info->opsets);
+    print_ports("inputs", info->inputs);
+    print_ports("outputs", info->outputs);
+    print_tallies("operators", info->operators);
+    print_line("parameters: %" PRId64, info->parameter_count);
+}
+
+static json_t *shape_json(cm_shape shape) {
+    if (shape.rank < 0) return json_null();
+    json_t *sizes = or_exit(json_array());
+    for (int axis = 0; axis < shape.rank; axis++) {
+        cm_dim dim = shape.dims[axis];
+        json_add(sizes, dim.expression ? json_name(axis_name(dim).chars) : json_integer(dim.size));
+    }
+    return sizes;
+}
+
+static json_t *ports_json(const cm_port ports[]) {
+    json_t *list = or_exit(json_array());
+    for (const cm_port *port = ports; port->name; port++)
+        json_add(list, json_pack("{so ss? so}", "name", json_name(port->name), "type",
+                                 port->dtype ? cm_dtype_name(port->dtype) : NULL, "shape",
+                                 shape_json(port->shape)));
+    return list;
+}
+
+static json_t *tallies_json(const cm_tally tallies[]) {
+    json_t *object = or_exit(json_object());
+    for (const cm_tally *tally = tallies; tally->name; tally++)
+        json_put(object, tally->name, json_integer(tally->value));
+    return object;
+}
+
+static json_t *model_json(const cm_model_info *info) {
+    json_t *object = or_exit(json_object());
+    json_put(object, "producer", json_name(info->producer));
+    json_put(object, "ir_version", json_integer(info->ir_version));
+    json_put(object, "opsets", tallies_json(info->opsets));
+    json_put(object, "inputs", ports_json(info->inputs));
+    json_put(object, "outputs", ports_json(info->outputs));
+    json_put(object, "operators", tallies_json(info->operators));
+    json_put(object, "parameters", json_integer(info->parameter_count));
+    return object;
+}
+
+static cm_status inspect(struct words operands) {
+    const cm_model_info *info = cm_model_describe(cm_model_open(operands.items[0]));
+    if (!info) return cm_last_status();
+    if (as_json)
+        print_json(model_json(info));
+    else
+        print_model(info);
+    return CM_OK;
+}
+
+const struct command inspect_command = {
+    .name = "inspect",
+    .operand = "MODEL",
+    .summary = "describe a model",
+    .description = "Lists an ONNX model's opsets, inputs, outputs, operators and parameter count.\n"
+                   "The model need not be one that Cameo can run.",
+    .flags = {flags},
+    .run = inspect,
+};

@@ -1,0 +1,44 @@
+/* Tensors as the command reads, writes and describes them. */
+#ifndef CLI_TENSORS_H
+#define CLI_TENSORS_H
+
+#include <cameo/cameo.h>
+
+struct format {
+    const char *extension;
+    cm_tensor *(*read)(const char *path);
+    cm_status (*write)(const char *path, cm_tensor *x, const char *name);
+    cm_dtype lacks;
+};
+
+/* NULL if there is no such format. */
+const struct format *find_format(const char *extension);
+
+/* In the format that the path's extension names, or else as .npy. */
+cm_tensor *read_tensor(const char *path);
+
+/* Short text, returned by value: `tensor_type(x).chars`. */
+struct text {
+    char chars[440];
+};
+
+/* "F32 [batch, 10]". */
+struct text port_type(const cm_port *port);
+struct text tensor_type(cm_tensor *x);
+
+struct text axis_name(cm_dim dim);
+
+/* A tensor's elements in row-major order, which last as long as the scope. */
+struct elements {
+    cm_dtype dtype;
+    int64_t count;
+    const void *stored;
+    const double *values; /* rounded, for integers past 2^53 */
+};
+
+cm_status read_elements(cm_tensor *x, struct elements *elements);
+
+/* Integers are exact, and floats have at most `digits` significant ones. */
+struct text element_text(const struct elements *elements, int64_t index, int digits);
+
+#endif

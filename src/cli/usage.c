@@ -1,0 +1,114 @@
+/* Parsing a command's arguments, and its --help, from its tables of flags. */
+#include "command.h"
+#include "print.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_FLAGS = 64, OPERAND = 1, FIRST_FLAG = 256 };
+
+static const struct command *current;
+
+void wrong_usage(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_message_list(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try 'cameo %s%s--help'.\n", current ? current->name : "", current ? " " : "");
+    exit(EXIT_USAGE);
+}
+
+bool parse_whole_number(const char *text, int64_t most, int64_t *number) {
+    if (!*text || text[strspn(text, "0123456789")]) return false;
+    errno = 0;
+    *number = strtoll(text, NULL, 10);
+    return !errno && *number <= most;
+}
+
+static void add_word(struct words *words, const char *word) {
+    words->items = or_exit(realloc(words->items, ((size_t)words->count + 1) * sizeof word));
+    words->items[words->count++] = word;
+}
+
+static void set_flag(const struct flag *flag, const char *value) {
+    if (flag->on) {
+        *flag->on = true;
+        return;
+    }
+    if (!*value) wrong_usage("--%s needs a value", flag->name);
+    if (flag->text) *flag->text = value;
+    if (flag->repeated) add_word(flag->repeated, value);
+    if (flag->count) {
+        int64_t count;
+        if (!parse_whole_number(value, INT_MAX, &count) || (!count && !flag->may_be_zero))
+            wrong_usage("--%s takes a whole number from %d to %d, not '%s'", flag->name,
+                        !flag->may_be_zero, INT_MAX, value);
+        *flag->count = (int)count;
+    }
+    if (flag->real) {
+        char *end;
+        double real = strtod(value, &end);
+        if (*end || !isfinite(real) || real < 0 || (real == 0 && !flag->may_be_zero))
+            wrong_usage("--%s takes a number %s, not '%s'", flag->name,
+                        flag->may_be_zero ? "of 0 or more" : "above 0", value);
+        *flag->real = real;
+    }
+}
+
+static _Noreturn void show_help(const struct flag *const flags[], int count) {
+    printf("usage: cameo %s %s%s [OPTION]...\n\n%s\n\n", current->name, current->operand,
+           current->many_operands ? "..." : "", current->description);
+    for (int i = 0; i < count; i++) {
+        char form[64];
+        snprintf(form, sizeof form, "--%s %s", flags[i]->name,
+                 flags[i]->value ? flags[i]->value : "");
+        print_line("  %-21s %s", form, flags[i]->help);
+    }
+    print_line("  %-21s %s", "-h, --help", "show this help");
+    finish(EXIT_SUCCESS);
+}
+
+struct words parse_arguments(const struct command *command, int argc, char **argv) {
+    static struct words operands;
+    current = command;
+    const struct flag *flags[MOST_FLAGS];
+    struct option options[MOST_FLAGS + 2] = {{0}};
+    int count = 0;
+    for (size_t list = 0; list < COUNT(command->flags) && command->flags[list]; list++) {
+        for (const struct flag *flag = command->flags[list]; flag->name && count < MOST_FLAGS;
+             flag++, count++) {
+            flags[count] = flag;
+            options[count] = (struct option){flag->name, flag->on ? no_argument : required_argument,
+                                             NULL, FIRST_FLAG + count};
+        }
+    }
+    options[count] = (struct option){"help", no_argument, NULL, 'h'};
+
+    /* The '-' keeps operands in order among the flags, and the ':' leaves messages to us. */
+    for (int found; (found = getopt_long(argc, argv, "-:h", options, NULL)) != -1;) {
+        if (found == 'h') show_help(flags, count);
+        if (found == ':') wrong_usage("%s needs a value", argv[optind - 1]);
+        if (found == OPERAND)
+            add_word(&operands, optarg);
+        else if (found >= FIRST_FLAG && found < FIRST_FLAG + count)
+            set_flag(flags[found - FIRST_FLAG], optarg);
+        else if (optopt >= FIRST_FLAG || optopt == 'h')
+            wrong_usage("%.*s takes no value", (int)strcspn(argv[optind - 1], "="),
+                        argv[optind - 1]);
+        else if (optopt)
+            wrong_usage("%s has no option '-%c'", command->name, optopt);
+        else
+            wrong_usage("%s has no option '%s'", command->name, argv[optind - 1]);
+    }
+    while (optind < argc) add_word(&operands, argv[optind++]);
+
+    if (!operands.count) wrong_usage("%s needs a %s", command->name, command->operand);
+    if (operands.count > 1 && !command->many_operands)
+        wrong_usage("%s takes one %s, but '%s' follows '%s'", command->name, command->operand,
+                    operands.items[1], operands.items[0]);
+    return operands;
+}

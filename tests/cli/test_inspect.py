@@ -1,0 +1,78 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import tap
+from command import FLOAT, CommandTest, identity_model, save_model, unknown_operator_model
+
+from onnx import TensorProto, helper
+
+
+def layers_model():
+    nodes = [
+        helper.make_node("Relu", ["x"], ["a"]),
+        helper.make_node("Gemm", ["a", "w", "b"], ["c"]),
+        helper.make_node("Relu", ["c"], ["y"]),
+    ]
+    weights = {"w": np.ones((4, 3), np.float32), "b": np.ones(3, np.float32)}
+    inputs = [("x", FLOAT, ["batch", 4]), ("w", FLOAT, [4, 3])]
+    return save_model("m.onnx", nodes, inputs, [("y", FLOAT, ["batch", 3])], weights)
+
+
+class Inspect(CommandTest):
+    def describe(self, model):
+        return json.loads(self.cameo("inspect", model, "--json").stdout)
+
+    def test_text(self):
+        expected = [
+            "IR version: 8",
+            *["opsets:", "  ai.onnx: 17"],
+            *["inputs:", "  x: F32 [batch, 4]"],
+            *["outputs:", "  y: F32 [batch, 3]"],
+            *["operators:", "  Gemm: 1", "  Relu: 2"],
+            "parameters: 15",
+        ]
+        self.assertEqual(self.cameo("inspect", layers_model()).stdout.splitlines(), expected)
+
+    def test_json(self):
+        expected = {
+            "producer": "",
+            "ir_version": 8,
+            "opsets": {"ai.onnx": 17},
+            "inputs": [{"name": "x", "type": "F32", "shape": ["batch", 4]}],
+            "outputs": [{"name": "y", "type": "F32", "shape": ["batch", 3]}],
+            "operators": {"Gemm": 1, "Relu": 2},
+            "parameters": 15,
+        }
+        self.assertEqual(self.describe(layers_model()), expected)
+
+    def test_a_model_that_cannot_run(self):
+        operators = self.describe(unknown_operator_model())["operators"]
+        self.assertEqual(operators, {"com.example.Mystery": 1})
+        inputs = self.describe(identity_model(TensorProto.COMPLEX64, None))["inputs"]
+        self.assertEqual(inputs, [{"name": "x", "type": None, "shape": None}])
+
+    def test_json_keeps_any_text(self):
+        name = 'é"\\\n\x1b[2J\x7f\x9b\u202e😀'
+        [port] = self.describe(identity_model(shape=[name], name=name))["inputs"]
+        self.assertEqual((port["name"], port["shape"]), (name, [name]))
+
+    def test_control_characters_are_spelled_out(self):
+        model = identity_model(name="é\x1b[2J\n\x9b\u202e")
+        spelled = r"é\x1b[2J\x0a\xc2\x9b\xe2\x80\xae"
+        self.assertIn(spelled, self.cameo("inspect", model).stdout)
+        self.assert_fails(["run", model], spelled)
+
+    def test_bytes_that_are_not_utf_8(self):
+        # Stray, overlong, a surrogate, past the last code point, and cut short.
+        name = b"\xff\x80 \xc0\xaf \xed\xa0\x80 \xf4\x90\x80\x80 \xe2\x82"
+        stand_in = "Q" * len(name)
+        path = Path(unknown_operator_model(operator=stand_in))
+        path.write_bytes(path.read_bytes().replace(stand_in.encode(), name))
+        spelled = name.decode(errors="backslashreplace")
+        self.assertEqual(self.describe(path)["operators"], {f"com.example.{spelled}": 1})
+        self.assertIn(spelled, self.cameo("inspect", path).stdout)
+
+
+if __name__ == "__main__":
+    tap.main()
