@@ -1,0 +1,18 @@
+python_programs += {
+  'interface': {
+    'script': files('test_interface.py'),
+    'env': {
+      'CC': ' '.join(cc.cmd_array()),
+      'LIBRARY': libcameo.get_shared_lib().full_path(),
+      'SANITIZE': get_option('b_sanitize'),
+      'VERSION': meson.project_version(),
+    },
+    'depends': libcameo.get_shared_lib(),
+  },
+  'example': {
+    'script': files('test_example.py'),
+    'env': {'EXAMPLE': fashion_mnist.full_path()},
+    'depends': fashion_mnist,
+  },
+  'scripts': {'script': files('test_scripts.py')},
+}
