@@ -30,5 +30,6 @@ const cm_kernels *cm_kernels_in_use(void) {
         chosen = cm_kernels_at(i);
         if (wanted && !strcmp(wanted, chosen->name)) break;
     }
-    return in_use = chosen;
+    in_use = chosen;
+    return chosen;
 }
