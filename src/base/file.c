@@ -25,7 +25,7 @@ static cm_status read_stream(FILE *stream, const char *path, cm_bytes *contents)
         contents->data = data;
         contents->size += fread(data + contents->size, 1, capacity - contents->size, stream);
         if (ferror(stream)) return file_error("read", path, errno);
-        if (contents->size < capacity) return CM_OK;
+        if (feof(stream)) return CM_OK;
     }
 }
 

@@ -89,7 +89,7 @@ static float sum(const float *x, int64_t count) {
     int64_t i = 0;
     for (; i + 4 * LANES <= count; i += 4 * LANES) {
         UNROLLED
-        for (int j = 0; j < 4; j++) sums[j] += load(x + i + j * LANES);
+        for (int64_t j = 0; j < 4; j++) sums[j] += load(x + i + j * LANES);
     }
     for (; i + LANES <= count; i += LANES) sums[0] += load(x + i);
     quarter four = fold((sums[0] + sums[1]) + (sums[2] + sums[3]));
@@ -188,7 +188,7 @@ ALWAYS_INLINE void correlate_tile(const cm_correlation *c, int64_t row, int64_t 
     for (int64_t k = 0, depth = c->depth; k < depth; k++) {
         vector xs[TILE_VECTORS];
         UNROLLED
-        for (int v = 0; v < vectors; v++) xs[v] = load(x + offsets[k] + v * LANES);
+        for (int64_t v = 0; v < vectors; v++) xs[v] = load(x + offsets[k] + v * LANES);
         UNROLLED
         for (int m = 0; m < rows; m++) {
             vector weight = splat(w[m][k]);
@@ -201,7 +201,7 @@ ALWAYS_INLINE void correlate_tile(const cm_correlation *c, int64_t row, int64_t 
     UNROLLED
     for (int m = 0; m < rows; m++) {
         UNROLLED
-        for (int v = 0; v < vectors; v++)
+        for (int64_t v = 0; v < vectors; v++)
             if (m < left) store(y + m * length + v * LANES, sums[m][v]);
     }
 }

@@ -38,7 +38,7 @@ typedef enum cm_pool_variant {
 extern const cm_op cm_op_max_pool, cm_op_max_pool_indices, cm_op_max_pool_gradient;
 
 /* `kernel` is zero for a convolution. */
-cm_window cm_window_from(const cm_window_options *options, int kernel);
+cm_window cm_window_from(const cm_window_options *given, int kernel);
 
 /* For shape rules: checks the window, and gives y the spatial sizes that it makes of x's. */
 const char *cm_window_infer(const cm_window *window, const cm_shape *x, const cm_dim kernels[],

@@ -131,7 +131,7 @@ static cm_device *follow_data(const cm_graph *graph, const struct call *call) {
         const cm_state *state = &graph->states.items[i];
         if (state->input && state->variable->type.shape.rank) return cm_device_of(state->variable);
     }
-    return call->count ? cm_device_of(call->inputs[0]) : cm_cpu();
+    return call->count > 0 ? cm_device_of(call->inputs[0]) : cm_cpu();
 }
 
 /* Leaves it in the first of the function's traces. The lock is held. */

@@ -30,7 +30,7 @@ struct cm_function {
 /* `ports` may be NULL. The class must have cm_function_destroy. */
 cm_function *cm_function_new(const cm_class *class, cm_callback *callback, void *context,
                              const cm_port ports[]);
-void cm_function_destroy(void *function);
+void cm_function_destroy(void *object);
 
 /* Traces and compiles now, for ports that all state their shape, and a function with a device. */
 cm_status cm_function_prepare(cm_function *function);

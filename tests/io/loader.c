@@ -90,7 +90,7 @@ TEST(all_orders_of_four_rows_are_equally_likely) {
     }
     double statistic = 0;
     for (size_t i = 0; i < COUNT(counts); i++)
-        if (counts[i]) statistic += pow(counts[i] - EACH, 2) / EACH;
+        if (counts[i]) statistic += pow(counts[i] - EACH, 2) / (double)EACH;
     ck_assert_int_eq(orders, ORDERS);
     ck_assert_double_lt(statistic, 49.7);
 }
