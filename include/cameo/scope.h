@@ -13,7 +13,7 @@
 
 /* A token to hand back; its fields are the library's. */
 typedef struct cm_scope {
-    size_t private_[6];
+    uint64_t private_[8];
 } cm_scope;
 
 CM_API cm_scope cm_scope_begin(void);

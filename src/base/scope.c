@@ -11,20 +11,20 @@
 #include <string.h>
 
 struct frame {
-    size_t mark, depth;
+    size_t mark, depth, serial;
     bool lost_error; /* there was no memory to hold one */
     bool no_grad;
 };
 
 struct token {
     struct frame outer;
-    size_t mark;
+    size_t mark, serial;
 };
 _Static_assert(sizeof(struct token) <= sizeof(cm_scope), "the token must fit in a cm_scope");
 
 static _Thread_local struct {
     void **owned;
-    size_t count, capacity;
+    size_t count, capacity, scopes_begun;
     struct frame frame;
 } thread;
 
@@ -93,11 +93,12 @@ static cm_status first_failure(size_t mark) {
 }
 
 cm_scope cm_scope_begin(void) {
-    struct token token = {thread.frame, thread.count};
+    struct token token = {thread.frame, thread.count, ++thread.scopes_begun};
     cm_scope scope = {{0}};
     memcpy(&scope, &token, sizeof token);
     thread.frame.mark = thread.count;
     thread.frame.depth++;
+    thread.frame.serial = token.serial;
     thread.frame.lost_error = false;
     return scope;
 }
@@ -105,7 +106,8 @@ cm_scope cm_scope_begin(void) {
 cm_status cm_scope_end(cm_scope scope) {
     struct token token;
     memcpy(&token, &scope, sizeof token);
-    if (token.outer.depth >= thread.frame.depth || token.mark > thread.frame.mark)
+    bool encloses = token.outer.depth + 1 < thread.frame.depth && token.mark <= thread.frame.mark;
+    if (token.serial != thread.frame.serial && !encloses)
         return cm_raise(CM_ERROR_ARGUMENT, "cm_scope_end: the scope has already ended");
     cm_status status = first_failure(token.mark);
     release_down_to(token.mark);

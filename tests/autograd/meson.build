@@ -1,0 +1,1 @@
+check_programs += {'autograd': {'sources': files('gradients.c')}}

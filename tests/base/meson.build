@@ -1,0 +1,1 @@
+check_programs += {'base': {'sources': files('files.c', 'scopes.c', 'threads.c')}}

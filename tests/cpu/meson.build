@@ -1,0 +1,1 @@
+check_programs += {'cpu': {'sources': files('kernels.c')}}

@@ -1,0 +1,1 @@
+check_programs += {'nn': {'sources': files('modules.c')}}

@@ -1,1 +1,1 @@
-check_programs += {'runtime': {'sources': files('cases.c')}}
+check_programs += {'runtime': {'sources': files('cases.c', 'functions.c', 'programs.c')}}

@@ -1,0 +1,1 @@
+check_programs += {'tensor': {'sources': files('dims.c', 'tensors.c')}}

@@ -1,0 +1,1 @@
+check_programs += {'trace': {'sources': files('tracing.c')}}

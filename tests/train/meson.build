@@ -1,0 +1,1 @@
+check_programs += {'train': {'sources': files('optimizers.c')}}
