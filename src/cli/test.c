@@ -135,10 +135,15 @@ static bool passes(cm_scope scope, const char *place) {
     return false;
 }
 
+static char *path_in(const char *folder, const char *name) {
+    bool has_slash = *folder && folder[strlen(folder) - 1] == '/';
+    return format_text("%s%s%s", folder, has_slash ? "" : "/", name);
+}
+
 static cm_status open_folder(const char *folder, struct listing *sets, struct runner *runner) {
     TRY(list_folder(folder, is_data_set, sets));
     if (!sets->count) return FAIL(CM_ERROR_FORMAT, "there is no test_data_set_N folder in it");
-    char *path = format_text("%s/model.onnx", folder);
+    char *path = path_in(folder, "model.onnx");
     cm_status status = open_runner(path, runner);
     free(path);
     return status;
@@ -149,9 +154,8 @@ static bool folder_passes(const char *folder) {
     struct listing sets;
     struct runner runner;
     bool opened = !open_folder(folder, &sets, &runner), all_match = true;
-    const char *slash = *folder && folder[strlen(folder) - 1] == '/' ? "" : "/";
     for (int i = 0; opened && i < sets.count; i++) {
-        char *set = format_text("%s%s%s", folder, slash, sets.entries[i]->d_name);
+        char *set = path_in(folder, sets.entries[i]->d_name);
         cm_tensor **inputs = blank_inputs(&runner);
         cm_scope inner = cm_scope_begin();
         check_data_set(&runner, set, inputs);
