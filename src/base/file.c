@@ -41,6 +41,7 @@ cm_status cm_read_file(const char *path, cm_bytes *contents) {
 struct cm_writer {
     cm_object object;
     FILE *stream;
+    char *name; /* as it was given, for messages */
     char *path;
     char *draft; /* the new file's name until it is committed */
     int cause;
@@ -52,6 +53,7 @@ static void destroy_writer(void *object) {
     if (writer->draft) unlink(writer->draft);
     free(writer->draft);
     free(writer->path);
+    free(writer->name);
 }
 
 /* Makes a file that is in no other writer's way. Returns its descriptor, or -1 with errno set. */
@@ -83,7 +85,8 @@ static cm_status start(cm_writer *writer, const char *path) {
         return cm_raise(CM_ERROR_FILE, "cannot write '%s': it is not a regular file", path);
     /* A link keeps pointing at the file, and the file keeps its permissions. */
     writer->path = exists ? realpath(path, NULL) : strdup(path);
-    int descriptor = writer->path ? create_draft(writer) : -1;
+    writer->name = strdup(path);
+    int descriptor = writer->path && writer->name ? create_draft(writer) : -1;
     if (descriptor < 0) return file_error("write", path, errno);
     if (exists) fchmod(descriptor, old.st_mode & 0777);
     writer->stream = fdopen(descriptor, "wb");
@@ -116,7 +119,7 @@ cm_status cm_writer_commit(cm_writer *writer) {
     if (!writer->cause && rename(writer->draft, writer->path)) writer->cause = errno;
     if (writer->cause) {
         unlink(writer->draft);
-        file_error("write", writer->path, writer->cause);
+        file_error("write", writer->name, writer->cause);
     }
     free(writer->draft);
     writer->draft = NULL;
