@@ -1,12 +1,10 @@
 protobuf_c = dependency('libprotobuf-c')
+protoc = find_program('protoc-c')
 
-onnx_schema = files('onnx.proto')
 onnx_generated = custom_target('onnx_schema',
-  input: onnx_schema,
+  input: 'onnx.proto',
   output: ['onnx.pb-c.c', 'onnx.pb-c.h'],
-  command: [
-    find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@',
-  ],
+  command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
 )
 
 library_parts += static_library('cameo_onnx_schema', onnx_generated,

@@ -1,0 +1,25 @@
+check_programs += {
+  'onnx': {'sources': files('cases.c', 'export.c', 'files.c', 'round_trip.c')},
+}
+
+write_cases = executable('write_cases', 'write_cases.c', 'cases.c', dependencies: test_support)
+run_models = executable('run_models', 'run_models.c', dependencies: cameo_dep)
+python_programs += {
+  'onnx_export': {
+    'script': files('test_export.py'),
+    'env': {'WRITE_CASES': write_cases.full_path()},
+    'depends': write_cases,
+  },
+  'onnx_import': {
+    'script': files('test_import.py'),
+    'env': {'RUN_MODELS': run_models.full_path()},
+    'depends': run_models,
+  },
+  'onnx_schema': {
+    'script': files('test_schema.py'),
+    'env': {
+      'PROTOC': protoc.full_path(),
+      'SCHEMA': meson.project_source_root() / 'src/onnx/onnx.proto',
+    },
+  },
+}

@@ -224,7 +224,8 @@ static cm_status start_values(const cm_model *model, cm_module *module, cm_tenso
                               cm_tensor *values[]) {
     size_t first_input = model->proto->graph->n_initializer;
     if ((size_t)cm_list_length(inputs) != model->input_count)
-        return cm_raise(CM_ERROR_ARGUMENT, "the model takes %zu inputs, not %d", model->input_count,
+        return cm_raise(CM_ERROR_ARGUMENT, "the model takes %zu input%s, not %d",
+                        model->input_count, model->input_count == 1 ? "" : "s",
                         cm_list_length(inputs));
     for (size_t i = 0; i < first_input + model->input_count; i++) {
         cm_tensor *value;

@@ -174,7 +174,10 @@ static cm_tensor *conv_transpose(const cm_onnx_node *node, cm_tensor *const x[])
 static cm_tensor *max_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
     struct sliding sliding;
     CM_REQUIRE(read_sliding(node, x[0], NULL, &sliding));
-    cm_tensor *y = slide(&cm_op_max_pool, &sliding, -INFINITY, x);
+    /* F32 holds every byte, and has the kernels. */
+    cm_dtype dtype = x[0]->type.dtype;
+    cm_tensor *const pooled[] = {cm_dtype_size(dtype) == 1 ? cm_cast(x[0], CM_F32) : x[0], NULL};
+    cm_tensor *y = cm_cast(slide(&cm_op_max_pool, &sliding, -INFINITY, pooled), dtype);
     if (!cm_wants_output(node, 1)) return y;
     if (cm_integer_attribute(node, "storage_order", 0) || !has_fixed_padding(&sliding))
         return cm_fail(CM_ERROR_UNSUPPORTED,
@@ -185,7 +188,7 @@ static cm_tensor *max_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_tensor *numbers = cm_to(cm_arange(cm_shape_count(&planes)), cm_device_of(x[0]));
     cm_tensor *starts =
         cm_mul(cm_reshape(numbers, planes), cm_dim_tensor(cm_shape_count(&sliding.sizes)));
-    return cm_tuple(y, cm_add(slide(&cm_op_max_pool_indices, &sliding, 0, x), starts));
+    return cm_tuple(y, cm_add(slide(&cm_op_max_pool_indices, &sliding, 0, pooled), starts));
 }
 
 /* The sum of each window: every plane is convolved with ones. */

@@ -1,0 +1,313 @@
+"""Files that others wrote: the ONNX backend suite, and models that ONNX Runtime judges."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+import tap
+from onnx import TensorProto, helper, numpy_helper
+
+random = np.random.default_rng(1)
+
+
+def floats(*shape):
+    return random.standard_normal(shape).astype(np.float32)
+
+
+def read(paths):
+    ordered = sorted(paths, key=lambda path: int(path.stem.rpartition("_")[2]))
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in ordered]
+
+
+def run(folders):
+    """For each: the verdict, the rest of its line, and the outputs of a session and a module."""
+    with tempfile.TemporaryDirectory() as results:
+        command = [os.environ["RUN_MODELS"], results, *folders]
+        lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+        written = {}
+        for path in Path(results).iterdir():
+            written.setdefault(path.stem.rpartition("_")[0], []).append(path)
+        for number, (_, line) in enumerate(zip(folders, lines.splitlines(), strict=True)):
+            verdict, *details = line.split("\t")
+            ways = [read(written.get(f"{number}_{way}", [])) for way in ("session", "module")]
+            yield verdict, details, ways
+
+
+def assert_close(ways, expected, rtol, atol):
+    for outputs in ways:
+        for actual, wanted in zip(outputs, expected, strict=True):
+            assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+            if actual.dtype.kind in "biu":
+                np.testing.assert_array_equal(actual, wanted)
+            else:
+                np.testing.assert_allclose(actual.astype(float), wanted.astype(float), rtol, atol)
+
+
+def model_of(text, opset=17, **initializers):
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "other": 3]> main '
+    model = onnx.parser.parse_model(header + text)
+    for name, value in initializers.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return model
+
+
+def run_model(model, *inputs):
+    folder = Path(tempfile.mkdtemp(dir="."))
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    (folder / "test_data_set_0").mkdir()
+    for i, value in enumerate(inputs):
+        onnx.save_tensor(numpy_helper.from_array(value), folder / f"test_data_set_0/input_{i}.pb")
+    [result] = run([folder])
+    return result
+
+
+class Case(unittest.TestCase):
+    def check(self, model, *inputs, expected=None):
+        """Compares with ONNX Runtime, and returns the module's members."""
+        verdict, details, ways = run_model(model, *inputs)
+        self.assertEqual(verdict, "ran", details)
+        if expected is None:
+            options = onnxruntime.SessionOptions()
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.log_severity_level = 4
+            session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+            names = [value.name for value in session.get_inputs()]
+            expected = session.run(None, dict(zip(names, inputs, strict=True)))
+        assert_close(ways, expected, 1e-4, 1e-5)
+        return details
+
+    def refused(self, model, text):
+        verdict, details, _ = run_model(model)
+        self.assertEqual(verdict, "refused", details)
+        self.assertIn(text, details[0])
+
+
+class BackendSuite(Case):
+    LEAST_RUN = 953
+
+    def test_each_case_is_right_or_refused_at_load(self):
+        data = Path(onnx.__file__).parent / "backend/test/data"
+        folders = sorted(path.parent for path in data.glob("*/*/model.onnx"))
+        counts = Counter()
+        for folder, (verdict, details, ways) in zip(folders, run(folders), strict=True):
+            counts[verdict] += 1
+            with self.subTest(folder.name):
+                self.assertIn(verdict, ["ran", "refused"], details)
+                if verdict == "refused":
+                    self.assertIn("not supported", details[0])
+                    continue
+                if folder.name.startswith("test_bernoulli"):  # the stored answer is numpy's draw
+                    self.assertLessEqual({*np.unique(ways)}, {0, 1})
+                    continue
+                settings = folder / "data.json"
+                given = json.loads(settings.read_text()) if settings.exists() else {}
+                expected = read((folder / "test_data_set_0").glob("output_*.pb"))
+                assert_close(ways, expected, given.get("rtol", 1e-3), given.get("atol", 1e-7))
+        print(f"# {counts['ran']} cases ran, and {counts['refused']} were refused")
+        self.assertGreaterEqual(counts["ran"], self.LEAST_RUN)
+
+
+class Models(Case):
+    def test_a_convolutional_network(self):
+        text = """(float[n, 3, h, w] x) => (float[n, 5] y) {
+            a = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, first)
+            b = BatchNormalization<epsilon = 0.001>(a, scale, shift, mean, variance)
+            c = Clip(b, low, high)
+            d = ConvTranspose<strides = [2, 2], pads = [1, 0, 0, 1], output_padding = [1, 0],
+                              group = 2>(c, second, shift)
+            e = MaxPool<kernel_shape = [3, 3], strides = [2, 2], auto_pad = "SAME_LOWER">(d)
+            f = AveragePool<kernel_shape = [3, 2], strides = [2, 2], pads = [1, 0, 1, 0],
+                            ceil_mode = 1>(e)
+            g = GlobalAveragePool(f)
+            i = Flatten(g)
+            y = Gemm<transB = 1>(i, head, bias)
+        }"""
+        model = model_of(
+            text,
+            19,
+            first=floats(4, 3, 3, 3),
+            second=floats(4, 2, 3, 3),
+            scale=floats(4),
+            shift=floats(4),
+            mean=floats(4),
+            variance=floats(4) ** 2,
+            low=np.float32(0),
+            high=np.float32(6),
+            head=floats(5, 4),
+            bias=floats(5),
+        )
+        for shape in [(1, 3, 8, 8), (2, 3, 11, 14)]:
+            members = self.check(model, floats(*shape))
+        parameters = ["first", "second", "scale", "shift", "head", "bias"]
+        expected = [f"parameter {name}" for name in parameters] + ["buffer mean", "buffer variance"]
+        self.assertEqual(members, expected)
+
+    def test_attention_with_a_chain_of_sizes(self):
+        text = """(float[n, 4, 8] x) => (float[n, 4, 8] y) {
+            normal = LayerNormalization(x, gain)
+            mixed = MatMul(normal, weight)
+            q, k = Split<axis = -1, num_outputs = 2>(mixed)
+            sizes = Shape(x)
+            zero = Constant<value_int = 0>()
+            batch = Gather(sizes, zero)
+            axes = Constant<value_ints = [0]>()
+            first = Unsqueeze(batch, axes)
+            shape = Concat<axis = 0>(first, rest)
+            q4 = Reshape(q, shape)
+            k4 = Reshape(k, shape)
+            qt = Transpose<perm = [0, 2, 1, 3]>(q4)
+            kt = Transpose<perm = [0, 2, 3, 1]>(k4)
+            scores = MatMul(qt, kt)
+            masked = Add(scores, mask)
+            shares = Softmax(masked)
+            heads = MatMul(shares, qt)
+            joined = Reshape(heads, sizes)
+            y = Gelu<approximate = "tanh">(joined)
+        }"""
+        mask = np.triu(np.full((4, 4), -np.inf, np.float32), 1)
+        model = model_of(text, 20, gain=floats(8), weight=floats(8, 16), rest=[-1, 2, 4], mask=mask)
+        odd = "/layer.0/é: [weight]"
+        model.graph.initializer[1].name = model.graph.node[1].input[1] = odd
+        members = self.check(model, floats(3, 4, 8))
+        self.assertEqual(members, ["parameter gain", f"parameter {odd}", "buffer mask"])
+
+    def test_settings_that_the_backend_suite_passes_as_inputs(self):
+        lines = [
+            ("Reshape(x, a)", {"a": [0, -1]}),
+            ("Unsqueeze(x, a)", {"a": [-1, 1]}),
+            ("Squeeze(x, a)", {"a": [-2]}),
+            ("Expand(x, a)", {"a": [2, 1, 3, 1]}),
+            ("Tile(x, a)", {"a": [2, 3, 1]}),
+            ("Slice(x, a, b)", {"a": [1], "b": [1000]}),
+            ("Slice(x, a, b, c, d)", {"a": [-1, 9], "b": [-9, 0], "c": [0, -1], "d": [-1, -2]}),
+            ("Slice(x, a, b, c, d)", {"a": [-9], "b": [-(2**63)], "c": [0], "d": [-1]}),
+            ("Pad(x, a, b)", {"a": [1, 0, -1, -2, 1, 2], "b": np.float32(3)}),
+            ('Pad<mode = "edge">(x, a)', {"a": [2, 1, 0, 0, 0, 3]}),
+            ('Pad<mode = "reflect">(x, a, "", b)', {"a": [2, 3, 1, 0], "b": [0, -1]}),
+            ('Pad<mode = "wrap">(x, a)', {"a": [2, 0, 1, 1, 0, 4]}),
+            ("ReduceSum<keepdims = 0>(x, a)", {"a": [0, -1]}),
+            ("ReduceSum<noop_with_empty_axes = 1>(x)", {}),
+            *[
+                (f"Reduce{kind}(x, a)", {"a": [-1]})
+                for kind in ["Max", "Min", "Mean", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
+            ],
+            ("ConstantOfShape<value = float[1] {7}>(a)", {"a": [2, 0, 3]}),
+            ("Range(a, b, c)", {"a": np.float32(1), "b": np.float32(-1), "c": np.float32(-0.3)}),
+            ("Dropout(x, a, b)", {"a": np.float32(0), "b": True}),
+        ]
+        for line, settings in lines:
+            for sizes in ["3, 1, 5", "n, 1, m"]:
+                with self.subTest(line=line, settings=settings, sizes=sizes):
+                    text = f"(float[{sizes}] x) => (y) {{ y = {line} }}"
+                    self.check(model_of(text, 19, **settings), floats(3, 1, 5) ** 2)
+
+    def test_integer_ranges_and_uneven_parts(self):
+        text = """(float[n] x) => (up, down, a, b, c, d, e) {
+            n = Size(x)
+            up = Range(one, n, three)
+            down = Range(n, one, back)
+            a, b, c = Split<num_outputs = 3>(x)
+            d, e = Split(x, parts)
+        }"""
+        self.check(model_of(text, 18, one=1, three=3, back=-4, parts=[0, 8]), floats(8))
+
+    def test_an_operator_means_what_its_opset_says(self):
+        x = floats(2, 3, 4)
+        for opset in [11, 13]:
+            self.check(model_of("(float[2, 3, 4] x) => (y) { y = Softmax<axis = 1>(x) }", opset), x)
+            self.check(model_of("(float[2, 3, 4] x) => (y) { y = LogSoftmax(x) }", opset), x)
+
+    def test_formulas_hold_far_from_zero(self):
+        x = np.float32([-1e30, -1e4, -100, -20, 0, 20, 100, 1e4, 1e30])
+        wide = x.astype(float)
+        for line, expected in [
+            ("Gelu(x)", np.maximum(wide, 0)),
+            ('Gelu<approximate = "tanh">(x)', np.maximum(wide, 0)),
+            ("Softplus(x)", np.logaddexp(wide, 0)),
+            ("Elu(x)", np.where(x > 0, x, np.expm1(np.minimum(wide, 0)))),
+            ("ReduceLogSumExp(x)", [1e30]),
+        ]:
+            model = model_of(f"(float[9] x) => (y) {{ y = {line} }}", 20)
+            self.check(model, x, expected=[np.float32(expected)])
+        model = model_of("(float[4] x) => (y) { y = LayerNormalization(x, a) }", a=np.ones(4, "f"))
+        expected = np.float32([-3, -1, 1, 3]) / np.float32(5 + 4e-5) ** 0.5
+        self.check(model, np.float32([0, 1, 2, 3]) + 1e5, expected=[expected])
+
+    def test_integer_division_rounds_toward_zero_and_raises_no_signal(self):
+        model = model_of("(int32[5] a, int32[5] b) => (y, z) { y = Div(a, b) z = Mod(a, b) }")
+        a, b = np.int32([7, -7, 7, -(2**31), 5]), np.int32([-2, 2, 2, -1, 0])
+        expected = [np.int32([-3, -3, 3, -(2**31), 0]), np.int32([-1, 1, 1, 0, 5])]
+        self.check(model, a, b, expected=expected)
+
+    def test_axis_names_are_only_labels_and_shapes_may_be_left_out(self):
+        for inputs in ["float[n] a, float[n] b", "float[?] a, float[?] b", "float[] a, float[] b"]:
+            model = model_of(f"({inputs}) => (y, a) {{ y = Concat<axis = 0>(a, b) }}")
+            a, b = floats(2), floats(3)
+            self.check(model, a, b, expected=[np.concatenate([a, b]), a])
+
+    def test_weights_in_typed_fields(self):
+        numbers = [*range(1, 8), *range(9, 14), TensorProto.BFLOAT16]
+        for number in numbers:
+            dtype = helper.tensor_dtype_to_np_dtype(number)
+            values = (np.arange(3000) % 7 - 3 * (dtype.kind != "u")).astype(dtype)
+            model = model_of("() => (y) { y = Identity(w) }")
+            model.graph.initializer.append(helper.make_tensor("w", number, [3000], values))
+            self.assertFalse(model.graph.initializer[0].raw_data)
+            self.check(model, expected=[values])
+
+
+class Refusals(Case):
+    def test_every_missing_operator_is_named_at_once(self):
+        text = """(float[2] x, bool c) => (y) {
+            a = Det(x)
+            b = other.Relu(a)
+            d = Det(b)
+            y = If<then_branch = t () => (e) { e = Acos(d) }, else_branch = u () => (d) {}>(c)
+        }"""
+        listed = "Det (opset 17), other.Relu (opset 3), If (opset 17), Acos (opset 17)"
+        self.refused(model_of(text), f"these operators are not supported: {listed}")
+        self.refused(model_of("(float[2] x) => (y) { y = Gelu(x) }", 19), "Gelu (opset 19)")
+        self.refused(model_of("(float[2] x) => (y) { y = Relu(x) }", 27), "opset 27 is not")
+
+    def test_nodes(self):
+        for body, text in [
+            ("y = Relu<alpha = 1.0>(x)", "node 0 (Relu, opset 17): the attribute 'alpha' is not"),
+            ("y = Softmax<axis = 1.0>(x)", "the attribute 'axis' has the wrong type"),
+            ("y = Softmax<axis = 4294967296>(x)", "axis 4294967296 is out of range"),
+            ("y = Concat(x, x)", "the attribute 'axis' is missing"),
+            ("y = Add(x)", "input 1 is missing"),
+            ("y = Relu(x, x)", "2 inputs are too many"),
+            ("y, z = Relu(x)", "output 1 is not supported"),
+            ("y = Add(x, s)", "the types differ"),
+            ("y = Relu(z) z = Relu(x)", "nothing before it computes its input 'z'"),
+            ("y = Relu(x) y = Relu(x)", "two values are named 'y'"),
+            ("z = Relu(x)", "the output 'y': nothing computes it"),
+            ("y = Cast<to = 17>(x)", "the type FLOAT8E4M3FN is not supported"),
+            ("y = RandomUniformLike<seed = 1.0>(x)", "the attribute 'seed' is not supported"),
+            ('y = ScatterElements<reduction = "mul">(x, s, x)', "the reduction 'mul' is not"),
+            ("z = Abs(s) y = Reshape(x, z)", "the input 's': a shape, axes or a setting"),
+        ]:
+            with self.subTest(body):
+                self.refused(model_of(f"(float[2] x, int64[2] s) => (y) {{ {body} }}"), text)
+
+    def test_ports_and_initializers(self):
+        self.refused(model_of("(string[2] x) => (x) {}"), "the input 'x': the type STRING is not")
+        self.refused(model_of("(seq(float[2]) x) => (x) {}"), "values other than tensors")
+        self.refused(model_of("(float[2] x) => (int64[2] y) { y = Relu(x) }"), "declared as I64")
+        model = model_of("() => (y) { y = Relu(w) }", w=floats(2))
+        model.graph.initializer[0].dims[0] = 3
+        self.refused(model, "the initializer 'w': F32 [3] needs 12 bytes of data, but there are 8")
+        model.graph.initializer[0].data_location = TensorProto.EXTERNAL
+        self.refused(model, "the initializer 'w': external data is not supported")
+
+
+if __name__ == "__main__":
+    tap.main()
