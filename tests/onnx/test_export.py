@@ -8,10 +8,11 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 import tap
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+
+import onnx
 
 FUNCTIONS = ["forward", "backward", "network"]
 COMMON_TYPES = ["F32", "F16", "F64", "I32", "I64", "BOOL"]

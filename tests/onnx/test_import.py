@@ -9,10 +9,11 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnx.parser
 import onnxruntime
 import tap
+
+import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 random = np.random.default_rng(1)

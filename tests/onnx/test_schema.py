@@ -5,9 +5,10 @@ import subprocess
 import unittest
 from pathlib import Path
 
-import onnx
 import tap
 from google.protobuf import descriptor_pb2
+
+import onnx
 
 
 def our_messages():
