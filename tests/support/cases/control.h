@@ -1,0 +1,3 @@
+/* Rows of op_cases.c: conditions, loops and custom ops. */
+
+#define CONTROL_CASES(CASE)

@@ -1,0 +1,3 @@
+/* Rows of op_cases.c: what layers and losses are made of. */
+
+#define LAYERS_CASES(CASE)

@@ -1,0 +1,3 @@
+/* Rows of op_cases.c: Q8 weights. */
+
+#define QUANTIZED_CASES(CASE)
