@@ -19,6 +19,8 @@ library_sources += files(
   'arena.c',
   'export/builder.c',
   'export/export.c',
+  'export/graph.c',
+  'export/lower.c',
   'export/rows.c',
   'export/sizes.c',
   'export/views.c',

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_ATTRIBUTES = 6, MOST_OUTPUTS = 2, HASHED_BYTES = 256 };
+enum { HASHED_BYTES = 256 };
 
 void cm_builder_free(cm_builder *builder) {
     free(builder->nodes.items);
@@ -94,55 +94,69 @@ void cm_declare(cm_builder *builder, cm_message_list *list, const char *name, co
 
 /* ---- Nodes ---- */
 
-static const char *add_node(cm_builder *builder, const char *op_type, const char *const inputs[],
-                            const cm_type *type, const char *output_name) {
-    size_t count = 0;
-    while (inputs[count]) count++;
-    const char *name = cm_local_name(builder, op_type);
-    char **input_list = duplicate(builder, inputs, count * sizeof *inputs);
-    struct {
-        cm_node_proto node;
-        char *outputs[MOST_OUTPUTS];
-        cm_attribute_proto *attributes[MOST_ATTRIBUTES];
-    } *parts = allocate(builder, sizeof *parts);
-    if (!parts) return "";
-    cm_node_proto *node = &parts->node;
-    cm_onnx__node_proto__init(node);
-    node->name = (char *)name;
-    node->op_type = (char *)op_type;
-    node->n_input = count;
-    node->input = input_list;
-    node->attribute = parts->attributes;
-    node->output = parts->outputs;
-    node->output[node->n_output++] = (char *)(output_name ? output_name : name);
-    cm_builder_check(builder, cm_push(&builder->nodes, node));
-    if (output_name)
-        cm_note_sizes(builder, output_name, &type->shape);
-    else
-        cm_declare(builder, &builder->inner_values, name, type);
-    return node->output[0];
-}
-
-const char *cm_emit(cm_builder *builder, const char *op_type, const char *const inputs[]) {
-    return add_node(builder, op_type, inputs, builder->type, builder->output_name);
-}
-
-const char *cm_emit_step(cm_builder *builder, const char *op_type, const char *const inputs[],
-                         cm_type type) {
-    return add_node(builder, op_type, inputs, &type, NULL);
+/* A list of pointers with one more. It is moved when its length is zero or a power of two. */
+static void *append(cm_builder *builder, void *list, size_t *count, const void *item) {
+    size_t length = *count;
+    const void **items =
+        length & (length - 1) ? list : allocate(builder, CM_MAX(2 * length, 1) * sizeof item);
+    if (!items) return list;
+    if (length && items != list) memcpy(items, list, length * sizeof item);
+    items[(*count)++] = item;
+    return items;
 }
 
 static cm_node_proto *last_node(cm_builder *builder) {
     return builder->nodes.items[builder->nodes.count - 1];
 }
 
-const char *cm_emit_second_output(cm_builder *builder, cm_type type) {
-    if (builder->failed) return "";
+static const char *add_output(cm_builder *builder, cm_result *result) {
+    if (builder->failed) return result->name = "";
     cm_node_proto *node = last_node(builder);
-    const char *name = cm_fresh_name(builder, node->name);
-    node->output[node->n_output++] = (char *)name;
-    cm_declare(builder, &builder->inner_values, name, &type);
-    return name;
+    if (result->name) {
+        cm_note_sizes(builder, result->name, &result->type->shape);
+    } else {
+        result->name = node->n_output ? cm_fresh_name(builder, node->name) : node->name;
+        cm_declare(builder, &builder->inner_values, result->name, result->type);
+    }
+    node->output = append(builder, node->output, &node->n_output, result->name);
+    return result->name;
+}
+
+static const char *add_node(cm_builder *builder, const char *op_type, const char *const inputs[],
+                            cm_result results[], int count) {
+    cm_node_proto node = CM_ONNX__NODE_PROTO__INIT;
+    while (inputs[node.n_input]) node.n_input++;
+    node.name = (char *)cm_local_name(builder, op_type);
+    node.op_type = (char *)op_type;
+    node.input = duplicate(builder, inputs, node.n_input * sizeof *inputs);
+    cm_node_proto *kept = duplicate(builder, &node, sizeof node);
+    cm_builder_check(builder, kept && cm_push(&builder->nodes, kept));
+    for (int i = 0; i < count; i++) add_output(builder, &results[i]);
+    return results[0].name;
+}
+
+void cm_expect_results(cm_builder *builder, cm_result results[], int count) {
+    builder->results = results;
+    builder->result_count = count;
+    builder->type = results[0].type;
+}
+
+const char *cm_emit(cm_builder *builder, const char *op_type, const char *const inputs[]) {
+    return add_node(builder, op_type, inputs, builder->results, builder->result_count);
+}
+
+const char *cm_emit_result(cm_builder *builder, int index, const char *op_type,
+                           const char *const inputs[]) {
+    return add_node(builder, op_type, inputs, &builder->results[index], 1);
+}
+
+const char *cm_emit_step(cm_builder *builder, const char *op_type, const char *const inputs[],
+                         cm_type type) {
+    return add_node(builder, op_type, inputs, &(cm_result){&type}, 1);
+}
+
+const char *cm_emit_second_output(cm_builder *builder, cm_type type) {
+    return add_output(builder, &(cm_result){&type});
 }
 
 static cm_attribute_proto *add_attribute(cm_builder *builder, const char *name,
@@ -154,7 +168,8 @@ static cm_attribute_proto *add_attribute(cm_builder *builder, const char *name,
     attribute->has_type = true;
     attribute->type = type;
     cm_node_proto *node = last_node(builder);
-    return node->attribute[node->n_attribute++] = attribute;
+    node->attribute = append(builder, node->attribute, &node->n_attribute, attribute);
+    return attribute;
 }
 
 void cm_emit_integer(cm_builder *builder, const char *name, int64_t value) {

@@ -11,6 +11,13 @@
 
 typedef CM_VECTOR(void *) cm_message_list;
 
+/* One output of the op that is being written. It has a name beforehand if it is an output of the
+ * graph. A writer leaves each with the name of the value that holds it. */
+typedef struct cm_result {
+    const cm_type *type;
+    const char *name;
+} cm_result;
+
 typedef struct cm_builder {
     int opset;
     bool failed;
@@ -21,9 +28,10 @@ typedef struct cm_builder {
     cm_map sizes;     /* what sizes.c knows, by expression */
 
     /* Of the op that is being written. */
-    const char *path;        /* its module's */
-    const cm_type *type;     /* its result's */
-    const char *output_name; /* if its result is an output of the graph */
+    const char *path;    /* its module's */
+    const cm_type *type; /* its first result's */
+    cm_result *results;
+    int result_count;
 } cm_builder;
 
 void cm_builder_free(cm_builder *builder);
@@ -41,12 +49,17 @@ const char *cm_local_name(cm_builder *builder, const char *stem);
 /* Adds a ValueInfoProto to one of the builder's lists. */
 void cm_declare(cm_builder *builder, cm_message_list *list, const char *name, const cm_type *type);
 
-/* Adds a node, and returns the name of its output: the op's result, or a step on the way to it. */
+void cm_expect_results(cm_builder *builder, cm_result results[], int count);
+
+/* These add a node, and return the name of its first output. It gives all the op's results, or one
+ * of them, or a step on the way. */
 const char *cm_emit(cm_builder *builder, const char *op_type, const char *const inputs[]);
+const char *cm_emit_result(cm_builder *builder, int index, const char *op_type,
+                           const char *const inputs[]);
 const char *cm_emit_step(cm_builder *builder, const char *op_type, const char *const inputs[],
                          cm_type type);
 
-/* These add to the last node. */
+/* These add to the last node, any number of times. */
 const char *cm_emit_second_output(cm_builder *builder, cm_type type);
 void cm_emit_integer(cm_builder *builder, const char *name, int64_t value);
 void cm_emit_integers(cm_builder *builder, const char *name, const int64_t values[], int count);

@@ -1,0 +1,79 @@
+#include "onnx/export/lower.h"
+
+#include "onnx/export/rows.h"
+#include "ops/elementwise.h"
+
+#include <cameo/ops.h>
+
+enum { MOST_FOLDED = 64 };
+
+/* The type that a row must take: that of the first input which is not a condition. */
+static cm_dtype working_dtype(const cm_request *request) {
+    if (!request->input_count) return CM_I64;
+    return request->inputs[request->op == &cm_elementwise_ops[CM_WHERE].op]->type.dtype;
+}
+
+/* Computes it in a type that the row takes, and that holds every value of its own. */
+static cm_tensor *widen(const cm_request *request, const cm_export_row *row, cm_dtype result) {
+    cm_dtype dtype = working_dtype(request);
+    cm_dtype wide = cm_dtype_is_half(dtype) ? CM_F32 : row->dtypes >> CM_I64 & 1 ? CM_I64 : CM_F64;
+    if (cm_dtype_size(dtype) >= cm_dtype_size(wide))
+        return cm_fail(CM_ERROR_UNSUPPORTED, "%s: ONNX has no %s of %s",
+                       cm_request_text(request).chars, row->op_type, cm_dtype_name(dtype));
+    cm_tensor *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, request->input_count);
+    if (!inputs) return cm_failure();
+    for (int i = 0; i < request->input_count; i++) {
+        cm_tensor *x = request->inputs[i];
+        bool is_condition = !i && request->op == &cm_elementwise_ops[CM_WHERE].op;
+        inputs[i] = x->type.dtype == dtype && !is_condition ? cm_cast(x, wide) : x;
+    }
+    return cm_cast(cm_apply(request->op, request->attributes, inputs, request->input_count),
+                   result);
+}
+
+static bool is_small(const cm_type *type) {
+    return cm_shape_count(&type->shape).size <= MOST_FOLDED;
+}
+
+static cm_tensor *lower(const cm_request *request, int opset) {
+    cm_type outputs[CM_MAX_OUTPUTS];
+    CM_REQUIRE(cm_infer_request(request, outputs));
+    bool folds = cm_is_constant(request) && is_small(&outputs[0]);
+    for (int i = 0; folds && i < request->input_count; i++)
+        folds = is_small(&request->inputs[i]->type);
+    if (folds) return cm_evaluate(request);
+
+    const cm_export_row *row = cm_find_export_row(request->op);
+    if (!row || opset < row->lowest_opset) {
+        if (request->op->body) return cm_decompose(request);
+        if (!row)
+            return cm_fail(CM_ERROR_UNSUPPORTED, "%s has no ONNX operator", request->op->name);
+        return cm_fail(CM_ERROR_UNSUPPORTED, "%s needs opset %d or later, not %d",
+                       request->op->name, row->lowest_opset, opset);
+    }
+    cm_tensor *other = row->fallback ? row->fallback(request, opset) : NULL;
+    if (other) return other;
+    if (row->dtypes >> working_dtype(request) & 1) return cm_record(request);
+    return widen(request, row, outputs[0].dtype);
+}
+
+/* Constants come to the host first, so that the file is the same wherever they were. */
+static cm_tensor *export_rule(void *opset, const cm_request *request) {
+    cm_tensor *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, request->input_count);
+    if (!inputs) return cm_failure();
+    cm_trace *trace = cm_trace_switch(NULL);
+    bool fine = true;
+    for (int i = 0; fine && i < request->input_count; i++) {
+        cm_tensor *x = request->inputs[i];
+        inputs[i] = x->storage && x->storage->device ? cm_on_host(x, "cm_export") : x;
+        fine = !cm_status_of(inputs[i]);
+    }
+    cm_trace_switch(trace);
+    if (!fine) return cm_failure();
+    return lower(&(cm_request){request->op, request->attributes, inputs, request->input_count},
+                 *(const int *)opset);
+}
+
+cm_graph *cm_lower_for_export(const cm_graph *graph, int opset) {
+    return cm_graph_rewrite(graph, export_rule, &opset);
+}
