@@ -2,7 +2,8 @@
 #include "support/test.h"
 #include "tensor/dim.h"
 
-#define assert_dim(dim, expected) ck_assert_str_eq(cm_dim_text(dim).chars, expected)
+#define assert_dim(dim, expected) \
+    ck_assert_str_eq(cm_dim_format(dim, (char[100]){0}, 100), expected)
 
 TEST(equal_sizes_are_the_same_expression) {
     cm_dim a = CM_DIM("a"), b = CM_DIM("b"), one = CM_DIM(1), two = CM_DIM(2);
