@@ -1,6 +1,7 @@
 library_sources += files(
   'error.c',
   'file.c',
+  'library.c',
   'map.c',
   'memory.c',
   'object.c',
@@ -9,3 +10,4 @@ library_sources += files(
   'text.c',
   'threads.c',
 )
+library_dependencies += cc.find_library('dl', required: false)
