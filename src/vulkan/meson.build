@@ -1,0 +1,46 @@
+# Only the headers: the loader is opened at run time.
+library_dependencies += dependency('vulkan').partial_dependency(compile_args: true, includes: true)
+
+glslc = find_program('glslc')
+foreach shader : [
+  'adamw', 'conv', 'copy', 'elementwise', 'gather', 'matmul', 'pool', 'reduce', 'scatter_add',
+  'softmax', 'uniform',
+]
+  library_sources += custom_target(
+    input: meson.project_source_root() / 'shaders' / shader + '.comp',
+    output: shader + '.spv.h',
+    depfile: shader + '.spv.d',
+    command: [
+      glslc, '--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num', '-MD', '-MF', '@DEPFILE@',
+      '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
+endforeach
+
+library_sources += files(
+  'device.c',
+  'failures.c',
+  'kernels/adamw.c',
+  'kernels/conv.c',
+  'kernels/copy.c',
+  'kernels/elementwise.c',
+  'kernels/index.c',
+  'kernels/kernels.c',
+  'kernels/matmul.c',
+  'kernels/pool.c',
+  'kernels/product.c',
+  'kernels/random.c',
+  'kernels/reduce.c',
+  'kernels/softmax.c',
+  'kernels/walk.c',
+  'kernels/window.c',
+  'loader.c',
+  'memory.c',
+  'pipelines.c',
+  'program.c',
+  'provider.c',
+  'queue.c',
+  'recording.c',
+  'shaders.c',
+  'transfer.c',
+)

@@ -1,0 +1,114 @@
+#version 450
+/* One scalar function of up to three broadcast inputs. */
+#include "common.glsl"
+#include "element.glsl"
+#include "gate.glsl"
+#include "math.glsl"
+#include "walk.glsl"
+
+/* cm_scalar_function */
+const uint NEG = 0, ABS = 1, SIGN = 2, FLOOR = 3, CEIL = 4, SQRT = 5, EXP = 6, LOG = 7, SIN = 8,
+           COS = 9, ERF = 10, TANH = 11, SIGMOID = 12, RELU = 13, NOT = 14, ADD = 15, SUB = 16,
+           MUL = 17, DIV = 18, POW = 19, MINIMUM = 20, MAXIMUM = 21, RELU_GRADIENT = 22, EQUAL = 23,
+           LESS = 24, LESS_EQUAL = 25, AND = 26, OR = 27, WHERE = 28;
+
+layout(constant_id = 2) const uint FUNCTION = NEG;
+layout(constant_id = 3) const uint TYPE = F32;
+layout(constant_id = 4) const uint RESULT_TYPE = F32;
+layout(constant_id = 5) const uint INPUTS = 1;
+
+OUTPUT(1, y)
+INPUT(2, first)
+INPUT(3, second)
+INPUT(4, third)
+
+float of_floats(float a, float b) {
+    switch (FUNCTION) {
+    case NEG: return with_sign(a, true);
+    case ABS: return abs(a);
+    case SIGN: return is_nan(a) ? a : float(a > 0) - float(a < 0);
+    case FLOOR: return floor(a);
+    case CEIL: return ceil(a);
+    case SQRT: return a < 0 ? NAN : is_finite(a) ? sqrt(a) : a;
+    case EXP: return exponential(a);
+    case LOG: return logarithm(a);
+    case SIN: return sine(a);
+    case COS: return cosine(a);
+    case ERF: return error_function(a);
+    case TANH: return hyperbolic_tangent(a);
+    case SIGMOID: return sigmoid(a);
+    case SUB: return a - b;
+    case MUL: return a * b;
+    case DIV: return a / b;
+    case POW: return power(a, b);
+    case RELU_GRADIENT: return !is_nan(b) && b <= 0 ? 0 : a;
+    }
+    return NAN;
+}
+
+bool is_below_zero(uvec2 a) {
+    return is_signed(TYPE) && is_negative(a);
+}
+
+uvec2 magnitude(uvec2 a) {
+    return negate64_if(is_below_zero(a), a);
+}
+
+uvec2 integer_power(uvec2 base, uvec2 exponent) {
+    if (is_below_zero(exponent))
+        return magnitude(base) != ONE ? ZERO : (exponent.x & 1) != 0 ? base : ONE;
+    uvec2 result = ONE;
+    for (; exponent != ZERO; exponent = exponent >> 1 | uvec2(exponent.y << 31, 0)) {
+        if ((exponent.x & 1) != 0) result = multiply64(result, base);
+        base = multiply64(base, base);
+    }
+    return result;
+}
+
+uvec2 of_integers(uvec2 a, uvec2 b) {
+    switch (FUNCTION) {
+    case NEG: return negate64(a);
+    case ABS: return magnitude(a);
+    case SIGN: return negate64_if(is_below_zero(a), from_bool(a != ZERO));
+    case NOT: return a ^ ONE;
+    case SUB: return add64(a, negate64(b));
+    case MUL: return multiply64(a, b);
+    case DIV:
+        if (b == ZERO) return ZERO;
+        return negate64_if(is_below_zero(a ^ b), divide64(magnitude(a), magnitude(b)));
+    case POW: return integer_power(a, b);
+    case AND: return a & b;
+    case OR: return a | b;
+    }
+    return ZERO;
+}
+
+bool are_equal(uvec2 a, uvec2 b) {
+    if (is_nan(TYPE, a) || is_nan(TYPE, b)) return false;
+    return TYPE == F32 ? as_float(a) == as_float(b) : a == b;
+}
+
+uvec2 apply(uvec2 a, uvec2 b, uvec2 c) {
+    switch (FUNCTION) {
+    case RELU: return less(TYPE, a, ZERO) ? ZERO : a;
+    case ADD: return add(TYPE, a, b);
+    case MINIMUM: return beats(TYPE, false, b, a) ? b : a;
+    case MAXIMUM: return beats(TYPE, true, b, a) ? b : a;
+    case EQUAL: return from_bool(are_equal(a, b));
+    case LESS: return from_bool(less(TYPE, a, b));
+    case LESS_EQUAL: return from_bool(less(TYPE, a, b) || are_equal(a, b));
+    case WHERE: return a != ZERO ? b : c;
+    }
+    return TYPE == F32 ? from_float(of_floats(as_float(a), as_float(b))) : of_integers(a, b);
+}
+
+void main() {
+    if (is_cancelled()) return;
+    FOR_EACH_ELEMENT(index) {
+        ivec4 at = locate(index);
+        uvec2 a = load_first(FUNCTION == WHERE ? BOOL : TYPE, at[1]);
+        uvec2 b = INPUTS > 1 ? load_second(TYPE, at[2]) : ZERO;
+        uvec2 c = INPUTS > 2 ? load_third(TYPE, at[3]) : ZERO;
+        store_y(RESULT_TYPE, at[0], apply(a, b, c));
+    }
+}

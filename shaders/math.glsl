@@ -1,0 +1,117 @@
+/* F32 functions with C's special cases, and small relative errors. GLSL's own promise neither: its
+ * sine may be off by 2^-11, and its pow of a negative number is undefined. */
+
+float exponential(float x) {
+    /* x = n log 2 + r, with log 2 in two parts so that the first product is exact. */
+    float bounded = clamp(x, -104.0, 89.0), n = roundEven(bounded * 1.44269504);
+    precise float r = bounded - n * 0.693359375 + n * 2.12194440e-4;
+    float series =
+        1 + r * (1 + r * (1.0 / 2 + r * (1.0 / 6 + r * (1.0 / 24 + r * (1.0 / 120 +
+            r * (1.0 / 720 + r * (1.0 / 5040)))))));
+    /* 2^n may be out of range where the result is not. */
+    int first = int(n) >> 1, second = int(n) - first;
+    precise float result =
+        series * intBitsToFloat((first + 127) << 23) * intBitsToFloat((second + 127) << 23);
+    return is_nan(x) ? x : result;
+}
+
+float exponential_minus_one(float x) {
+    float series =
+        x * (1 + x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 +
+            x * (1.0 / 720 + x * (1.0 / 5040 + x * (1.0 / 40320))))))));
+    return abs(x) < 0.5 ? series : exponential(x) - 1;
+}
+
+float logarithm(float x) {
+    int bits = floatBitsToInt(x);
+    if (bits << 1 == 0) return -INFINITY;
+    if (bits < 0) return NAN;
+    if (!is_finite(x)) return x;
+    /* x = 2^n m, with m between the roots of 1/2 and 2. A subnormal is its bits times 2^-149. */
+    bool subnormal = bits < 0x800000;
+    if (subnormal) bits = floatBitsToInt(float(bits));
+    int n = (bits - 0x3f3504f3) >> 23;
+    float m = intBitsToFloat(bits - (n << 23));
+    /* log m = 2 atanh s */
+    float s = (m - 1) / (m + 1), q = s * s;
+    float series = 2 * s * (1 + q * (1.0 / 3 + q * (1.0 / 5 + q * (1.0 / 7 + q * (1.0 / 9)))));
+    return float(subnormal ? n - 149 : n) * 0.693147181 + series;
+}
+
+float power(float x, float y) {
+    if (!is_nan(y) && y == 0 || !is_nan(x) && x == 1) return 1;
+    if (is_nan(x) || is_nan(y)) return NAN;
+    bool whole = floor(y) == y, odd = whole && abs(y) < 16777216.0 && (int(y) & 1) != 0;
+    if (x < 0 && is_finite(x) && !whole) return NAN;
+    float size = abs(x), result = 1;
+    if (whole && abs(y) < 16) {
+        /* By multiplying, so that squares and the like are exact. */
+        if (y < 0) size = 1 / size;
+        [[unroll]] for (int bit = 0; bit < 4; bit++, size *= size)
+            result = (int(abs(y)) >> bit & 1) != 0 ? result * size : result;
+    } else if (size != 1) {
+        result = exponential(y * logarithm(size));
+    }
+    return with_sign(result, odd && has_sign(x));
+}
+
+/* The 32 bits of 1 / (2 pi) that follow the first `skipped`, which is -32 to 191. */
+uint turn_bits(int skipped) {
+    const uint words[8] = {0u,          0x28be60dbu, 0x9391054au, 0x7f09d5f4u,
+                           0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau};
+    int word = (skipped + 32) >> 5;
+    return shift_left64(uvec2(words[word + 1], words[word]), skipped & 31).y;
+}
+
+/* sin(x + quarters pi / 2) for x >= 0. The angle is reduced in fixed point (Payne and Hanek), which
+ * is as good for large angles as for small. */
+float shifted_sine(float x, uint quarters) {
+    if (!is_finite(x)) return NAN;
+    if (x > 0.785398163) {
+        uint bits = floatBitsToUint(x), mantissa = (bits & 0x7fffff) | 0x800000;
+        int scale = int(bits >> 23) - 150;
+        uvec2 turns = add64(
+            multiply64(uvec2(mantissa, 0), uvec2(turn_bits(scale + 32), turn_bits(scale))),
+            uvec2(full_product(mantissa, turn_bits(scale + 64)).y, 0));
+        quarters += (turns.y + 0x20000000u) >> 30;
+        turns = shift_left64(turns, 2);
+        uvec2 size = negate64_if(is_negative(turns), turns);
+        const float unit = 1.0 / 4294967296.0;
+        x = with_sign((float(size.y) + float(size.x) * unit) * (unit * 1.57079633),
+                      is_negative(turns));
+    }
+    float q = x * x;
+    float sine = x + x * q * (-1.0 / 6 + q * (1.0 / 120 + q * (-1.0 / 5040 + q * (1.0 / 362880))));
+    float cosine = 1 + q * (-1.0 / 2 + q * (1.0 / 24 + q * (-1.0 / 720 + q * (1.0 / 40320))));
+    return with_sign((quarters & 1) != 0 ? cosine : sine, (quarters & 2) != 0);
+}
+
+float sine(float x) {
+    return with_sign(shifted_sine(abs(x), 0), has_sign(x));
+}
+
+float cosine(float x) {
+    return shifted_sine(abs(x), 1);
+}
+
+float error_function(float x) {
+    float size = min(abs(x), 6.0), q = size * size;
+    float series = 1.12837917 * size *
+        (1 + q * (-1.0 / 3 + q * (1.0 / 10 + q * (-1.0 / 42 + q * (1.0 / 216 + q * (-1.0 / 1320 +
+            q * (1.0 / 9360 + q * (-1.0 / 75600 + q * (1.0 / 685440 + q * (-1.0 / 6894720))))))))));
+    /* Abramowitz and Stegun, 7.1.26. */
+    float t = 1 / (1 + 0.3275911 * size);
+    float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 +
+                     t * 1.061405429)))) * exponential(-q);
+    return is_nan(x) ? x : with_sign(size < 1 ? series : 1 - tail, has_sign(x));
+}
+
+float hyperbolic_tangent(float x) {
+    float grown = exponential_minus_one(2 * abs(x));
+    return is_nan(x) ? x : with_sign(abs(x) > 10 ? 1 : grown / (grown + 2), has_sign(x));
+}
+
+float sigmoid(float x) {
+    float small = exponential(-abs(x));
+    return (has_sign(x) ? small : 1) / (1 + small);
+}

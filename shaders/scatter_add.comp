@@ -1,0 +1,27 @@
+#version 450
+/* An invocation adds a line of the source into a line of y, in order, so that the sums are the same
+ * in every run. */
+#include "common.glsl"
+#include "element.glsl"
+#include "failure.glsl"
+#define OWN_PARAMETERS uint task; int y_size, y_stride, index_stride, source_stride, steps;
+#include "walk.glsl"
+
+layout(constant_id = 2) const uint TYPE = F32;
+
+OUTPUT(1, y)
+INPUT(2, indices)
+INPUT(3, source)
+
+void main() {
+    if (invocation_index() >= count) return;
+    ivec4 at = locate(invocation_index());
+    for (int i = 0; i < steps; i++) {
+        uvec2 index = load_indices(I64, at[1] + i * index_stride);
+        int position = checked_position(index, y_size, true, task);
+        if (position < 0) return;
+        int target = at[0] + position * y_stride;
+        uvec2 term = load_source(TYPE, at[2] + i * source_stride);
+        store_y(TYPE, target, add(TYPE, load_y(TYPE, target), term));
+    }
+}

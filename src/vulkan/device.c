@@ -1,0 +1,121 @@
+#include "vulkan/device.h"
+
+#include "base/library.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static cm_vk_device *_Atomic open_devices;
+
+/* A driver that is still at work while the process takes its libraries down can crash it. */
+static void wait_at_exit(void) {
+    for (cm_vk_device *device = open_devices; device; device = device->next) {
+        if (device->instance->process != cm_process_id()) return;
+        cm_lock(&device->lock);
+        device->vk.DeviceWaitIdle(device->handle);
+        cm_unlock(&device->lock);
+    }
+}
+
+static bool is_switched_on(const char *name) {
+    const char *value = getenv(name);
+    return value && *value && strcmp(value, "0") != 0;
+}
+
+/* A device that has this extension must be told that its gaps are understood. */
+static const char *const portability_subset = "VK_KHR_portability_subset";
+
+static cm_status is_partial(const cm_vk_device *device, bool *partial) {
+    PFN_vkEnumerateDeviceExtensionProperties list =
+        device->instance->vk.EnumerateDeviceExtensionProperties;
+    uint32_t count = 0;
+    CM_TRY(cm_vk_check(list(device->adapter->handle, NULL, &count, NULL), "list extensions"));
+    VkExtensionProperties *extensions = cm_allocate(count + 1, sizeof *extensions);
+    if (!extensions) return CM_ERROR_MEMORY;
+    VkResult result = list(device->adapter->handle, NULL, &count, extensions);
+    for (uint32_t i = 0; result >= 0 && i < count; i++)
+        *partial |= !strcmp(extensions[i].extensionName, portability_subset);
+    free(extensions);
+    return cm_vk_check(result, "list extensions");
+}
+
+static cm_vk_limits limits_of(const cm_vk_device *device) {
+    VkPhysicalDeviceMaintenance3Properties more = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
+    VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &more};
+    device->instance->vk.GetPhysicalDeviceProperties2(device->adapter->handle, &all);
+    const VkPhysicalDeviceLimits *limits = &all.properties.limits;
+    return (cm_vk_limits){
+        .binding_range = CM_MIN(limits->maxStorageBufferRange, (uint32_t)CM_VK_MOST_ELEMENTS),
+        /* An element is up to 8 bytes. */
+        .binding_alignment = CM_MAX(limits->minStorageBufferOffsetAlignment, 8),
+        .allocation = CM_MIN(more.maxMemoryAllocationSize, SIZE_MAX / 2),
+        .groups = {limits->maxComputeWorkGroupCount[0], limits->maxComputeWorkGroupCount[1]},
+    };
+}
+
+static cm_status start(cm_vk_device *device) {
+    const cm_vk_instance *instance = device->instance;
+    uint32_t family = device->adapter->queue_family;
+    bool partial = false;
+    CM_TRY(is_partial(device, &partial));
+    VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                     .queueFamilyIndex = family, .queueCount = 1,
+                                     .pQueuePriorities = &(float){0.5f}};
+    VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1,
+                               .pQueueCreateInfos = &queue, .enabledExtensionCount = partial,
+                               .ppEnabledExtensionNames = &portability_subset};
+    CM_TRY(cm_vk_check(
+        instance->vk.CreateDevice(device->adapter->handle, &info, NULL, &device->handle),
+        "open a device"));
+#define LOAD(name) \
+    device->vk.name = (PFN_vk##name)instance->vk.GetDeviceProcAddr(device->handle, "vk" #name);
+    CM_VK_DEVICE_FUNCTIONS(LOAD)
+
+    device->limits = limits_of(device);
+    device->is_gpu = cm_vk_is_gpu(device->adapter->properties.deviceType);
+    device->cooperates = device->is_gpu || is_switched_on("CAMEO_VULKAN_GPU_KERNELS");
+    device->vk.GetDeviceQueue(device->handle, family, 0, &device->queue.handle);
+    VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                    .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+                                    .queueFamilyIndex = family};
+    CM_TRY(cm_vk_check(
+        device->vk.CreateCommandPool(device->handle, &pool, NULL, &device->command_pool),
+        "make a command pool"));
+    CM_TRY(cm_vk_memory_start(device, is_switched_on("CAMEO_VULKAN_STAGING")));
+    return cm_vk_check(cm_vk_buffer_new(device, CM_VK_ON_DEVICE, 0, &device->blank),
+                       "allocate memory");
+}
+
+static cm_status keep(cm_vk_device *device) {
+    /* Handlers run last in, first out, so each driver's own come after this one. */
+    if (atexit(wait_at_exit)) return cm_status_of(cm_fail_memory());
+    pthread_mutex_init(&device->lock, NULL);
+    device->next = open_devices;
+    while (!atomic_compare_exchange_weak(&open_devices, &device->next, device)) continue;
+    return CM_OK;
+}
+
+cm_vk_device *cm_vk_device_open(int index) {
+    const cm_vk_instance *instance = cm_vk_instance_get();
+    if (!instance) return NULL;
+    if ((size_t)index >= instance->adapters.count) {
+        cm_fail(CM_ERROR_DEVICE, "there is no vulkan:%d; the last device is vulkan:%zu", index,
+                instance->adapters.count - 1);
+        return NULL;
+    }
+    cm_vk_device *device = cm_allocate(1, sizeof *device);
+    if (!device) return NULL;
+    device->instance = instance;
+    device->adapter = &instance->adapters.items[index];
+    if (!start(device) && !keep(device)) return device;
+    if (device->vk.DestroyDevice) {
+        cm_vk_buffer_free(device, device->blank);
+        cm_vk_memory_trim(device);
+        device->vk.DestroyCommandPool(device->handle, device->command_pool, NULL);
+        device->vk.DestroyDevice(device->handle, NULL);
+    }
+    free(device);
+    return NULL;
+}

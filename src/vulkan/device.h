@@ -1,0 +1,83 @@
+/* An open Vulkan device. */
+#ifndef CM_VULKAN_DEVICE_H
+#define CM_VULKAN_DEVICE_H
+
+#include "base/threads.h"
+#include "vulkan/pipelines.h"
+#include "vulkan/queue.h"
+
+#define CM_VK_DEVICE_FUNCTIONS(X)  \
+    X(AllocateCommandBuffers)      \
+    X(AllocateDescriptorSets)      \
+    X(AllocateMemory)              \
+    X(BeginCommandBuffer)          \
+    X(BindBufferMemory)            \
+    X(CmdBindDescriptorSets)       \
+    X(CmdBindPipeline)             \
+    X(CmdCopyBuffer)               \
+    X(CmdDispatch)                 \
+    X(CmdFillBuffer)               \
+    X(CmdPipelineBarrier)          \
+    X(CmdPushConstants)            \
+    X(CreateBuffer)                \
+    X(CreateCommandPool)           \
+    X(CreateComputePipelines)      \
+    X(CreateDescriptorPool)        \
+    X(CreateDescriptorSetLayout)   \
+    X(CreateFence)                 \
+    X(CreatePipelineLayout)        \
+    X(CreateShaderModule)          \
+    X(DestroyBuffer)               \
+    X(DestroyCommandPool)          \
+    X(DestroyDescriptorPool)       \
+    X(DestroyDevice)               \
+    X(DestroyPipeline)             \
+    X(DeviceWaitIdle)              \
+    X(EndCommandBuffer)            \
+    X(FreeCommandBuffers)          \
+    X(FreeMemory)                  \
+    X(GetBufferMemoryRequirements) \
+    X(GetDeviceQueue)              \
+    X(GetFenceStatus)              \
+    X(MapMemory)                   \
+    X(QueueSubmit)                 \
+    X(ResetCommandBuffer)          \
+    X(ResetDescriptorPool)         \
+    X(ResetFences)                 \
+    X(UpdateDescriptorSets)        \
+    X(WaitForFences)
+
+/* Shaders count in 32 bits, and this leaves them room. */
+enum { CM_VK_MOST_ELEMENTS = 1 << 30 };
+
+typedef struct cm_vk_limits {
+    size_t binding_range, binding_alignment, allocation;
+    uint32_t groups[2];
+} cm_vk_limits;
+
+struct cm_vk_device {
+    cm_mutex lock;
+    const cm_vk_instance *instance;
+    const cm_vk_adapter *adapter;
+    VkDevice handle;
+    struct {
+        CM_VK_DEVICE_FUNCTIONS(CM_VK_DECLARE)
+    } vk;
+    cm_vk_limits limits;
+    bool is_gpu;
+    /* Whether kernels share work through workgroup memory, as suits a GPU. A software device is
+     * faster when each invocation works alone. */
+    bool cooperates;
+    VkCommandPool command_pool;
+    cm_vk_memory memory;
+    cm_vk_pipelines pipelines;
+    cm_vk_queue queue;
+    cm_vk_failures failures;
+    cm_vk_buffer *blank; /* bound where a shader has a buffer that it will not use */
+    cm_vk_device *next;
+};
+
+/* It lasts as long as the process, whose exit waits for its work. NULL on failure. */
+cm_vk_device *cm_vk_device_open(int index);
+
+#endif

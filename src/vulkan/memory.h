@@ -1,0 +1,49 @@
+/* Buffers, cut from a few large blocks, since a driver's own allocations are slow and limited. */
+#ifndef CM_VULKAN_MEMORY_H
+#define CM_VULKAN_MEMORY_H
+
+#include "vulkan/loader.h"
+
+typedef struct cm_vk_device cm_vk_device;
+
+typedef enum cm_vk_place { CM_VK_ON_DEVICE, CM_VK_ON_HOST, CM_VK_PLACES } cm_vk_place;
+
+/* A stretch of a block. Its offset and size are multiples of any device's binding alignment. */
+typedef struct cm_vk_buffer {
+    VkBuffer handle; /* the whole block's */
+    size_t offset, size;
+    char *mapped;      /* its first byte, or NULL if the host must go through a copy */
+    uint64_t last_use; /* the number of the last batch with a command on it */
+
+    struct cm_vk_block *block;
+    bool is_free;
+    struct cm_vk_buffer *before, *after; /* its neighbours in the block */
+    struct cm_vk_buffer *next, **link;   /* in the free or the deferred list */
+} cm_vk_buffer;
+
+typedef struct cm_vk_memory {
+    struct cm_vk_pool {
+        uint32_t type;
+        bool mapped;
+        cm_vk_buffer *free;
+    } pools[CM_VK_PLACES];
+    cm_vk_buffer *deferred; /* freed, but still in the device's use */
+    size_t deferred_bytes;
+    size_t block_bytes; /* all that the driver has given */
+} cm_vk_memory;
+
+/* Chooses memory types. With `staged`, the device's is never mapped, even where it could be. */
+cm_status cm_vk_memory_start(cm_vk_device *device, bool staged);
+
+/* Raises nothing, so that the caller can make room and try again. */
+VkResult cm_vk_buffer_new(cm_vk_device *device, cm_vk_place place, size_t bytes,
+                          cm_vk_buffer **buffer);
+/* Its memory is reused only after its last use. NULL is allowed. */
+void cm_vk_buffer_free(cm_vk_device *device, cm_vk_buffer *buffer);
+
+/* Takes back the freed buffers whose last use has now ended. */
+void cm_vk_memory_collect(cm_vk_device *device);
+/* Gives every empty block back to the driver. */
+void cm_vk_memory_trim(cm_vk_device *device);
+
+#endif

@@ -1,0 +1,82 @@
+#include "vulkan/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Makes whatever an earlier try has not. A failed call leaves its result undefined. */
+static VkResult complete_module(cm_vk_device *device, const cm_vk_code *code,
+                                cm_vk_module *module) {
+    cm_vk_module made;
+    VkResult result;
+    if (!module->handle) {
+        VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                         .codeSize = code->bytes, .pCode = code->words};
+        result = device->vk.CreateShaderModule(device->handle, &info, NULL, &made.handle);
+        if (result) return result;
+        module->handle = made.handle;
+    }
+    if (!module->set_layout) {
+        VkDescriptorSetLayoutBinding bindings[CM_VK_MOST_BINDINGS];
+        for (uint32_t i = 0; i < code->bindings; i++)
+            bindings[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+                                                         VK_SHADER_STAGE_COMPUTE_BIT};
+        VkDescriptorSetLayoutCreateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+                                                .bindingCount = code->bindings,
+                                                .pBindings = bindings};
+        result =
+            device->vk.CreateDescriptorSetLayout(device->handle, &info, NULL, &made.set_layout);
+        if (result) return result;
+        module->set_layout = made.set_layout;
+    }
+    if (module->layout) return VK_SUCCESS;
+    VkPushConstantRange parameters = {VK_SHADER_STAGE_COMPUTE_BIT, 0, CM_VK_PARAMETER_BYTES};
+    VkPipelineLayoutCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                       .setLayoutCount = 1, .pSetLayouts = &module->set_layout,
+                                       .pushConstantRangeCount = 1,
+                                       .pPushConstantRanges = &parameters};
+    result = device->vk.CreatePipelineLayout(device->handle, &info, NULL, &made.layout);
+    if (!result) module->layout = made.layout;
+    return result;
+}
+
+static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
+    const cm_vk_variant *variant = &pipeline->variant;
+    cm_vk_module *module = &device->pipelines.modules[variant->shader];
+    VkResult result = complete_module(device, &cm_vk_shaders[variant->shader], module);
+    if (result) return result;
+    VkSpecializationMapEntry entries[CM_VK_MOST_CONSTANTS];
+    for (uint32_t i = 0; i < CM_VK_MOST_CONSTANTS; i++)
+        entries[i] =
+            (VkSpecializationMapEntry){i, i * (uint32_t)sizeof(uint32_t), sizeof(uint32_t)};
+    VkSpecializationInfo constants = {CM_VK_MOST_CONSTANTS, entries, sizeof variant->constants,
+                                      variant->constants};
+    VkComputePipelineCreateInfo info = {
+        VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module->handle, .pName = "main",
+                  .pSpecializationInfo = &constants},
+        .layout = module->layout,
+    };
+    pipeline->module = module;
+    return device->vk.CreateComputePipelines(device->handle, VK_NULL_HANDLE, 1, &info, NULL,
+                                             &pipeline->handle);
+}
+
+const cm_vk_pipeline *cm_vk_pipeline_for(cm_vk_device *device, const cm_vk_variant *variant) {
+    uint64_t hash = cm_hash_bytes(0, variant, sizeof *variant);
+    cm_vk_pipeline *first = cm_map_get(&device->pipelines.by_hash, hash);
+    for (const cm_vk_pipeline *known = first; known; known = known->next)
+        if (!memcmp(&known->variant, variant, sizeof *variant)) return known;
+
+    cm_vk_pipeline *pipeline = cm_allocate(1, sizeof *pipeline);
+    if (!pipeline) return NULL;
+    *pipeline = (cm_vk_pipeline){.variant = *variant, .next = first};
+    if (!cm_vk_check(create(device, pipeline), "compile a shader") &&
+        cm_map_put(&device->pipelines.by_hash, hash, pipeline)) {
+        device->pipelines.count++;
+        return pipeline;
+    }
+    device->vk.DestroyPipeline(device->handle, pipeline->handle, NULL);
+    free(pipeline);
+    return NULL;
+}

@@ -1,0 +1,41 @@
+/* A pipeline is a shader with values for its specialization constants. Each is made on first use,
+ * and kept. */
+#ifndef CM_VULKAN_PIPELINES_H
+#define CM_VULKAN_PIPELINES_H
+
+#include "base/map.h"
+#include "vulkan/memory.h"
+#include "vulkan/shaders.h"
+
+/* Every device has room for this many bytes of push constants. */
+enum { CM_VK_MOST_BINDINGS = 10, CM_VK_MOST_CONSTANTS = 12, CM_VK_PARAMETER_BYTES = 128 };
+
+typedef struct cm_vk_variant {
+    cm_vk_shader shader;
+    uint32_t constants[CM_VK_MOST_CONSTANTS]; /* by constant_id */
+} cm_vk_variant;
+
+/* What a shader's variants share. */
+typedef struct cm_vk_module {
+    VkShaderModule handle;
+    VkDescriptorSetLayout set_layout;
+    VkPipelineLayout layout;
+} cm_vk_module;
+
+typedef struct cm_vk_pipeline {
+    VkPipeline handle;
+    const cm_vk_module *module;
+    cm_vk_variant variant;
+    struct cm_vk_pipeline *next; /* with the same hash */
+} cm_vk_pipeline;
+
+typedef struct cm_vk_pipelines {
+    cm_vk_module modules[CM_VK_SHADER_COUNT];
+    cm_map by_hash;
+    size_t count;
+} cm_vk_pipelines;
+
+/* NULL on failure. */
+const cm_vk_pipeline *cm_vk_pipeline_for(cm_vk_device *device, const cm_vk_variant *variant);
+
+#endif

@@ -1,0 +1,61 @@
+#include "vulkan/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void reject(const char *message) {
+    fprintf(stderr, "%s\n", message);
+    _exit(EXIT_INVALID);
+}
+
+cm_device *open_vulkan(int mode) {
+    cm_vk_hooks.on_message = reject;
+    setenv("CAMEO_VULKAN_STAGING", mode == AS_GPU ? "1" : "0", true);
+    setenv("CAMEO_VULKAN_GPU_KERNELS", mode == AS_GPU ? "1" : "0", true);
+    const cm_vk_instance *instance = cm_vk_instance_get();
+    ck_assert_msg(instance, "%s", cm_last_error());
+    char name[32];
+    snprintf(name, sizeof name, "vulkan:%zu", instance->adapters.count - 1);
+    cm_device *device = cm_device_open(name);
+    assert_ok();
+    ck_assert_msg(!state_of(device)->is_gpu, "lavapipe is not installed");
+    ck_assert(state_of(device)->cooperates == (mode == AS_GPU));
+    ck_assert(!state_of(device)->blank->mapped == (mode == AS_GPU));
+    return device;
+}
+
+cm_tensor *noise(cm_shape shape) {
+    return cm_sub(cm_mul(cm_rand(shape), cm_scalar(2)), cm_scalar(1));
+}
+
+cm_tensor *indices(cm_shape shape, int64_t limit) {
+    return cm_cast(cm_mul(cm_rand(shape), cm_scalar((double)limit)), CM_I64);
+}
+
+cm_tensor *const *all_to(cm_tensor *const tensors[], cm_device *device) {
+    int count = cm_list_length(tensors);
+    cm_tensor **copies = cm_temporary((size_t)count + 1, sizeof *copies);
+    for (int i = 0; i < count; i++) copies[i] = cm_to(tensors[i], device);
+    return copies;
+}
+
+void check_agreement(cm_device *vulkan, cm_tensor *actual, cm_tensor *expected, double tolerance,
+                     const char *label, const char *file, int line) {
+    check_close(actual, expected, tolerance, label, file, line);
+    ck_assert_msg(cm_device_of(cm_at(actual, 0)) == vulkan, "%s did not run on Vulkan", label);
+}
+
+int status_of_child(void (*body)(void)) {
+    fflush(NULL);
+    pid_t child = fork();
+    ck_assert(child >= 0);
+    if (!child) {
+        body();
+        exit(EXIT_SUCCESS);
+    }
+    int status;
+    ck_assert(waitpid(child, &status, 0) == child);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
