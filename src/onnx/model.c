@@ -163,13 +163,16 @@ static void mark_uses(cm_model *model) {
         int64_t passed = 0;
         for (size_t i = 0; i < node->n_output; i++)
             if (*node->output[i]) passed |= *uses_of(model, node->output[i]);
+        /* Exporters put these two between a statistic and its node. */
+        if (strcmp(node->op_type, "Identity") != 0 && strcmp(node->op_type, "Cast") != 0)
+            passed &= CM_NEEDED_ON_HOST;
         for (size_t i = 0; row && i < node->n_input; i++) {
             int64_t *uses = uses_of(model, node->input[i]);
             cm_input_kind kind = cm_input_kind_of(row, i);
             if (!uses || kind == CM_INPUT_LIKE) continue;
             *uses |= kind == CM_INPUT_HOST        ? CM_NEEDED_ON_HOST
                      : kind == CM_INPUT_STATISTIC ? CM_STATISTIC
-                                                  : passed & CM_NEEDED_ON_HOST;
+                                                  : passed;
         }
     }
 }

@@ -42,10 +42,12 @@ TEST(a_model_describes_itself) {
     cm_module *net = small_cnn();
     cm_export(net, "net.onnx", IMAGES);
     const cm_model_info *info = cm_model_describe(cm_model_open("net.onnx"));
+    char text[100];
     ck_assert_int_eq(info->ir_version, 8);
     ck_assert_str_eq(info->producer + strlen("cameo "), cm_version());
-    ck_assert_str_eq(cm_shape_text(&info->inputs[0].shape).chars, "[batch, 1, 12, 12]");
-    ck_assert_str_eq(cm_shape_text(&info->outputs[0].shape).chars, "[batch, 10]");
+    ck_assert_str_eq(cm_shape_format(info->inputs[0].shape, text, sizeof text),
+                     "[batch, 1, 12, 12]");
+    ck_assert_str_eq(cm_shape_format(info->outputs[0].shape, text, sizeof text), "[batch, 10]");
     ck_assert_str_eq(info->outputs[0].name, "output");
     ck_assert(!info->inputs[1].name && !info->outputs[1].name && !info->opsets[1].name);
     ck_assert_str_eq(info->opsets[0].name, "ai.onnx");

@@ -1,5 +1,6 @@
 check_programs += {
   'onnx': {'sources': files('cases.c', 'export.c', 'files.c', 'round_trip.c')},
+  'onnx_devices': {'sources': files('devices.c', '../vulkan/harness.c')},
 }
 
 write_cases = executable('write_cases', 'write_cases.c', 'cases.c', dependencies: test_support)

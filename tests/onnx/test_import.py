@@ -120,7 +120,8 @@ class Models(Case):
     def test_a_convolutional_network(self):
         text = """(float[n, 3, h, w] x) => (float[n, 5] y) {
             a = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, first)
-            b = BatchNormalization<epsilon = 0.001>(a, scale, shift, mean, variance)
+            same = Identity(mean)
+            b = BatchNormalization<epsilon = 0.001>(a, scale, shift, same, variance)
             c = Clip(b, low, high)
             d = ConvTranspose<strides = [2, 2], pads = [1, 0, 0, 1], output_padding = [1, 0],
                               group = 2>(c, second, shift)
@@ -209,6 +210,34 @@ class Models(Case):
                 with self.subTest(line=line, settings=settings, sizes=sizes):
                     text = f"(float[{sizes}] x) => (y) {{ y = {line} }}"
                     self.check(model_of(text, 19, **settings), floats(3, 1, 5) ** 2)
+
+    def test_windows_of_every_kind(self):
+        for trial in range(120):
+            op = ["Conv", "ConvTranspose", "MaxPool", "AveragePool"][trial % 4]
+            kernel = random.integers(1, 5, 2)
+            settings = {"kernel_shape": kernel, "strides": random.integers(1, 4, 2)}
+            if trial % 3:
+                settings["pads"] = random.integers(0, np.tile(kernel, 2))
+                settings["dilations"] = random.integers(1, 3, 2)
+                if op.endswith("Pool"):
+                    settings["ceil_mode"] = random.integers(2)
+            else:
+                # ONNX Runtime fails, or gives another shape, where a stride skips elements.
+                settings["strides"] = np.minimum(settings["strides"], kernel)
+                settings["auto_pad"] = random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])
+            if op == "AveragePool":
+                settings["count_include_pad"] = random.integers(2)
+            if op == "ConvTranspose" and trial % 3:
+                settings["output_padding"] = random.integers(0, settings["strides"])
+            written = ", ".join(f"{k} = {json.dumps(v.tolist())}" for k, v in settings.items())
+            weights = {"w": floats(2, 2, *kernel)} if op.startswith("Conv") else {}
+            x = floats(2, 2, *random.integers(7, 11, 2))
+            sizes = "n, 2, h, w" if trial % 5 < 3 else ", ".join(map(str, x.shape))
+            line = f"{op}<{written}>({', '.join(['x', *weights])})"
+            with self.subTest(line=line, sizes=sizes):
+                self.check(
+                    model_of(f"(float[{sizes}] x) => (y) {{ y = {line} }}", 22, **weights), x
+                )
 
     def test_integer_ranges_and_uneven_parts(self):
         text = """(float[n] x) => (up, down, a, b, c, d, e) {
