@@ -80,7 +80,7 @@ float b_element(ivec4 sum) {
         sum.x += place_in(point, B_SIZES);
     }
     /* Reading something regardless keeps branches out of the inner loop. */
-    float value = b[present ? sum.x : 0];
+    float value = READ(b, present ? sum.x : 0);
     return present ? value : 0;
 }
 

@@ -43,7 +43,7 @@ ivec4 b_step(ivec4 step) {
 }
 
 float b_element(ivec4 sum) {
-    return b[sum.x];
+    return READ(b, sum.x);
 }
 
 ivec2 c_row(int matrix, int row) {

@@ -24,9 +24,18 @@ layout(push_constant) uniform parameters {
 };
 
 FLOAT_OUTPUT(0, c);
+FLOAT_INPUT(3, bias);
+
+/* lavapipe fetches texels for all lanes at once, but reads a storage buffer lane by lane. */
+#ifdef TEXELS
+layout(binding = 1) uniform textureBuffer a;
+layout(binding = 2) uniform textureBuffer b;
+#define READ(operand, at) texelFetch(operand, at).x
+#else
 FLOAT_INPUT(1, a);
 FLOAT_INPUT(2, b);
-FLOAT_INPUT(3, bias);
+#define READ(operand, at) operand[at]
+#endif
 
 /* A step is a position along the depth, as digits. */
 ivec4 step_at(int k);
@@ -64,7 +73,7 @@ void multiply_directly(int matrix, ivec2 first, int begin, int end) {
     for (int k = begin; k < end; k++, advance(step)) {
         int a_part = a_step(step);
         ivec4 b_part = b_step(step);
-        EACH(i, TILE_ROWS) from_a[i] = a[a_rows[i] + a_part];
+        EACH(i, TILE_ROWS) from_a[i] = READ(a, a_rows[i] + a_part);
         EACH(j, TILE_COLUMNS) from_b[j] = b_element(b_columns[j] + b_part);
         accumulate();
     }
@@ -95,7 +104,7 @@ void multiply_by_slabs(int matrix, ivec2 corner, ivec2 own, int begin, int end) 
         ivec4 b_part = b_step(step_at(k + in_b.y));
         EACH(i, A_LOADS)
             a_slab[in_a.y * A_PITCH + in_a.x + i * LOADERS] =
-                k + in_a.y < end ? a[a_rows[i] + a_part] : 0;
+                k + in_a.y < end ? READ(a, a_rows[i] + a_part) : 0;
         EACH(j, B_LOADS)
             b_slab[in_b.y * B_PITCH + in_b.x + j * LOADERS] =
                 k + in_b.y < end ? b_element(b_columns[j] + b_part) : 0;

@@ -46,10 +46,16 @@ static cm_vk_limits limits_of(const cm_vk_device *device) {
     VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &more};
     device->instance->vk.GetPhysicalDeviceProperties2(device->adapter->handle, &all);
     const VkPhysicalDeviceLimits *limits = &all.properties.limits;
+    size_t range = CM_MIN(limits->maxStorageBufferRange, (uint32_t)CM_VK_MOST_ELEMENTS);
+    /* An element is up to 8 bytes. */
+    size_t alignment = CM_MAX(limits->minStorageBufferOffsetAlignment, 8);
+    if (!device->cooperates) { /* its products read texels */
+        range = CM_MIN(range, limits->maxTexelBufferElements * sizeof(float));
+        alignment = CM_MAX(alignment, limits->minTexelBufferOffsetAlignment);
+    }
     return (cm_vk_limits){
-        .binding_range = CM_MIN(limits->maxStorageBufferRange, (uint32_t)CM_VK_MOST_ELEMENTS),
-        /* An element is up to 8 bytes. */
-        .binding_alignment = CM_MAX(limits->minStorageBufferOffsetAlignment, 8),
+        .binding_range = range,
+        .binding_alignment = alignment,
         .allocation = CM_MIN(more.maxMemoryAllocationSize, SIZE_MAX / 2),
         .groups = {limits->maxComputeWorkGroupCount[0], limits->maxComputeWorkGroupCount[1]},
     };
@@ -73,9 +79,9 @@ static cm_status start(cm_vk_device *device) {
     device->vk.name = (PFN_vk##name)instance->vk.GetDeviceProcAddr(device->handle, "vk" #name);
     CM_VK_DEVICE_FUNCTIONS(LOAD)
 
-    device->limits = limits_of(device);
     device->is_gpu = cm_vk_is_gpu(device->adapter->properties.deviceType);
     device->cooperates = device->is_gpu || is_switched_on("CAMEO_VULKAN_GPU_KERNELS");
+    device->limits = limits_of(device);
     device->vk.GetDeviceQueue(device->handle, family, 0, &device->queue.handle);
     VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,

@@ -20,6 +20,7 @@
     X(CmdPipelineBarrier)          \
     X(CmdPushConstants)            \
     X(CreateBuffer)                \
+    X(CreateBufferView)            \
     X(CreateCommandPool)           \
     X(CreateComputePipelines)      \
     X(CreateDescriptorPool)        \
@@ -28,6 +29,7 @@
     X(CreatePipelineLayout)        \
     X(CreateShaderModule)          \
     X(DestroyBuffer)               \
+    X(DestroyBufferView)           \
     X(DestroyCommandPool)          \
     X(DestroyDescriptorPool)       \
     X(DestroyDevice)               \

@@ -3,16 +3,17 @@ library_dependencies += dependency('vulkan').partial_dependency(compile_args: tr
 
 glslc = find_program('glslc')
 foreach shader : [
-  'adamw', 'conv', 'copy', 'elementwise', 'gather', 'matmul', 'pool', 'reduce', 'scatter_add',
-  'softmax', 'uniform',
+  'adamw', 'conv', 'conv_texels', 'copy', 'elementwise', 'gather', 'matmul', 'matmul_texels', 'pool',
+  'reduce', 'scatter_add', 'softmax', 'uniform',
 ]
+  # NAME_texels is NAME.comp again, reading its operands as texels.
   library_sources += custom_target(
-    input: meson.project_source_root() / 'shaders' / shader + '.comp',
+    input: meson.project_source_root() / 'shaders' / shader.replace('_texels', '') + '.comp',
     output: shader + '.spv.h',
     depfile: shader + '.spv.d',
     command: [
       glslc, '--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num', '-MD', '-MF', '@DEPFILE@',
-      '@INPUT@', '-o', '@OUTPUT@',
+      shader.endswith('_texels') ? ['-DTEXELS'] : [], '@INPUT@', '-o', '@OUTPUT@',
     ],
   )
 endforeach

@@ -18,7 +18,7 @@ static VkResult complete_module(cm_vk_device *device, const cm_vk_code *code,
     if (!module->set_layout) {
         VkDescriptorSetLayoutBinding bindings[CM_VK_MOST_BINDINGS];
         for (uint32_t i = 0; i < code->bindings; i++)
-            bindings[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+            bindings[i] = (VkDescriptorSetLayoutBinding){i, cm_vk_descriptor_type(code, i), 1,
                                                          VK_SHADER_STAGE_COMPUTE_BIT};
         VkDescriptorSetLayoutCreateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
                                                 .bindingCount = code->bindings,

@@ -15,6 +15,11 @@ typedef struct cm_vk_variant {
     uint32_t constants[CM_VK_MOST_CONSTANTS]; /* by constant_id */
 } cm_vk_variant;
 
+static inline VkDescriptorType cm_vk_descriptor_type(const cm_vk_code *code, uint32_t binding) {
+    return code->texels >> binding & 1 ? VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER
+                                       : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+}
+
 /* What a shader's variants share. */
 typedef struct cm_vk_module {
     VkShaderModule handle;

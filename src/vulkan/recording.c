@@ -24,9 +24,11 @@ void cm_vk_recording_clear(cm_vk_recording *recording) {
     device->vk.ResetCommandBuffer(recording->handle, 0);
     for (size_t i = 0; i * SETS_PER_POOL < recording->sets; i++)
         device->vk.ResetDescriptorPool(device->handle, recording->pools.items[i], 0);
+    for (size_t i = 0; i < recording->views.count; i++)
+        device->vk.DestroyBufferView(device->handle, recording->views.items[i], NULL);
     for (size_t i = 0; i < recording->scratch.count; i++)
         cm_vk_buffer_free(device, recording->scratch.items[i]);
-    recording->commands = recording->sets = recording->scratch.count = 0;
+    recording->commands = recording->sets = recording->views.count = recording->scratch.count = 0;
 }
 
 void cm_vk_recording_free(cm_vk_recording *recording) {
@@ -37,6 +39,7 @@ void cm_vk_recording_free(cm_vk_recording *recording) {
     for (size_t i = 0; i < recording->pools.count; i++)
         device->vk.DestroyDescriptorPool(device->handle, recording->pools.items[i], NULL);
     free(recording->pools.items);
+    free(recording->views.items);
     free(recording->scratch.items);
     free(recording);
 }
@@ -120,11 +123,13 @@ void cm_vk_record_zeros(cm_vk_recording *recording, cm_vk_range range) {
 
 static cm_status add_pool(cm_vk_recording *recording) {
     cm_vk_device *device = recording->device;
-    VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-                                 SETS_PER_POOL * CM_VK_MOST_BINDINGS};
+    VkDescriptorPoolSize sizes[] = {
+        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, SETS_PER_POOL * CM_VK_MOST_BINDINGS},
+        {VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, SETS_PER_POOL * CM_VK_MOST_BINDINGS},
+    };
     VkDescriptorPoolCreateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                       .maxSets = SETS_PER_POOL, .poolSizeCount = 1,
-                                       .pPoolSizes = &size};
+                                       .maxSets = SETS_PER_POOL, .poolSizeCount = CM_COUNT(sizes),
+                                       .pPoolSizes = sizes};
     VkDescriptorPool pool;
     CM_TRY(cm_vk_check(device->vk.CreateDescriptorPool(device->handle, &info, NULL, &pool),
                        "make a descriptor pool"));
@@ -133,8 +138,22 @@ static cm_status add_pool(cm_vk_recording *recording) {
     return CM_ERROR_MEMORY;
 }
 
+static cm_status add_view(cm_vk_recording *recording, const VkDescriptorBufferInfo *bytes,
+                          VkBufferView *view) {
+    cm_vk_device *device = recording->device;
+    VkBufferViewCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
+                                   .buffer = bytes->buffer, .format = VK_FORMAT_R32_SFLOAT,
+                                   .offset = bytes->offset, .range = bytes->range};
+    CM_TRY(cm_vk_check(device->vk.CreateBufferView(device->handle, &info, NULL, view),
+                       "make a buffer view"));
+    if (cm_push(&recording->views, *view)) return CM_OK;
+    device->vk.DestroyBufferView(device->handle, *view, NULL);
+    return CM_ERROR_MEMORY;
+}
+
 static cm_status describe(cm_vk_recording *recording, const cm_vk_module *module,
-                          const cm_vk_range ranges[], uint32_t count, VkDescriptorSet *set) {
+                          const cm_vk_code *code, const cm_vk_range ranges[],
+                          VkDescriptorSet *set) {
     cm_vk_device *device = recording->device;
     size_t pool = recording->sets / SETS_PER_POOL;
     if (pool == recording->pools.count) CM_TRY(add_pool(recording));
@@ -145,18 +164,21 @@ static cm_status describe(cm_vk_recording *recording, const cm_vk_module *module
     recording->sets++;
     VkDescriptorBufferInfo buffers[CM_VK_MOST_BINDINGS];
     VkWriteDescriptorSet writes[CM_VK_MOST_BINDINGS];
-    for (uint32_t i = 0; i < count; i++) {
+    VkBufferView views[CM_VK_MOST_BINDINGS];
+    for (uint32_t i = 0; i < code->bindings; i++) {
         const cm_vk_buffer *buffer = ranges[i].buffer;
         buffers[i] = (VkDescriptorBufferInfo){buffer->handle, buffer->offset + ranges[i].offset,
                                               ranges[i].size};
+        if (code->texels >> i & 1) CM_TRY(add_view(recording, &buffers[i], &views[i]));
         writes[i] = (VkWriteDescriptorSet){VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                            .dstSet = *set,
                                            .dstBinding = i,
                                            .descriptorCount = 1,
-                                           .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-                                           .pBufferInfo = &buffers[i]};
+                                           .descriptorType = cm_vk_descriptor_type(code, i),
+                                           .pBufferInfo = &buffers[i],
+                                           .pTexelBufferView = &views[i]};
     }
-    device->vk.UpdateDescriptorSets(device->handle, count, writes, 0, NULL);
+    device->vk.UpdateDescriptorSets(device->handle, code->bindings, writes, 0, NULL);
     return CM_OK;
 }
 
@@ -175,7 +197,7 @@ cm_status cm_vk_record_dispatch(cm_vk_recording *recording, const cm_vk_dispatch
     for (uint32_t i = 0; i < code->bindings; i++)
         ranges[i] = dispatch->bindings[i].size ? dispatch->bindings[i] : blank;
     VkDescriptorSet set;
-    CM_TRY(describe(recording, pipeline->module, ranges, code->bindings, &set));
+    CM_TRY(describe(recording, pipeline->module, code, ranges, &set));
     prepare(recording, ranges, code->bindings, code->writes);
 
     char pushed[CM_VK_PARAMETER_BYTES] = {0};

@@ -26,6 +26,7 @@ typedef struct cm_vk_recording {
 
     CM_VECTOR(VkDescriptorPool) pools;
     size_t sets;
+    CM_VECTOR(VkBufferView) views;
 
     /* What the commands since the last barrier touch. */
     struct cm_vk_access {

@@ -6,6 +6,9 @@ static const uint32_t adamw[] = {
 static const uint32_t conv[] = {
 #include "vulkan/conv.spv.h"
 };
+static const uint32_t conv_texels[] = {
+#include "vulkan/conv_texels.spv.h"
+};
 static const uint32_t copy[] = {
 #include "vulkan/copy.spv.h"
 };
@@ -17,6 +20,9 @@ static const uint32_t gather[] = {
 };
 static const uint32_t matmul[] = {
 #include "vulkan/matmul.spv.h"
+};
+static const uint32_t matmul_texels[] = {
+#include "vulkan/matmul_texels.spv.h"
 };
 static const uint32_t pool[] = {
 #include "vulkan/pool.spv.h"
@@ -40,10 +46,12 @@ static const uint32_t uniform[] = {
 const cm_vk_code cm_vk_shaders[CM_VK_SHADER_COUNT] = {
     [CM_VK_ADAMW] = {CODE(adamw), 10, AT(7) | AT(8) | AT(9)},
     [CM_VK_CONV] = {CODE(conv), 4, AT(0)},
+    [CM_VK_CONV_TEXELS] = {CODE(conv_texels), 4, AT(0), AT(1) | AT(2)},
     [CM_VK_COPY] = {CODE(copy), 3, AT(1)},
     [CM_VK_ELEMENTWISE] = {CODE(elementwise), 5, AT(1)},
     [CM_VK_GATHER] = {CODE(gather), 4, AT(0) | AT(1)},
     [CM_VK_MATMUL] = {CODE(matmul), 4, AT(0)},
+    [CM_VK_MATMUL_TEXELS] = {CODE(matmul_texels), 4, AT(0), AT(1) | AT(2)},
     [CM_VK_POOL] = {CODE(pool), 3, AT(0)},
     [CM_VK_REDUCE] = {CODE(reduce), 3, AT(0)},
     [CM_VK_SCATTER_ADD] = {CODE(scatter_add), 4, AT(0) | AT(1)},

@@ -24,6 +24,7 @@ static cm_status record(const cm_vk_job *job) {
     struct parameters parameters;
     cm_vk_product product = {
         CM_VK_MATMUL,
+        CM_VK_MATMUL_TEXELS,
         .c = cm_vk_output(job, 0),
         .a = cm_vk_input(job, 0),
         .b = cm_vk_input(job, 1),

@@ -58,7 +58,7 @@ cm_status cm_vk_product_record(const cm_vk_job *job, const cm_vk_product *produc
 
     bool has_slabs = tiling->slab > 0, has_bias = cm_layout_count(&product->bias.layout) > 0;
     cm_vk_dispatch dispatch = {
-        {product->shader,
+        {job->device->cooperates ? product->shader : product->texel_shader,
          {tiling->down * tiling->across, tiling->across, tiling->rows, tiling->columns,
           tiling->slab, has_slabs && product->a_runs_deep, has_slabs && product->b_runs_deep,
           has_bias}},

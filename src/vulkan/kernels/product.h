@@ -7,7 +7,7 @@
 enum { CM_VK_PRODUCT_WORDS = 23 };
 
 typedef struct cm_vk_product {
-    cm_vk_shader shader;
+    cm_vk_shader shader, texel_shader; /* the second is for a software device */
     int64_t matrices, rows, columns, depth;
     cm_vk_view c, a, b, bias;
     bool a_runs_deep, b_runs_deep; /* its neighbours in memory lie along the depth */
