@@ -91,7 +91,8 @@ static const cm_window hanging = {{2}, {1}, {1}, {1}, {2}};
     CASE(watch, "f(n)", "F32 [3]", cm_watch(x[0]), A) \
     CASE(sizes, "f(n,m)", "F32 [3, 5]", \
          cm_mul(x[0], cm_dim_tensor(cm_dim_div(cm_dim_mul(cm_dim_of(x[0], 0), cm_dim_of(x[0], 1)), CM_DIM(2)))), A * 7) \
-    CASE(arange, "f(n,m)", "F32 [3, 5]", cm_add(x[0], cm_arange(cm_dim_of(x[0], 1))), A + (double)j) \
+    CASE(arange, "f(n,m)", "F32 [3, 5]", \
+         cm_add(x[0], cm_to(cm_arange(cm_dim_of(x[0], 1)), cm_device_of(x[0]))), A + (double)j) \
     CASE(full, "f(n,m)", "F32 [3, 5]", cm_mul(x[0], cm_full(CM_F32, cm_shape_of(x[0]), 2.5)), A * 2.5) \
     \
     CASE(reshape, "f(n,6)", "F32 [9, 2]", cm_reshape(x[0], CM_SHAPE(-1, 2)), x[0].values[i * 2 + j]) \
