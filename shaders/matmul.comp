@@ -1,5 +1,5 @@
 #version 450
-/* Products of strided matrices, with broadcast leading axes, which are listed from the innermost. */
+/* Products of strided matrices, whose broadcast leading axes are listed from the innermost. */
 #include "common.glsl"
 #define OWN_PARAMETERS                                                             \
     int a_row_stride, a_depth_stride, b_column_stride, b_depth_stride, bias_stride; \

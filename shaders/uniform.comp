@@ -21,7 +21,8 @@ void main() {
     uvec4 words = uvec4(add64(first_block, uvec2(block, 0)),
                         add64(load_key(I64, key_offset + 1), draw));
     [[unroll]] for (int round = 0; round < 10; round++, seed += uvec2(0x9e3779b9u, 0xbb67ae85u)) {
-        uvec2 first = full_product(words.x, 0xd2511f53u), second = full_product(words.z, 0xcd9e8d57u);
+        uvec2 first = full_product(words.x, 0xd2511f53u);
+        uvec2 second = full_product(words.z, 0xcd9e8d57u);
         words = uvec4(second.y ^ words.y ^ seed.x, second.x, first.y ^ words.w ^ seed.y, first.x);
     }
     [[unroll]] for (uint i = 0; i < 4; i++)

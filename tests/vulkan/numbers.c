@@ -132,16 +132,28 @@ TEST(integers_reduce_pool_and_scatter) {
         assert_agrees(cm_sum(ON(x)), 0);
         assert_agrees(cm_max(ON(x), .axes = CM_AXES(2)), 0);
         assert_agrees(cm_argmin(ON(x), 2), 0);
-        assert_agrees(cm_max_pool(ON(x), 3, .padding = 1), 0);
+        /* Rounding keeps the order, so the CPU's float pool can judge. */
+        assert_equal(cm_cast(cm_max_pool(cm_to(x, vulkan), 3, .padding = 1), CM_F32),
+                     cm_max_pool(cm_cast(x, CM_F32), 3, .padding = 1));
         assert_agrees(cm_scatter_add(ON(x), 2, ON(index), ON(x)), 0);
         /* Narrow elements at odd offsets. */
         assert_agrees(cm_concat(CM_TENSORS(cm_slice(ON(x), 2, 1, 4), ON(x)), 2), 0);
     }
 }
 
+static cm_tensor *drop_twice(void *context, cm_tensor *const x[]) {
+    (void)context;
+    return cm_dropout(cm_dropout(x[0], 0.5), 0.75);
+}
+
 TEST(random_numbers_are_the_cpus) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     cm_tensor *like = cm_ones(CM_SHAPE(3, 3335));
     assert_agrees((cm_seed(0xfedcba9876543210), cm_rand_like(ON(like))), 0);
-    assert_agrees((cm_seed(5), cm_dropout(cm_dropout(ON(like), 0.5), 0.75)), 0);
+    assert_agrees((cm_seed(5), drop_twice(NULL, CM_TENSORS(ON(like)))), 0);
+    /* A replay draws afresh. */
+    cm_function *compiled = cm_compile(drop_twice, NULL, .no_fallback = true);
+    assert_agrees((cm_seed(5), cm_tuple(cm_call(compiled, CM_TENSORS(ON(like))),
+                                        cm_call(compiled, CM_TENSORS(ON(like))))),
+                  0);
 }
