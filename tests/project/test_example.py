@@ -15,6 +15,12 @@ import onnx
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
 
+# The layer prints what it finds on stdout.
+VALIDATION = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+}
+
 
 def read_bytes(name, header_size, count):
     with gzip.open(DATA / name) as file:
@@ -23,13 +29,16 @@ def read_bytes(name, header_size, count):
 
 def example(*arguments):
     command = [os.environ["EXAMPLE"], "--output", "net.onnx", *arguments]
-    return subprocess.run(command, capture_output=True, encoding="utf-8")
+    return subprocess.run(
+        command, capture_output=True, encoding="utf-8", env=os.environ | VALIDATION
+    )
 
 
 class Example(unittest.TestCase):
     def check_training(self, provider, images, epochs):
         done = example("--provider", provider, "--limit", str(images), "--epochs", str(epochs))
         self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(len(done.stdout.splitlines()), 4, done.stdout)
         self.assertIn(f"epoch {epochs} 100%", done.stderr)
         differences = dict(re.findall(r"largest difference on (\w+): (\S+)", done.stdout))
         self.assertEqual(set(differences), {"cpu", "vulkan"})
