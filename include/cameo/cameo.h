@@ -4,6 +4,8 @@
 
 #include <cameo/autograd.h>
 #include <cameo/base.h>
+#include <cameo/control.h>
+#include <cameo/custom.h>
 #include <cameo/data.h>
 #include <cameo/device.h>
 #include <cameo/error.h>

@@ -2,8 +2,8 @@
 
 #include "base/map.h"
 #include "ops/reduce.h"
+#include "trace/closure.h"
 #include "trace/provider.h"
-#include "trace/trace.h"
 #include "trace/variable.h"
 
 #include <cameo/autograd.h>
@@ -68,31 +68,42 @@ static void drop_gradient(struct pass *pass, const cm_tensor *x) {
     if (g && cm_map_put(&pass->gradients, x->id, NULL)) cm_release(g);
 }
 
-/* A composite without a rule of its own is applied again in pieces, and those are differentiated.
- */
-static void differentiate_body(const cm_pullback *pullback) {
-    size_t count = (size_t)pullback->input_count, root_count = 0;
-    cm_tensor **inputs = cm_temporary(count, sizeof(cm_tensor *));
-    if (!inputs) return;
-    for (size_t i = 0; i < count; i++)
-        inputs[i] = pullback->needs[i] ? cm_alias(pullback->inputs[i], true) : pullback->inputs[i];
-    if (cm_scope_status()) return;
-
+static cm_status through(cm_callback *function, void *context, cm_tensor *const given[],
+                         const bool needs[], int count, cm_tensor *const upstream[],
+                         cm_tensor *results[]) {
+    cm_tensor **inputs = cm_temporary((size_t)count + 1, sizeof(cm_tensor *));
+    if (!inputs) return CM_ERROR_MEMORY;
+    for (int i = 0; i < count; i++) {
+        inputs[i] = needs[i] ? cm_alias(cm_resolve(given[i], "a gradient"), true) : given[i];
+        CM_TRY(cm_status_of(inputs[i]));
+    }
     bool history = cm_set_grad_enabled(true);
-    cm_tensor *result =
-        cm_decompose(&(cm_request){pullback->op, pullback->attributes, inputs, (int)count});
+    cm_tensor *result = function(context, inputs);
     cm_set_grad_enabled(history);
-    if (cm_status_of(result)) return;
+    CM_TRY(cm_status_of(result));
 
     cm_tensor *roots[CM_MAX_OUTPUTS], *seeds[CM_MAX_OUTPUTS];
-    for (int i = 0; i < cm_output_count(pullback->op); i++) {
+    size_t root_count = 0;
+    for (int i = 0; i < cm_tuple_size(result); i++) {
         roots[root_count] = cm_member_at(result, i);
-        seeds[root_count] = pullback->upstream[i];
-        root_count += pullback->upstream[i] != NULL;
+        seeds[root_count] = upstream[i];
+        root_count += upstream[i] != NULL;
     }
-    for (size_t i = 0; i < count; i++)
-        if (!pullback->needs[i]) inputs[i] = NULL;
-    answer(&(struct query){roots, seeds, root_count, inputs, count, pullback->results});
+    for (int i = 0; i < count; i++)
+        if (!needs[i]) inputs[i] = NULL;
+    return answer(&(struct query){roots, seeds, root_count, inputs, (size_t)count, results});
+}
+
+static cm_tensor *apply_in_pieces(void *context, cm_tensor *const inputs[]) {
+    const cm_pullback *pullback = context;
+    return cm_decompose(
+        &(cm_request){pullback->op, pullback->attributes, inputs, pullback->input_count});
+}
+
+/* For a composite without a rule of its own. */
+static void differentiate_body(const cm_pullback *pullback) {
+    through(apply_in_pieces, (void *)pullback, pullback->inputs, pullback->needs,
+            pullback->input_count, pullback->upstream, pullback->results);
 }
 
 static cm_status pull_back(struct pass *pass, cm_node *node) {
@@ -118,7 +129,8 @@ static cm_status pull_back(struct pass *pass, cm_node *node) {
     cm_pullback pullback = {request->op,     request->attributes,
                             request->inputs, request->input_count,
                             outputs,         upstream,
-                            needs,           results};
+                            needs,           results,
+                            through};
     (request->op->gradient ? request->op->gradient : differentiate_body)(&pullback);
     CM_TRY(cm_scope_status());
     for (size_t i = 0; i < count; i++)
@@ -208,8 +220,9 @@ cm_status cm_loss_gradients(cm_tensor *loss, cm_tensor *const variables[], size_
 
 static cm_tensor *gradients(cm_tensor *y, cm_tensor *const xs[], int count, const char *function) {
     y = cm_resolve(y, function);
-    cm_tensor **results = cm_temporary((size_t)count, sizeof(cm_tensor *));
+    cm_tensor **results = cm_temporary(2 * (size_t)count, sizeof(cm_tensor *));
     CM_REQUIRE(cm_status_of(y) || !results);
+    cm_tensor **targets = results + count;
     for (int i = 0; i < count; i++) {
         CM_REQUIRE(cm_check_tensor(xs[i], function));
         if (!cm_requires_grad(xs[i]))
@@ -217,8 +230,10 @@ static cm_tensor *gradients(cm_tensor *y, cm_tensor *const xs[], int count, cons
                            "%s: no history is kept for %s: make it trainable, "
                            "or compute from its cm_watch",
                            function, cm_type_text(&xs[i]->type).chars);
+        targets[i] = cm_is_outside(xs[i]) ? cm_capture(xs[i], function) : xs[i];
+        CM_REQUIRE(cm_status_of(targets[i]));
     }
-    CM_REQUIRE(gradients_of_sum(y, xs, (size_t)count, results));
+    CM_REQUIRE(gradients_of_sum(y, targets, (size_t)count, results));
     for (int i = 0; i < count; i++)
         if (!results[i])
             results[i] =
@@ -245,7 +260,7 @@ static cm_status list_variables(cm_tensor *loss, cm_tensor_list *variables) {
     for (size_t n = 0; !status && n < nodes.count; n++) {
         cm_tensor *variable = nodes.items[n]->variable;
         if (!variable || cm_map_get(&seen, variable->id)) continue;
-        if (!cm_map_put(&seen, variable->id, variable) || !cm_push(variables, variable))
+        if (!cm_map_put(&seen, variable->id, variable) || cm_list_add(variables, variable))
             status = CM_ERROR_MEMORY;
     }
     cm_map_free(&seen);
@@ -274,6 +289,6 @@ cm_status cm_backward(cm_tensor *loss) {
     loss = resolve_loss(loss, __func__);
     cm_no_grad();
     if (!cm_status_of(loss) && !list_variables(loss, &variables)) add_to_slots(loss, &variables);
-    free(variables.items);
+    cm_list_free(&variables);
     return cm_scope_leave(scope);
 }

@@ -17,7 +17,9 @@ library_dependencies += declare_dependency(sources: onnx_generated[1], dependenc
 
 library_sources += files(
   'arena.c',
+  'captures.c',
   'export/builder.c',
+  'export/control.c',
   'export/export.c',
   'export/graph.c',
   'export/lower.c',
@@ -28,6 +30,7 @@ library_sources += files(
   'import/activations.c',
   'import/arithmetic.c',
   'import/constants.c',
+  'import/control.c',
   'import/indexing.c',
   'import/layers.c',
   'import/module.c',

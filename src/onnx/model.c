@@ -1,5 +1,6 @@
 #include "onnx/model.h"
 
+#include "onnx/captures.h"
 #include "onnx/import/operators.h"
 #include "onnx/tensor.h"
 #include "onnx/wire.h"
@@ -12,6 +13,8 @@ static void destroy_model(void *object) {
         cm_release(model->initializers[i].value);
     free(model->initializers);
     cm_names_free(&model->values);
+    cm_map_each(&model->subgraphs, cm_release);
+    cm_map_free(&model->subgraphs);
     cm_release(model->arena);
 }
 
@@ -228,6 +231,37 @@ static cm_status read_initializers(cm_model *model) {
 
 /* ---- Opening ---- */
 
+static cm_status read_graph(cm_model *model, cm_node_proto *holder);
+
+static cm_status read_subgraph(cm_model *outer, cm_node_proto *holder, cm_graph_proto *graph) {
+    cm_model *model = cm_object_new(&model_class, sizeof *model);
+    cm_model_proto *proto = cm_arena_allocate(outer->arena, sizeof *proto);
+    if (!model || !proto || !cm_map_put(&outer->subgraphs, (uintptr_t)graph, model))
+        return CM_ERROR_MEMORY;
+    cm_retain(model);
+    *proto = *outer->proto;
+    proto->graph = graph;
+    model->proto = proto;
+    model->arena = cm_retain(outer->arena);
+    model->path = outer->path;
+    model->opset = outer->opset;
+    model->is_subgraph = true;
+    return read_graph(model, holder);
+}
+
+/* `holder` is the node of a subgraph, and NULL for the main one. */
+static cm_status read_graph(cm_model *model, cm_node_proto *holder) {
+    cm_graph_proto *graph = model->proto->graph;
+    for (size_t n = 0; n < graph->n_node; n++)
+        for (size_t a = 0; a < graph->node[n]->n_attribute; a++)
+            if (graph->node[n]->attribute[a]->g)
+                CM_TRY(read_subgraph(model, graph->node[n], graph->node[n]->attribute[a]->g));
+    if (holder) CM_TRY(cm_add_captures(model->arena, holder, graph, &model->capture_count));
+    CM_TRY(list_values(model));
+    mark_uses(model);
+    return read_initializers(model);
+}
+
 static cm_status describe(cm_model *model) {
     const cm_model_proto *proto = model->proto;
     model->info.ir_version = proto->ir_version;
@@ -237,9 +271,7 @@ static cm_status describe(cm_model *model) {
     if (!model->info.producer) return CM_ERROR_MEMORY;
     CM_TRY(list_opsets(model));
     CM_TRY(list_operators(model));
-    CM_TRY(list_values(model));
-    mark_uses(model);
-    return read_initializers(model);
+    return read_graph(model, NULL);
 }
 
 static cm_status read_model(cm_model *model, const char *path) {

@@ -31,6 +31,10 @@ struct cm_model {
     cm_initializer *initializers;
     size_t input_count;
     cm_model_info info;
+    /* Each subgraph is a model of its own, whose last inputs are what it captures. */
+    cm_map subgraphs; /* by the address of their proto */
+    bool is_subgraph;
+    size_t capture_count;
 };
 
 cm_status cm_check_model(const cm_model *model, const char *function);

@@ -27,7 +27,7 @@ void cm_contexts_free(struct cm_context *contexts) {
 
 static bool is_for(const cm_schedule *schedule, const cm_binding bindings[], size_t count) {
     for (size_t i = 0; schedule && i < count; i++)
-        if (schedule->sizes.items[i] != bindings[i].size) return false;
+        if (schedule->bindings.items[i].size != bindings[i].size) return false;
     return schedule;
 }
 
@@ -156,7 +156,9 @@ static cm_status run_segment(const cm_schedule *schedule, const cm_segment *segm
     for (size_t i = segment->first; i < segment->first + segment->count; i++) {
         const cm_task *task = &schedule->tasks.items[i];
         size_t outer = cm_path_enter(task->path);
-        cm_status status = device->provider->run(device, task, schedule->slots.items);
+        cm_status status = task->op->owner
+                               ? cm_run_control(schedule, task)
+                               : device->provider->run(device, task, schedule->slots.items);
         cm_path_leave(outer);
         CM_TRY(status);
     }

@@ -1,5 +1,6 @@
 library_sources += files(
   'arena.c',
+  'control.c',
   'executor.c',
   'function.c',
   'passes.c',

@@ -52,7 +52,9 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
         CM_REQUIRE(cm_infer_request(request, outputs));
         if (is_worth_folding(request, outputs)) return cm_evaluate(request);
     }
-    if (request->op->view || request->op->generate || cm_has_kernel(optimizer->device, request))
+    bool is_control = request->op->owner && !request->op->body;
+    if (request->op->view || request->op->generate || is_control ||
+        cm_has_kernel(optimizer->device, request))
         return record_once(optimizer, request);
     if (cm_can_decompose(request)) return cm_decompose(request);
     bool on_cpu = cm_has_kernel(cm_cpu(), request);

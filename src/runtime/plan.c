@@ -1,5 +1,6 @@
 #include "runtime/plan.h"
 
+#include "ops/control.h"
 #include "runtime/passes.h"
 
 #include <stdlib.h>
@@ -11,6 +12,8 @@ static void destroy_plan(void *object) {
     free(plan->values.items);
     free(plan->falls_back);
     cm_map_free(&plan->numbers);
+    cm_map_each(&plan->bodies, cm_release);
+    cm_map_free(&plan->bodies);
     cm_release(plan->graph);
     pthread_mutex_destroy(&plan->lock);
 }
@@ -30,7 +33,19 @@ static cm_status note(cm_plan *plan, cm_tensor *x, size_t readers) {
     return CM_OK;
 }
 
-static cm_status survey(cm_plan *plan) {
+static cm_status plan_bodies(cm_plan *plan, const cm_control *control, bool no_fallback) {
+    for (size_t i = 0; control && i < CM_COUNT(control->graphs); i++) {
+        const cm_graph *graph = control->graphs[i];
+        if (!graph || cm_map_get(&plan->bodies, graph->trace)) continue;
+        cm_plan *body = cm_plan_new(graph, plan->device, no_fallback);
+        CM_TRY(cm_status_of(body));
+        if (!cm_map_put(&plan->bodies, graph->trace, body)) return CM_ERROR_MEMORY;
+        cm_retain(body);
+    }
+    return CM_OK;
+}
+
+static cm_status survey(cm_plan *plan, bool no_fallback) {
     const cm_graph *graph = plan->graph;
     plan->falls_back = cm_allocate(graph->nodes.count, sizeof(bool));
     if (!plan->falls_back) return CM_ERROR_MEMORY;
@@ -39,6 +54,7 @@ static cm_status survey(cm_plan *plan) {
     for (size_t n = 0; n < graph->nodes.count; n++) {
         cm_node *node = graph->nodes.items[n];
         const cm_request *request = &node->request;
+        CM_TRY(plan_bodies(plan, cm_control_of(request->op), no_fallback));
         plan->falls_back[n] = request->op->family && !cm_has_kernel(plan->device, request);
         for (int i = 0; i < request->input_count; i++) CM_TRY(note(plan, request->inputs[i], 1));
         for (int i = 0; i < cm_output_count(request->op); i++)
@@ -65,7 +81,7 @@ cm_plan *cm_plan_new(const cm_graph *graph, cm_device *device, bool no_fallback)
         pthread_mutex_init(&plan->lock, NULL);
         plan->graph = cm_retain(optimized);
         plan->device = device;
-        survey(plan);
+        survey(plan, no_fallback);
     }
     return cm_scope_return(scope, plan);
 }

@@ -21,6 +21,7 @@ typedef struct cm_plan {
     bool *falls_back; /* for each node: it runs on the CPU instead */
     cm_map numbers;   /* from a tensor's id to its place in `values` */
     CM_VECTOR(cm_value) values;
+    cm_map bodies; /* plans of the graphs within it, by their trace */
     cm_mutex lock;
     struct cm_context *idle;
 } cm_plan;

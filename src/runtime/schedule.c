@@ -47,7 +47,7 @@ static void destroy_schedule(void *object) {
     cm_release(schedule->result);
     cm_release(schedule->graph);
     free_tasks(schedule->tasks.items, schedule->tasks.count);
-    free(schedule->sizes.items);
+    free(schedule->bindings.items);
     free(schedule->moves.items);
     free(schedule->segments.items);
     free(schedule->slots.items);
@@ -243,6 +243,13 @@ static cm_status add_view(struct builder *builder, const cm_task *task, const cm
     return CM_OK;
 }
 
+static cm_status bind_type(const struct builder *builder, cm_type *type, const char *name) {
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        type->shape.dims[axis] =
+            cm_dim_evaluate(type->shape.dims[axis], builder->bindings, builder->binding_count);
+    return cm_check_type(type, name);
+}
+
 static cm_status bind_node(struct builder *builder, const cm_node *node, cm_task *task, int side) {
     const cm_op *op = task->op;
     cm_type few_types[CM_FEW_INPUTS], *types = CM_ROOM(few_types, task->input_count);
@@ -257,6 +264,9 @@ static cm_status bind_node(struct builder *builder, const cm_node *node, cm_task
     CM_TRY(cm_attributes_bind(op, (void *)task->attributes, builder->bindings,
                               builder->binding_count));
     CM_TRY(cm_infer(&(cm_signature){op, task->attributes, inputs, task->input_count}, outputs));
+
+    for (int i = 0; op->owner && i < cm_output_count(op); i++)
+        CM_TRY(bind_type(builder, &outputs[i], op->name));
 
     cm_operand *result = value_of(builder, &node->outputs[0]);
     if (op->view) return add_view(builder, task, &outputs[0], result);
@@ -280,9 +290,7 @@ static cm_status add_node(struct builder *builder, const cm_node *node, int side
 
 static cm_status add_input(struct builder *builder, const cm_tensor *x, size_t slot) {
     cm_type type = x->type;
-    for (int axis = 0; axis < type.shape.rank; axis++)
-        type.shape.dims[axis] =
-            cm_dim_evaluate(type.shape.dims[axis], builder->bindings, builder->binding_count);
+    CM_TRY(bind_type(builder, &type, "an input"));
     int side = cm_stages_inputs(builder->plan) ? ANYWHERE : CM_ON_DEVICE;
     return add_dense(builder, &type, side, (int)slot, value_of(builder, x));
 }
@@ -395,7 +403,8 @@ static cm_status finish(struct builder *builder) {
             layout->offset +=
                 (int64_t)(locate(builder, &task->inputs[i].slot) / cm_dtype_size(layout->dtype));
         }
-        bool starts = !t || builder->sides.items[t] != builder->sides.items[t - 1];
+        bool starts = !t || builder->sides.items[t] != builder->sides.items[t - 1] ||
+                      task->op->owner || task[-1].op->owner;
         for (; move < schedule->moves.count && moves[move].before == t; move++) starts = true;
         if (starts && !cm_push(&schedule->segments, (cm_segment){builder->sides.items[t], t}))
             return CM_ERROR_MEMORY;
@@ -404,7 +413,7 @@ static cm_status finish(struct builder *builder) {
     for (size_t i = 0; i < schedule->segments.count; i++) {
         cm_segment *segment = &schedule->segments.items[i];
         cm_device *device = cm_side_device(builder->plan, segment->side);
-        if (device->provider->compile)
+        if (device->provider->compile && !schedule->tasks.items[segment->first].op->owner)
             CM_TRY(device->provider->compile(device, schedule->tasks.items + segment->first,
                                              segment->count, &segment->program));
     }
@@ -417,7 +426,7 @@ static cm_status build(struct builder *builder) {
     builder->states = cm_temporary(plan->graph->states.count, sizeof(cm_operand));
     if (!builder->values || !builder->states) return CM_ERROR_MEMORY;
     for (size_t i = 0; i < builder->binding_count; i++)
-        if (!cm_push(&builder->schedule->sizes, builder->bindings[i].size)) return CM_ERROR_MEMORY;
+        if (!cm_push(&builder->schedule->bindings, builder->bindings[i])) return CM_ERROR_MEMORY;
     CM_TRY(add_sources(builder));
     for (size_t n = 0; n < plan->graph->nodes.count; n++)
         CM_TRY(add_node(builder, plan->graph->nodes.items[n],

@@ -44,7 +44,7 @@ typedef struct cm_move {
     size_t to_offset, from_offset;
 } cm_move;
 
-/* Tasks that run on one side with no move among them. */
+/* Tasks that run on one side with no move among them. A condition or a loop is alone in one. */
 typedef struct cm_segment {
     int side;
     size_t first, count;
@@ -57,7 +57,7 @@ typedef struct cm_schedule {
     /* For its destruction, which waits until the plan that released it has been freed. */
     cm_graph *graph;
     cm_device *devices[CM_SIDES];
-    CM_VECTOR(int64_t) sizes; /* of the bindings that it is for */
+    CM_VECTOR(cm_binding) bindings;
     CM_VECTOR(cm_task) tasks;
     CM_VECTOR(cm_move) moves; /* in order */
     CM_VECTOR(cm_segment) segments;
@@ -70,5 +70,8 @@ typedef struct cm_schedule {
 /* Runs every shape rule again at these sizes, so it fails as eager code would. The plan must
  * outlive the schedule. */
 cm_schedule *cm_schedule_new(const cm_plan *plan, const cm_binding bindings[], size_t count);
+
+/* Runs a task that is a condition or a loop, once the slots are filled. */
+cm_status cm_run_control(const cm_schedule *schedule, const cm_task *task);
 
 #endif

@@ -1,6 +1,6 @@
 #include "trace/apply.h"
 
-#include "trace/trace.h"
+#include "trace/closure.h"
 #include "trace/variable.h"
 
 #include <cameo/autograd.h>
@@ -11,6 +11,7 @@ enum { MOST_FOLDED = 64 };
 
 cm_tensor *cm_resolve(cm_tensor *x, const char *function) {
     CM_REQUIRE(cm_check_tensor(x, function));
+    if (cm_is_outside(x)) return cm_capture(x, function);
     if (x->slot) return cm_variable_read(x);
     if (x->trace && x->trace != cm_trace_id())
         return cm_fail(CM_ERROR_TRACE,
@@ -22,20 +23,25 @@ cm_tensor *cm_resolve(cm_tensor *x, const char *function) {
 bool cm_is_constant(const cm_request *request) {
     for (int i = 0; i < request->input_count; i++)
         if (!request->inputs[i]->storage || request->inputs[i]->storage->device) return false;
-    return cm_attributes_are_fixed(request->op, request->attributes);
+    return !request->op->owner && cm_attributes_are_fixed(request->op, request->attributes);
 }
 
 static bool is_small(const cm_type *type) {
     return cm_shape_count(&type->shape).size <= MOST_FOLDED;
 }
 
+bool cm_is_small_constant(const cm_request *request, const cm_type outputs[]) {
+    bool small = cm_is_constant(request) && is_small(&outputs[0]);
+    for (int i = 0; small && i < request->input_count; i++)
+        small = is_small(&request->inputs[i]->type);
+    return small;
+}
+
 static cm_tensor *trace_request(const cm_request *request) {
     cm_type outputs[CM_MAX_OUTPUTS];
     CM_REQUIRE(cm_infer_request(request, outputs));
-    bool folds = cm_is_constant(request) && is_small(&outputs[0]);
-    for (int i = 0; folds && i < request->input_count; i++)
-        folds = is_small(&request->inputs[i]->type);
-    if (folds) return cm_with_history(request, cm_evaluate(request));
+    if (cm_is_small_constant(request, outputs))
+        return cm_with_history(request, cm_evaluate(request));
     cm_tensor *folded = cm_fold_dims(request);
     return folded ? folded : cm_record(request);
 }
@@ -50,7 +56,9 @@ cm_tensor *cm_apply(const cm_op *op, const void *attributes, cm_tensor *const in
     cm_request request = {op, attributes, resolved, count};
     const cm_trace *trace = cm_tracing();
     if (!trace) return cm_with_history(&request, cm_evaluate(&request));
-    return trace->rule ? trace->rule(trace->rule_context, &request) : trace_request(&request);
+    if (!trace->rule) return trace_request(&request);
+    /* An identity only marks history, which a rewritten graph has no more use for. */
+    return op == &cm_op_identity ? resolved[0] : trace->rule(trace->rule_context, &request);
 }
 
 cm_tensor *cm_record(const cm_request *request) {
@@ -63,9 +71,10 @@ cm_tensor *cm_record(const cm_request *request) {
 }
 
 static cm_tensor *wrap(const cm_request *request, cm_tensor *values) {
-    cm_type types[CM_MAX_OUTPUTS] = {{0}};
+    cm_type types[CM_MAX_OUTPUTS];
     int count = cm_output_count(request->op);
-    for (int i = 0; i < count; i++) types[i] = cm_member_at(values, i)->type;
+    types[0] = cm_member_at(values, 0)->type;
+    for (int i = 1; i < count; i++) types[i] = cm_member_at(values, i)->type;
     cm_node *node = cm_node_new(request, types);
     if (!node) return cm_failure();
     for (int i = 0; i < count; i++) {
@@ -95,7 +104,7 @@ cm_tensor *cm_alias(cm_tensor *x, bool requires_grad) {
 /* ---- Decomposing ---- */
 
 static bool can_widen(const cm_request *request) {
-    if (request->op == &cm_op_cast) return false;
+    if (request->op == &cm_op_cast || request->op->owner) return false;
     for (int i = 0; i < request->input_count; i++)
         if (cm_dtype_is_half(request->inputs[i]->type.dtype)) return true;
     return false;

@@ -26,6 +26,8 @@ cm_tensor *cm_decompose(const cm_request *request);
 
 /* Whether it needs nothing but host constants and fixed sizes. */
 bool cm_is_constant(const cm_request *request);
+/* And whether it is also small enough to compute while tracing. */
+bool cm_is_small_constant(const cm_request *request, const cm_type outputs[]);
 
 /* `values`, the concrete result of `request`, with history if the request keeps any. */
 cm_tensor *cm_with_history(const cm_request *request, cm_tensor *values);

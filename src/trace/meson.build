@@ -1,5 +1,6 @@
 library_sources += files(
   'apply.c',
+  'closure.c',
   'dims.c',
   'eager.c',
   'node.c',

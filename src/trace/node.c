@@ -10,6 +10,7 @@ static void destroy_node(void *object) {
     for (int i = 0; i < cm_output_count(node->request.op); i++)
         cm_release(node->outputs[i].storage);
     cm_release(node->variable);
+    cm_release(node->request.op->owner);
 }
 
 bool cm_keeps_history(const cm_request *request) {
@@ -32,6 +33,7 @@ cm_node *cm_node_new(const cm_request *request, const cm_type outputs[]) {
     cm_node *node = (cm_node *)memory;
     cm_tensor **inputs = (cm_tensor **)(memory + inputs_at);
     cm_object_start(&node->object, &class);
+    cm_retain(op->owner);
     node->request = (cm_request){op, memory + attributes_at, inputs, request->input_count};
     node->path = memcpy(memory + path_at, cm_path(), path_size);
     if (op->attributes_size)

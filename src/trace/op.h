@@ -4,7 +4,9 @@
 
 #include "tensor/tensor.h"
 
-enum { CM_MAX_OUTPUTS = 4, CM_FEW_INPUTS = 8 };
+#include <cameo/function.h>
+
+enum { CM_MAX_OUTPUTS = 64, CM_FEW_INPUTS = 8 };
 
 /* The kernels that a provider can have. Ops of one family differ in their `variant`. */
 typedef enum cm_family {
@@ -77,6 +79,11 @@ typedef struct cm_pullback {
     cm_tensor *const *upstream; /* for each output; of several, some may be NULL */
     const bool *needs;
     cm_tensor **results;
+    /* The engine, for a rule that differentiates a whole function. The last four arguments are as
+     * above, for that function. */
+    cm_status (*through)(cm_callback *function, void *context, cm_tensor *const inputs[],
+                         const bool needs[], int count, cm_tensor *const upstream[],
+                         cm_tensor *results[]);
 } cm_pullback;
 
 struct cm_op {
@@ -84,6 +91,7 @@ struct cm_op {
     size_t attributes_size;
     const cm_field *fields;
     int extra_outputs; /* beyond the first */
+    void *owner;       /* of a descriptor that is made for one use: see ops/control.h */
 
     /* Sets the output types and returns NULL, or returns what is wrong; the caller adds the op's
      * name and the input types. It must not assume that a size is positive. */

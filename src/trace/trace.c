@@ -59,15 +59,15 @@ bool cm_read_flag(void *owner, const atomic_int *flag) {
 
 /* ---- Graphs ---- */
 
-static void release_list(cm_tensor_list *list) {
+void cm_list_free(cm_tensor_list *list) {
     for (size_t i = 0; i < list->count; i++) cm_release(list->items[i]);
     free(list->items);
 }
 
 static void destroy_graph(void *object) {
     cm_graph *graph = object;
-    release_list(&graph->inputs);
-    release_list(&graph->outputs);
+    cm_list_free(&graph->inputs);
+    cm_list_free(&graph->outputs);
     for (size_t i = 0; i < graph->states.count; i++) {
         cm_release(graph->states.items[i].variable);
         cm_release(graph->states.items[i].input);
@@ -82,7 +82,7 @@ static void destroy_graph(void *object) {
 
 static const cm_class graph_class = {"graph", destroy_graph};
 
-static cm_status add_tensor(cm_tensor_list *list, cm_tensor *x) {
+cm_status cm_list_add(cm_tensor_list *list, cm_tensor *x) {
     CM_TRY(cm_status_of(x));
     if (!cm_push(list, x)) return CM_ERROR_MEMORY;
     cm_retain(x);
@@ -145,14 +145,14 @@ static cm_status record_function(cm_graph *graph, void *source) {
     for (int i = 0; i < function->count; i++) {
         CM_TRY(cm_check_type(&function->inputs[i], "an input"));
         inputs[i] = cm_placeholder(&function->inputs[i]);
-        CM_TRY(add_tensor(&graph->inputs, inputs[i]));
+        CM_TRY(cm_list_add(&graph->inputs, inputs[i]));
     }
     cm_tensor *result = function->callback(function->context, inputs);
     graph->returns_tuple = cm_is_tuple(result);
     const char *role = "the result of a traced function";
     if (!graph->returns_tuple) CM_TRY(cm_check_tensor(result, role));
     for (int i = 0; i < cm_tuple_size(result); i++)
-        CM_TRY(add_tensor(&graph->outputs, cm_resolve(cm_member_at(result, i), role)));
+        CM_TRY(cm_list_add(&graph->outputs, cm_resolve(cm_member_at(result, i), role)));
     return CM_OK;
 }
 
@@ -182,9 +182,7 @@ static cm_status replay(struct rewrite *rewrite, cm_node *node) {
     for (int i = 0; i < request->input_count; i++)
         inputs[i] = replacement(rewrite, request->inputs[i]);
     size_t outer = cm_path_enter(node->path);
-    cm_tensor *result = request->op == &cm_op_identity ? inputs[0]
-                                                       : cm_apply(request->op, request->attributes,
-                                                                  inputs, request->input_count);
+    cm_tensor *result = cm_apply(request->op, request->attributes, inputs, request->input_count);
     cm_path_leave(outer);
     CM_TRY(cm_status_of(result));
     for (int i = 0; i < cm_output_count(request->op); i++)
@@ -202,14 +200,14 @@ static cm_status replay_graph(cm_graph *graph, void *source) {
     graph->key = cm_retain(old->key);
     graph->draws = old->draws;
     for (size_t i = 0; i < old->inputs.count; i++)
-        CM_TRY(add_tensor(&graph->inputs, old->inputs.items[i]));
+        CM_TRY(cm_list_add(&graph->inputs, old->inputs.items[i]));
     for (size_t i = 0; i < old->guards.count; i++) {
         if (!cm_push(&graph->guards, old->guards.items[i])) return CM_ERROR_MEMORY;
         cm_retain(old->guards.items[i].owner);
     }
     for (size_t i = 0; i < old->nodes.count; i++) CM_TRY(replay(rewrite, old->nodes.items[i]));
     for (size_t i = 0; i < old->outputs.count; i++)
-        CM_TRY(add_tensor(&graph->outputs, replacement(rewrite, old->outputs.items[i])));
+        CM_TRY(cm_list_add(&graph->outputs, replacement(rewrite, old->outputs.items[i])));
     for (size_t i = 0; i < old->states.count; i++) {
         cm_state state = old->states.items[i];
         state.output = replacement(rewrite, state.output);

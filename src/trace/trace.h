@@ -22,7 +22,10 @@ typedef struct cm_guard {
     int value;
 } cm_guard;
 
+/* It holds a reference to each. Adding passes an error along. */
 typedef CM_VECTOR(cm_tensor *) cm_tensor_list;
+cm_status cm_list_add(cm_tensor_list *list, cm_tensor *x);
+void cm_list_free(cm_tensor_list *list);
 
 /* Immutable once made. Among the tensors in it, one without a `trace` is a constant, and one
  * without a `node` is an input, a state's input, or the key. */
@@ -47,7 +50,8 @@ typedef struct cm_trace {
     bool snapshot;  /* variables are read as constants */
     cm_rule *rule;
     void *rule_context;
-    cm_map states, guards; /* positions in the graph's lists */
+    struct cm_enclosure *enclosure; /* of a graph within a graph: see closure.h */
+    cm_map states, guards;          /* positions in the graph's lists */
 } cm_trace;
 
 typedef enum cm_trace_mode {

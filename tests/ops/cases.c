@@ -118,8 +118,13 @@ static cm_graph *graph_of(cm_callback *callback, const op_case *which) {
     return cm_trace_function(callback, (void *)which, types, count, CM_TRACE_INFERENCE);
 }
 
+/* The descriptor of a condition, a loop or a custom op is made for each use, and is in no table. */
+static void note(cm_map *seen, const cm_op *op) {
+    if (!op->owner) cm_map_put(seen, (uintptr_t)op, seen);
+}
+
 static cm_tensor *take_apart(void *seen, const cm_request *request) {
-    cm_map_put(seen, (uintptr_t)request->op, seen);
+    note(seen, request->op);
     return request->op->body ? cm_decompose(request) : cm_record(request);
 }
 
@@ -132,7 +137,7 @@ TEST(every_op_has_a_case_and_a_gradient_or_a_reason) {
         cm_graph_rewrite(forward, take_apart, &seen);
         assert_ok();
         for (size_t n = 0; n < forward->nodes.count; n++)
-            cm_map_put(&seen, (uintptr_t)forward->nodes.items[n]->request.op, &seen);
+            note(&seen, forward->nodes.items[n]->request.op);
     }
     for (size_t i = 0; cm_op_at(i); i++) {
         const cm_op *op = cm_op_at(i);

@@ -17,6 +17,7 @@ void cm_builder_free(cm_builder *builder) {
     free(builder->outputs.items);
     free(builder->inner_values.items);
     cm_names_free(&builder->names);
+    cm_names_free(&builder->domains);
     cm_map_free(&builder->constants);
     cm_map_free(&builder->sizes);
 }
@@ -159,8 +160,8 @@ const char *cm_emit_second_output(cm_builder *builder, cm_type type) {
     return add_output(builder, &(cm_result){&type});
 }
 
-static cm_attribute_proto *add_attribute(cm_builder *builder, const char *name,
-                                         cm_attribute_type type) {
+cm_attribute_proto *cm_emit_attribute(cm_builder *builder, const char *name,
+                                      cm_attribute_type type) {
     cm_attribute_proto *attribute = allocate(builder, sizeof *attribute);
     if (!attribute) return NULL;
     cm_onnx__attribute_proto__init(attribute);
@@ -173,21 +174,40 @@ static cm_attribute_proto *add_attribute(cm_builder *builder, const char *name,
 }
 
 void cm_emit_integer(cm_builder *builder, const char *name, int64_t value) {
-    cm_attribute_proto *attribute = add_attribute(builder, name, CM_ATTRIBUTE_TYPE(INT));
+    cm_attribute_proto *attribute = cm_emit_attribute(builder, name, CM_ATTRIBUTE_TYPE(INT));
     if (!attribute) return;
     attribute->has_i = true;
     attribute->i = value;
 }
 
 void cm_emit_integers(cm_builder *builder, const char *name, const int64_t values[], int count) {
-    cm_attribute_proto *attribute = add_attribute(builder, name, CM_ATTRIBUTE_TYPE(INTS));
+    cm_attribute_proto *attribute = cm_emit_attribute(builder, name, CM_ATTRIBUTE_TYPE(INTS));
     if (!attribute) return;
     attribute->n_ints = (size_t)count;
     attribute->ints = duplicate(builder, values, (size_t)count * sizeof *values);
 }
 
+void cm_emit_float(cm_builder *builder, const char *name, double value) {
+    cm_attribute_proto *attribute = cm_emit_attribute(builder, name, CM_ATTRIBUTE_TYPE(FLOAT));
+    if (!attribute) return;
+    attribute->has_f = true;
+    attribute->f = (float)value;
+}
+
+void cm_emit_domain(cm_builder *builder, const char *domain, int version) {
+    cm_tally *known = builder->failed ? NULL : cm_names_enter(&builder->domains, domain);
+    if (known && known->value && known->value != version) {
+        cm_fail(CM_ERROR_ARGUMENT, "ops of the domain '%s' have versions %d and %d", domain,
+                (int)known->value, version);
+        known = NULL;
+    }
+    if (!cm_builder_check(builder, known)) return;
+    known->value = version;
+    last_node(builder)->domain = (char *)domain;
+}
+
 void cm_emit_text(cm_builder *builder, const char *name, const char *text) {
-    cm_attribute_proto *attribute = add_attribute(builder, name, CM_ATTRIBUTE_TYPE(STRING));
+    cm_attribute_proto *attribute = cm_emit_attribute(builder, name, CM_ATTRIBUTE_TYPE(STRING));
     if (!attribute) return;
     attribute->has_s = true;
     attribute->s = (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
@@ -235,6 +255,44 @@ const char *cm_emit_vector(cm_builder *builder, const int64_t values[], int coun
     return cm_emit_constant(builder, cm_tensor_new(CM_I64, CM_SHAPE(count), values));
 }
 
+/* ---- Subgraphs ---- */
+
+void cm_begin_subgraph(cm_builder *builder, cm_builder *outer) {
+    *outer = *builder;
+    builder->outer = outer;
+    builder->nodes = builder->inputs = builder->outputs = builder->inner_values =
+        (cm_message_list){0};
+    builder->sizes = (cm_map){0};
+}
+
+/* Moves the list to the arena, and puts `outer` in its place. */
+static void *finish_list(cm_builder *builder, cm_message_list *list, cm_message_list outer,
+                         size_t *count) {
+    void *items =
+        list->count ? duplicate(builder, list->items, list->count * sizeof(void *)) : NULL;
+    *count = list->count;
+    free(list->items);
+    *list = outer;
+    return items;
+}
+
+cm_graph_proto *cm_end_subgraph(cm_builder *builder, const char *name) {
+    const cm_builder *outer = builder->outer;
+    cm_graph_proto graph = CM_ONNX__GRAPH_PROTO__INIT;
+    graph.name = (char *)name;
+    graph.node = finish_list(builder, &builder->nodes, outer->nodes, &graph.n_node);
+    graph.input = finish_list(builder, &builder->inputs, outer->inputs, &graph.n_input);
+    graph.output = finish_list(builder, &builder->outputs, outer->outputs, &graph.n_output);
+    graph.value_info =
+        finish_list(builder, &builder->inner_values, outer->inner_values, &graph.n_value_info);
+    cm_map_free(&builder->sizes);
+    builder->sizes = outer->sizes;
+    builder->outer = outer->outer;
+    builder->path = outer->path;
+    cm_expect_results(builder, outer->results, outer->result_count);
+    return duplicate(builder, &graph, sizeof graph);
+}
+
 /* ---- The model ---- */
 
 /* The lowest that allows the opset, so that the oldest runtime which can run the file takes it. */
@@ -244,6 +302,16 @@ static int64_t ir_version_for(int opset) {
     int version = 7;
     while (last_opsets[version] < opset) version++;
     return version;
+}
+
+static void add_opset(cm_builder *builder, cm_model_proto *model, const char *domain,
+                      int64_t version) {
+    cm_opset_proto opset = CM_ONNX__OPERATOR_SET_ID_PROTO__INIT;
+    if (domain) opset.domain = (char *)domain;
+    opset.has_version = true;
+    opset.version = version;
+    model->opset_import = append(builder, model->opset_import, &model->n_opset_import,
+                                 duplicate(builder, &opset, sizeof opset));
 }
 
 #define SET_LIST(field, list) (graph.n_##field = (list).count, graph.field = (void *)(list).items)
@@ -258,17 +326,16 @@ cm_status cm_builder_save(cm_builder *builder, const char *graph_name, const cha
     SET_LIST(output, builder->outputs);
     SET_LIST(value_info, builder->inner_values);
 
-    cm_opset_proto opset = CM_ONNX__OPERATOR_SET_ID_PROTO__INIT, *opsets[] = {&opset};
-    opset.has_version = true;
-    opset.version = builder->opset;
-
     cm_model_proto model = CM_ONNX__MODEL_PROTO__INIT;
+    add_opset(builder, &model, NULL, builder->opset);
+    for (size_t i = 0; i < builder->domains.list.count; i++)
+        add_opset(builder, &model, builder->domains.list.items[i].name,
+                  builder->domains.list.items[i].value);
+    if (builder->failed) return cm_last_status();
     model.has_ir_version = true;
     model.ir_version = ir_version_for(builder->opset);
     model.producer_name = "cameo";
     model.producer_version = (char *)cm_version();
-    model.n_opset_import = 1;
-    model.opset_import = opsets;
     model.graph = &graph;
     return cm_write_message(path, &model.base);
 }

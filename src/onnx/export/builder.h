@@ -23,9 +23,11 @@ typedef struct cm_builder {
     bool failed;
     cm_arena *arena;
     cm_message_list nodes, initializers, inputs, outputs, inner_values;
-    cm_names names;   /* those taken, with how many suffixes each has given out */
-    cm_map constants; /* initializers, by a hash of their contents */
-    cm_map sizes;     /* what sizes.c knows, by expression */
+    cm_names names;                 /* those taken, with how many suffixes each has given out */
+    cm_map constants;               /* initializers, by a hash of their contents */
+    cm_map sizes;                   /* what sizes.c knows, by expression */
+    cm_names domains;               /* other than the default, with their versions */
+    const struct cm_builder *outer; /* in a subgraph: the lists and sizes of the graph around it */
 
     /* Of the op that is being written. */
     const char *path;    /* its module's */
@@ -63,7 +65,17 @@ const char *cm_emit_step(cm_builder *builder, const char *op_type, const char *c
 const char *cm_emit_second_output(cm_builder *builder, cm_type type);
 void cm_emit_integer(cm_builder *builder, const char *name, int64_t value);
 void cm_emit_integers(cm_builder *builder, const char *name, const int64_t values[], int count);
+void cm_emit_float(cm_builder *builder, const char *name, double value);
 void cm_emit_text(cm_builder *builder, const char *name, const char *text);
+/* For the caller to fill in; NULL on failure. */
+cm_attribute_proto *cm_emit_attribute(cm_builder *builder, const char *name,
+                                      cm_attribute_type type);
+void cm_emit_domain(cm_builder *builder, const char *domain, int version);
+
+/* Between these, nodes and declarations go to a graph of their own. `outer` keeps what is put
+ * aside. NULL on failure. */
+void cm_begin_subgraph(cm_builder *builder, cm_builder *outer);
+cm_graph_proto *cm_end_subgraph(cm_builder *builder, const char *name);
 
 /* Initializers, whose elements stay where they are until the file is written. Constants that are
  * equal share one. */

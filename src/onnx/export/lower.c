@@ -5,8 +5,6 @@
 
 #include <cameo/ops.h>
 
-enum { MOST_FOLDED = 64 };
-
 /* The type that a row must take: that of the first input which is not a condition. */
 static cm_dtype working_dtype(const cm_request *request) {
     if (!request->input_count) return CM_I64;
@@ -31,17 +29,10 @@ static cm_tensor *widen(const cm_request *request, const cm_export_row *row, cm_
                    result);
 }
 
-static bool is_small(const cm_type *type) {
-    return cm_shape_count(&type->shape).size <= MOST_FOLDED;
-}
-
 static cm_tensor *lower(const cm_request *request, int opset) {
     cm_type outputs[CM_MAX_OUTPUTS];
     CM_REQUIRE(cm_infer_request(request, outputs));
-    bool folds = cm_is_constant(request) && is_small(&outputs[0]);
-    for (int i = 0; folds && i < request->input_count; i++)
-        folds = is_small(&request->inputs[i]->type);
-    if (folds) return cm_evaluate(request);
+    if (cm_is_small_constant(request, outputs)) return cm_evaluate(request);
 
     const cm_export_row *row = cm_find_export_row(request->op);
     if (!row || opset < row->lowest_opset) {

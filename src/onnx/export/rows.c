@@ -204,6 +204,7 @@ static const cm_export_row rows[] = {
 };
 
 const cm_export_row *cm_find_export_row(const cm_op *op) {
+    if (op->owner) return cm_find_control_row(op);
     for (size_t i = 0; i < CM_COUNT(rows); i++)
         if (rows[i].op == op) return &rows[i];
     return NULL;

@@ -33,6 +33,9 @@ typedef struct cm_export_row {
 /* NULL if there is none. */
 const cm_export_row *cm_find_export_row(const cm_op *op);
 
+/* control.c: for an op that has an owner. */
+const cm_export_row *cm_find_control_row(const cm_op *op);
+
 /* views.c */
 cm_export_writer cm_write_reshape, cm_write_expand, cm_write_permute, cm_write_slice, cm_write_pad;
 cm_export_fallback cm_reshape_fallback, cm_slice_fallback;

@@ -16,7 +16,11 @@ static struct known_size *entry_for(cm_builder *builder, cm_dim size) {
     known = cm_arena_allocate(builder->arena, sizeof *known);
     bool fine = known && cm_map_put(&builder->sizes, (uintptr_t)size.expression, known);
     if (!cm_builder_check(builder, fine)) return NULL;
-    *known = (struct known_size){0};
+    /* A subgraph sees the sizes around it, and keeps what it learns to itself. */
+    const struct known_size *inherited = NULL;
+    for (const cm_builder *outer = builder->outer; outer && !inherited; outer = outer->outer)
+        inherited = cm_map_get(&outer->sizes, (uintptr_t)size.expression);
+    *known = inherited ? *inherited : (struct known_size){0};
     return known;
 }
 

@@ -13,6 +13,7 @@ typedef struct cm_onnx_node {
     const cm_arena *arena;
     int64_t opset;
     int variant; /* its row's */
+    const struct cm_program *program;
 } cm_onnx_node;
 
 bool cm_wants_output(const cm_onnx_node *node, size_t output);

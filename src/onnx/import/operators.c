@@ -3,8 +3,9 @@
 #include "onnx/model.h"
 
 static const cm_operator *const families[] = {
-    cm_activation_operators, cm_arithmetic_operators, cm_constant_operators, cm_indexing_operators,
-    cm_layer_operators,      cm_reduction_operators,  cm_shape_operators,    cm_window_operators,
+    cm_activation_operators, cm_arithmetic_operators, cm_constant_operators,
+    cm_control_operators,    cm_indexing_operators,   cm_layer_operators,
+    cm_reduction_operators,  cm_shape_operators,      cm_window_operators,
 };
 
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset) {
@@ -53,6 +54,7 @@ static char type_letter(cm_attribute_type type) {
         [CM_ATTRIBUTE_TYPE(FLOAT)] = 'f',  [CM_ATTRIBUTE_TYPE(INT)] = 'i',
         [CM_ATTRIBUTE_TYPE(STRING)] = 's', [CM_ATTRIBUTE_TYPE(TENSOR)] = 't',
         [CM_ATTRIBUTE_TYPE(FLOATS)] = 'F', [CM_ATTRIBUTE_TYPE(INTS)] = 'I',
+        [CM_ATTRIBUTE_TYPE(GRAPH)] = 'g',
     };
     return (size_t)type < sizeof letters ? letters[type] : '\0';
 }
@@ -73,7 +75,7 @@ static cm_status check_attribute(const cm_operator *row, const cm_attribute_prot
     if (!*entry) return cm_raise(CM_ERROR_UNSUPPORTED, "the attribute '%s' is not supported", name);
     char letter = entry[strlen(name) + 1];
     if (*attribute->ref_attr_name || letter != type_letter(attribute->type) ||
-        (letter == 't' && !attribute->t))
+        (letter == 't' && !attribute->t) || (letter == 'g') != !!attribute->g)
         return cm_raise(CM_ERROR_FORMAT, "the attribute '%s' has the wrong type", name);
     return CM_OK;
 }

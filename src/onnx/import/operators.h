@@ -23,7 +23,7 @@ typedef struct cm_operator {
     /* A cm_input_kind for each, in lower case if optional. A final '*' repeats the one before. */
     const char *inputs;
     /* All that it may have, as in "to:i! saturate:i": a name, a type, and '!' if required. The
-     * types are f, i, s and t (float, integer, string, tensor), and F and I for lists. */
+     * types are f, i, s, t and g (float, integer, string, tensor, graph), and F and I for lists. */
     const char *attributes;
     cm_lowering *lower;
     int variant; /* for a lowering that serves several rows */
@@ -35,6 +35,8 @@ typedef struct cm_operator {
 extern const cm_operator cm_activation_operators[], cm_arithmetic_operators[];
 extern const cm_operator cm_constant_operators[], cm_indexing_operators[], cm_layer_operators[];
 extern const cm_operator cm_reduction_operators[], cm_shape_operators[], cm_window_operators[];
+
+extern const cm_operator cm_control_operators[];
 
 /* The row for a node in a model with that default opset, or NULL. */
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset);

@@ -12,6 +12,7 @@ struct cm_program {
     cm_model *model;
     const cm_operator **rows; /* for each node */
     size_t *last_uses;        /* for each value: the last node to read it, if not an output */
+    cm_map subprograms;       /* by the address of their graph */
 };
 
 static void destroy_program(void *object) {
@@ -19,6 +20,16 @@ static void destroy_program(void *object) {
     cm_release(program->model);
     free(program->rows);
     free(program->last_uses);
+    cm_map_each(&program->subprograms, cm_release);
+    cm_map_free(&program->subprograms);
+}
+
+const cm_model *cm_program_model(const cm_program *program) {
+    return program->model;
+}
+
+const cm_program *cm_subprogram(const cm_program *program, const cm_graph_proto *graph) {
+    return cm_map_get(&program->subprograms, (uintptr_t)graph);
 }
 
 static size_t place_of(const cm_model *model, const char *name) {
@@ -90,7 +101,7 @@ static cm_status check_port_type(const cm_type_proto *type) {
 
 static cm_status check_input(const cm_model *model, const cm_value_proto *input) {
     size_t place = place_of(model, input->name);
-    if (place < model->proto->graph->n_initializer) return CM_OK;
+    if (place < model->proto->graph->n_initializer || model->is_subgraph) return CM_OK;
     CM_TRY(check_port_type(input->type));
     if (!(model->values.list.items[place].value & CM_NEEDED_ON_HOST)) return CM_OK;
     return cm_raise(CM_ERROR_UNSUPPORTED,
@@ -108,12 +119,24 @@ static cm_status check_output(cm_program *program, const cm_value_proto *output)
     return check_port_type(type);
 }
 
+static cm_status check_subgraph(cm_program *program, const cm_attribute_proto *attribute) {
+    if (!attribute->g) return CM_OK;
+    cm_program *inner =
+        cm_program_new(cm_map_get(&program->model->subgraphs, (uintptr_t)attribute->g));
+    if (cm_status_of(inner)) return cm_explain("its %s", attribute->name);
+    if (!cm_map_put(&program->subprograms, (uintptr_t)attribute->g, inner)) return CM_ERROR_MEMORY;
+    cm_retain(inner);
+    return CM_OK;
+}
+
 /* `*defined` counts the values before the node, since they are numbered in that order. */
 static cm_status check_node(cm_program *program, size_t index, size_t *defined) {
     const cm_model *model = program->model;
     const cm_node_proto *node = model->proto->graph->node[index];
     program->rows[index] = cm_find_operator(node, model->opset);
     CM_TRY(cm_check_node(program->rows[index], node));
+    for (size_t i = 0; i < node->n_attribute; i++)
+        CM_TRY(check_subgraph(program, node->attribute[i]));
     for (size_t i = 0; i < node->n_input; i++) {
         if (!*node->input[i]) continue;
         size_t place = place_of(model, node->input[i]);
@@ -189,7 +212,7 @@ static cm_status run_node(const cm_program *program, size_t index, cm_tensor *va
     CM_TRY(cm_scope_status());
 
     cm_tensor *result =
-        row->lower(&(cm_onnx_node){node, model->arena, model->opset, row->variant}, x);
+        row->lower(&(cm_onnx_node){node, model->arena, model->opset, row->variant, program}, x);
     CM_TRY(cm_scope_status());
     for (size_t i = 0; i < node->n_output; i++) {
         if (!*node->output[i]) continue;
@@ -229,7 +252,9 @@ static cm_status start_values(const cm_model *model, cm_module *module, cm_tenso
                         cm_list_length(inputs));
     for (size_t i = 0; i < first_input + model->input_count; i++) {
         cm_tensor *value;
-        if (i >= first_input)
+        if (i >= first_input && model->is_subgraph)
+            value = cm_resolve(inputs[i - first_input], "a subgraph");
+        else if (i >= first_input)
             value = checked_input(&model->info.inputs[i - first_input], inputs[i - first_input]);
         else if (module && model->initializers[i].role != CM_ROLE_CONSTANT)
             value = cm_resolve(cm_member(module, model->values.list.items[i].name), "a member");
