@@ -6,7 +6,8 @@ endif
 test_includes = include_directories('.')
 test_support = declare_dependency(
   link_with: static_library('test_support',
-    'support/op_cases.c', 'support/op_inputs.c', 'support/references.c', 'support/test.c',
+    'support/op_cases.c', 'support/op_inputs.c', 'support/references.c',
+    'support/stored.c', 'support/test.c',
     include_directories: test_includes,
     dependencies: [cameo_private_dep, check],
   ),

@@ -20,6 +20,7 @@
 #include <cameo/scope.h>
 #include <cameo/session.h>
 #include <cameo/shape.h>
+#include <cameo/storage.h>
 #include <cameo/tensor.h>
 
 #endif

@@ -26,6 +26,7 @@ typedef enum cm_dtype {
     CM_U32 = 12,
     CM_U64 = 13,
     CM_BF16 = 16,
+    CM_Q8 = 128, /* no tensor's type, but a way to store a weight: see storage.h */
 } cm_dtype;
 
 /* "F32" and 4, or "?" and 0 for a number that is no type. */

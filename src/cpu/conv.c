@@ -1,9 +1,13 @@
 /* Convolutions, a band of one image at a time, as correlations over a grid: see grid.h. */
 #include "cpu/cpu.h"
 #include "cpu/grid.h"
+#include "ops/stored.h"
 
 /* Work is cut finer until there are this many pieces, but no finer than these many channels. */
 enum { PIECES = 16, LEAST_CHANNELS = 32, MOST_CHANNELS = 256, MOST_PARTIAL_FLOATS = 1 << 22 };
+
+/* Of a weight in small storage, a thread expands these many rows at a time. */
+enum { EXPANDED_ROWS = 16 };
 
 struct conv {
     cm_geometry geometry;
@@ -18,6 +22,8 @@ struct conv {
 
     float *sums;   /* for the weight's gradient: (parts, w...) */
     int64_t parts; /* of the batch */
+
+    const cm_stored_rows *stored; /* in place of w, or NULL */
 };
 
 /* One band of one group of one image, with its share of the scratch. */
@@ -106,6 +112,22 @@ static void set_dense_y(struct conv *conv, const int64_t sizes[]) {
 
 /* ---- Forward ---- */
 
+static void correlate_stored(const struct piece *piece, const cm_stored_rows *w, float *room) {
+    const cm_kernels *kernels = cm_kernels_in_use();
+    const cm_correlation *whole = &piece->correlation;
+    for (int64_t top = 0; top < whole->rows; top += EXPANDED_ROWS) {
+        cm_correlation part = *whole;
+        part.rows = CM_MIN(whole->rows - top, EXPANDED_ROWS);
+        part.w = room;
+        part.bias = whole->bias ? whole->bias + top : NULL;
+        part.y += top * whole->length;
+        for (int64_t row = 0; row < part.rows; row++)
+            kernels->stored->expand(room + row * part.depth, w, piece->first_channel + top + row, 0,
+                                    part.depth);
+        kernels->correlate(&part);
+    }
+}
+
 static void forward_range(void *context, int64_t first, int64_t end, void *scratch) {
     const struct conv *conv = context;
     for (int64_t item = first; item < end; item++) {
@@ -113,9 +135,14 @@ static void forward_range(void *context, int64_t first, int64_t end, void *scrat
         struct piece piece;
         start_piece(&piece, conv, unit / groups, unit % groups,
                     item / conv->blocks % conv->bands.count, item % conv->blocks, scratch);
-        piece.correlation.w = conv->w + piece.first_channel * conv->depth;
         piece.correlation.bias = conv->bias ? conv->bias + piece.first_channel : NULL;
-        cm_kernels_in_use()->correlate(&piece.correlation);
+        if (conv->stored) {
+            correlate_stored(&piece, conv->stored,
+                             (float *)((char *)scratch + conv->scratch_bytes));
+        } else {
+            piece.correlation.w = conv->w + piece.first_channel * conv->depth;
+            cm_kernels_in_use()->correlate(&piece.correlation);
+        }
         copy_outputs(&piece, conv, true);
     }
 }
@@ -125,8 +152,9 @@ static cm_status forward(struct conv *conv) {
     CM_TRY(divide(conv, g->batch * g->groups, true));
     int64_t cost = CM_MIN(conv->block * g->y_plane / conv->bands.count, CM_GRAIN) *
                    (1 + CM_MIN(conv->depth, CM_GRAIN) / 8);
+    size_t room = conv->stored ? (size_t)(EXPANDED_ROWS * conv->depth) * sizeof(float) : 0;
     return cm_cpu_ranges(g->batch * g->groups * conv->bands.count * conv->blocks, cost,
-                         conv->scratch_bytes, forward_range, conv);
+                         conv->scratch_bytes + room, forward_range, conv);
 }
 
 /* ---- The gradient of x ----
@@ -274,4 +302,17 @@ cm_status cm_cpu_conv(const cm_task *task, cm_storage *const slots[]) {
     if (variant == CM_CONV_FORWARD) return forward(&conv);
     if (variant == CM_CONV_WEIGHT) return weight_gradient(&conv, cm_first(w, slots));
     return transpose(&conv.geometry, conv.y, conv.w, cm_first(x, slots));
+}
+
+cm_status cm_cpu_stored_conv(const cm_task *task, cm_storage *const slots[]) {
+    const cm_stored_conv *attributes = task->attributes;
+    const cm_operand *x = &task->inputs[0], *w = &task->inputs[1], *y = task->outputs;
+    int bias = 1 + cm_part_count(&attributes->packing);
+    cm_stored_rows rows = cm_stored_rows_of(task, slots);
+    struct conv conv = {
+        cm_geometry_of(&attributes->window, &x->layout, &w->layout, &y->layout), cm_first(x, slots),
+        .bias = task->input_count > bias ? cm_first(&task->inputs[bias], slots) : NULL,
+        .y = cm_first(y, slots), .stored = &rows};
+    set_dense_y(&conv, conv.geometry.y);
+    return forward(&conv);
 }

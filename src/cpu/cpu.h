@@ -20,6 +20,10 @@ typedef cm_status cm_cpu_kernel(const cm_task *task, cm_storage *const slots[]);
 cm_cpu_kernel cm_cpu_copy, cm_cpu_assemble, cm_cpu_elementwise, cm_cpu_reduce, cm_cpu_gather,
     cm_cpu_scatter_add, cm_cpu_matmul, cm_cpu_conv, cm_cpu_pool, cm_cpu_softmax, cm_cpu_uniform,
     cm_cpu_adamw;
+cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv;
+
+/* The weight among the inputs of a task of CM_FAMILY_STORED. */
+cm_stored_rows cm_stored_rows_of(const cm_task *task, cm_storage *const slots[]);
 
 /* Keeps OpenBLAS to the calling thread, since the pool divides the work. */
 void cm_cpu_prepare_blas(void);

@@ -254,12 +254,11 @@ static void correlate_back(const cm_correlation *c, float *sums) {
         for (int64_t k = 0; k < c->depth; k += TILE_VECTORS) correlate_back_tile(c, sums, row, k);
 }
 
-#define JOIN_(a, b) a##b
-#define JOIN(a, b) JOIN_(a, b)
 #define TEXT_(name) #name
 #define TEXT(name) TEXT_(name)
 #define LIST(function, value) [function] = map_##function,
 
+extern const cm_stored_kernels JOIN(cm_stored_kernels_, CM_ISA);
 extern const cm_kernels JOIN(cm_kernels_, CM_ISA);
 const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .name = TEXT(CM_ISA),
@@ -275,4 +274,5 @@ const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .fill = fill,
     .copy_box = copy_box,
     .adamw = adamw,
+    .stored = &JOIN(cm_stored_kernels_, CM_ISA),
 };

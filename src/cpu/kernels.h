@@ -34,6 +34,32 @@ typedef struct cm_adamw_factors {
     float shrink, step_size, unbias, epsilon;
 } cm_adamw_factors;
 
+/* Rows of `length` elements: halves, or I8 with a scale for each `block`, `blocks` to a row. */
+typedef struct cm_stored_rows {
+    cm_dtype dtype;
+    const void *values;
+    const float *scales;
+    int64_t length, block, blocks;
+} cm_stored_rows;
+
+/* Loops over a weight w in small storage, from stored_kernels.c. */
+typedef struct cm_stored_kernels {
+    /* y[i] = w[row][first + i] */
+    void (*expand)(float *y, const cm_stored_rows *w, int64_t row, int64_t first, int64_t count);
+    /* y[i] += factor w[row][first + i] */
+    void (*add_row)(float *y, float factor, const cm_stored_rows *w, int64_t row, int64_t first,
+                    int64_t count);
+    /* y[i] += the sum over k of x[k] w[first + i][k] */
+    void (*add_dots)(float *y, const float *x, const cm_stored_rows *w, int64_t first,
+                     int64_t count);
+
+    /* One row to Q8. A block with an infinity or a NaN gets a scale of NaN. */
+    void (*quantize)(int8_t *values, float *scales, const float *x, int64_t length, int64_t block);
+    /* add_dots for such a row, in the blocks of w. The integers' products are exact. */
+    void (*add_integer_dots)(float *y, const int8_t *values, const float *scales,
+                             const cm_stored_rows *w, int64_t first, int64_t count);
+} cm_stored_kernels;
+
 typedef struct cm_kernels {
     const char *name;
     int lanes;                                  /* floats in a vector */
@@ -62,6 +88,8 @@ typedef struct cm_kernels {
     /* `out` is p, m and v; `in` is those and g. */
     void (*adamw)(float *const out[3], const float *const in[4], const cm_adamw_factors *factors,
                   int64_t count);
+
+    const cm_stored_kernels *stored;
 } cm_kernels;
 
 /* The best that the processor runs, or the one that CAMEO_CPU_KERNELS names if it runs that. */

@@ -14,12 +14,13 @@ library_sources += files(
   'reduce.c',
   'select.c',
   'softmax.c',
+  'stored.c',
 )
 
 instruction_sets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {
-    'avx2': ['-mavx2', '-mfma'],
+    'avx2': ['-mavx2', '-mfma', '-mf16c'],
     'avx512': ['-mavx512f', '-mavx512vl', '-mfma', '-mprefer-vector-width=512'],
   }
 endif
@@ -31,7 +32,7 @@ kernel_arguments = cc.get_supported_arguments(
 )
 
 foreach name, arguments : instruction_sets
-  library_parts += static_library('kernels_' + name, 'kernels.c',
+  library_parts += static_library('kernels_' + name, 'kernels.c', 'stored_kernels.c',
     c_args: ['-DCM_ISA=' + name, arguments, kernel_arguments],
     include_directories: private_includes,
     gnu_symbol_visibility: 'hidden',

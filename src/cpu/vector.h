@@ -1,4 +1,4 @@
-/* All that kernels.c knows of the instruction set that it is being compiled for: the width of a
+/* All that the kernels know of the instruction set that they are being compiled for: the width of a
  * vector, and how many vectors of sums a tile of a product can keep in registers. The portable
  * build is SSE2 on x86-64 and NEON on Arm. */
 #ifndef CM_CPU_VECTOR_H
@@ -20,6 +20,9 @@ enum { LANES = 4, TILE_ROWS = 4, TILE_VECTORS = 2 };
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t mask __attribute__((vector_size(LANES * sizeof(int32_t))));
 typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
+
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")

@@ -1,4 +1,5 @@
 library_sources += files(
   'layers.c',
   'module.c',
+  'storage.c',
 )

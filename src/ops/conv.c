@@ -1,5 +1,6 @@
 /* The convolution and its two gradients. Each is linear in both inputs, so the gradients of any
  * one are the other two. */
+#include "ops/stored.h"
 #include "ops/view.h"
 #include "ops/window.h"
 
@@ -93,7 +94,8 @@ static cm_tensor *weight_gradient_body(const cm_request *request) {
         .variant = its_variant, __VA_ARGS__                                               \
     }
 
-const cm_op cm_op_conv = CONV("conv", CM_CONV_FORWARD, .gradient = conv_gradient);
+const cm_op cm_op_conv =
+    CONV("conv", CM_CONV_FORWARD, .fuse = cm_fuse_conv, .gradient = conv_gradient);
 const cm_op cm_op_conv_transpose =
     CONV("conv_transpose", CM_CONV_TRANSPOSE, .gradient = transpose_gradient);
 const cm_op cm_op_conv_weight_gradient =
@@ -104,5 +106,6 @@ cm_tensor *cm_conv_with(cm_tensor *x, cm_tensor *weight, cm_tensor *bias,
                         const cm_window_options *options) {
     cm_window window = cm_window_from(options, 0);
     if (window.ceil_mode) return cm_fail(CM_ERROR_ARGUMENT, "cm_conv: ceil_mode is for pools");
-    return cm_apply(&cm_op_conv, &window, (cm_tensor *const[]){x, weight, bias}, bias ? 3 : 2);
+    cm_tensor *inputs[] = {x, cm_beside(weight, x), cm_beside(bias, x)};
+    return cm_apply(&cm_op_conv, &window, inputs, bias ? 3 : 2);
 }

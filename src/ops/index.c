@@ -1,5 +1,6 @@
 #include "ops/index.h"
 
+#include "ops/stored.h"
 #include "ops/view.h"
 
 #include <cameo/ops.h>
@@ -117,6 +118,7 @@ const cm_op cm_op_index_select = {
     CM_AXIS_ATTRIBUTES,
     .infer = infer_index_select,
     .body = index_select_body,
+    .fuse = cm_fuse_index_select,
     .gradient = index_select_gradient,
     .can_fail = true,
     .moves = 1,

@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "ops/stored.h"
 #include "ops/view.h"
 
 #include <cameo/ops.h>
@@ -49,6 +50,7 @@ const cm_op cm_op_matmul = {
     .infer = infer_matmul,
     .family = CM_FAMILY_MATMUL,
     .variant = CM_PRODUCT_MATMUL,
+    .fuse = cm_fuse_matmul,
     .gradient = matmul_gradient,
     .strided = true,
 };
@@ -56,6 +58,9 @@ const cm_op cm_op_matmul = {
 cm_tensor *cm_matmul(cm_tensor *a, cm_tensor *b) {
     CM_REQUIRE_TENSOR(a);
     CM_REQUIRE_TENSOR(b);
+    a = cm_beside(a, b);
+    b = cm_beside(b, a);
+    CM_REQUIRE(cm_status_of(a) || cm_status_of(b));
     bool row = a->type.shape.rank == 1, column = b->type.shape.rank == 1;
     cm_tensor *y = CM_APPLY(&cm_op_matmul, NULL, row ? cm_unsqueeze(a, 0) : a,
                             column ? cm_unsqueeze(b, 1) : b);
@@ -96,6 +101,7 @@ const cm_op cm_op_linear = {
     .family = CM_FAMILY_MATMUL,
     .variant = CM_PRODUCT_LINEAR,
     .body = linear_body,
+    .fuse = cm_fuse_linear,
     .gradient = linear_gradient,
     .strided = true,
 };
@@ -103,7 +109,8 @@ const cm_op cm_op_linear = {
 cm_tensor *cm_linear(cm_tensor *x, cm_tensor *weight, cm_tensor *bias) {
     CM_REQUIRE_TENSOR(x);
     cm_shape leading = x->type.shape;
-    cm_tensor *inputs[] = {leading.rank-- ? as_rows(x) : x, weight, bias};
+    cm_tensor *inputs[] = {leading.rank-- ? as_rows(x) : x, cm_beside(weight, x),
+                           cm_beside(bias, x)};
     cm_tensor *y = cm_apply(&cm_op_linear, NULL, inputs, bias ? 3 : 2);
     return cm_status_of(y) ? y : cm_reshape_axes(y, 0, 1, leading);
 }

@@ -8,6 +8,7 @@
 #include "ops/random.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
+#include "ops/stored.h"
 #include "ops/view.h"
 #include "ops/window.h"
 
@@ -29,6 +30,9 @@ static const cm_op *const singles[] = {
     &cm_op_mean,
     &cm_op_matmul,
     &cm_op_linear,
+    &cm_op_dequantize,
+    &cm_op_stored_product,
+    &cm_op_stored_conv,
     &cm_op_conv,
     &cm_op_conv_transpose,
     &cm_op_conv_weight_gradient,

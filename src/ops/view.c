@@ -1,6 +1,7 @@
 #include "ops/view.h"
 
 #include "ops/assemble.h"
+#include "ops/stored.h"
 
 #include <cameo/ops.h>
 
@@ -238,6 +239,7 @@ const cm_op cm_op_slice = {
                   CM_FIELD(cm_slice_attributes, DIM, length)),
     .infer = infer_slice,
     .view = view_slice,
+    .fuse = cm_fuse_slice,
     .gradient = slice_gradient,
     .moves = 1,
 };

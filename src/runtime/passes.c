@@ -1,6 +1,6 @@
 #include "runtime/passes.h"
 
-#include "trace/apply.h"
+#include "ops/stored.h"
 
 /* A folded constant may be this large, or as large as what it is made from. Past that it is cheaper
  * to compute than to keep: a broadcast stays one element, and small weights stay small. */
@@ -14,6 +14,7 @@ struct optimizer {
 
 static bool is_worth_folding(const cm_request *request, const cm_type outputs[]) {
     if (request->op->view) return true;
+    if (cm_is_unpacking(request)) return false;
     size_t budget = FREE_FOLDED_BYTES;
     for (int i = 0; i < request->input_count; i++) budget += request->inputs[i]->storage->bytes;
     size_t count = (size_t)cm_shape_count(&outputs[0].shape).size;
@@ -52,6 +53,8 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
         CM_REQUIRE(cm_infer_request(request, outputs));
         if (is_worth_folding(request, outputs)) return cm_evaluate(request);
     }
+    cm_tensor *fused = request->op->fuse ? request->op->fuse(request, optimizer->device) : NULL;
+    if (fused) return fused;
     bool is_control = request->op->owner && !request->op->body;
     if (request->op->view || request->op->generate || is_control ||
         cm_has_kernel(optimizer->device, request))

@@ -21,6 +21,7 @@ static const struct facts *facts_of(cm_dtype dtype) {
 }
 
 const char *cm_dtype_name(cm_dtype dtype) {
+    if (dtype == CM_Q8) return "Q8";
     return facts_of(dtype)->name ? facts_of(dtype)->name : "?";
 }
 

@@ -1,6 +1,7 @@
-/* Tensors and their storage. A tensor is one of three things:
+/* Tensors and their storage. A tensor is one of four things:
  *   concrete    it has `storage` and `layout`
  *   traced      it has only a type, and the id of its `trace`
+ *   deferred    it has only a type, and the `node` that would compute it: see trace/deferred.h
  *   a variable  it has a `slot`, which holds a concrete tensor */
 #ifndef CM_TENSOR_TENSOR_H
 #define CM_TENSOR_TENSOR_H

@@ -13,6 +13,9 @@ cm_status cm_check_rank(int rank, const char *function) {
 
 cm_status cm_check_type(const cm_type *type, const char *function) {
     int64_t bytes = (int64_t)cm_dtype_size(type->dtype);
+    if (type->dtype == CM_Q8)
+        return cm_raise(CM_ERROR_ARGUMENT, "%s: Q8 is a storage and not a type: see cm_store_as",
+                        function);
     if (!bytes)
         return cm_raise(CM_ERROR_ARGUMENT, "%s: %d is not an element type", function, type->dtype);
     CM_TRY(cm_check_rank(type->shape.rank, function));

@@ -1,6 +1,7 @@
 #include "trace/apply.h"
 
 #include "trace/closure.h"
+#include "trace/deferred.h"
 #include "trace/variable.h"
 
 #include <cameo/autograd.h>
@@ -9,15 +10,25 @@
 /* Tracing computes constants of up to this many elements, so that sizes and axes stay readable. */
 enum { MOST_FOLDED = 64 };
 
-cm_tensor *cm_resolve(cm_tensor *x, const char *function) {
+cm_tensor *cm_refer(cm_tensor *x, const char *function) {
     CM_REQUIRE(cm_check_tensor(x, function));
     if (cm_is_outside(x)) return cm_capture(x, function);
     if (x->slot) return cm_variable_read(x);
+    if (cm_is_deferred(x) && cm_tracing()) {
+        const cm_request *request = &x->node->request;
+        return cm_apply(request->op, request->attributes, request->inputs, request->input_count);
+    }
     if (x->trace && x->trace != cm_trace_id())
         return cm_fail(CM_ERROR_TRACE,
                        "%s: the tensor %s has no data, and its trace is not running", function,
                        cm_type_text(&x->type).chars);
     return x;
+}
+
+cm_tensor *cm_resolve(cm_tensor *x, const char *function) {
+    x = cm_refer(x, function);
+    if (cm_status_of(x) || !cm_is_deferred(x)) return x;
+    return cm_with_history(&(cm_request){&cm_op_identity, NULL, &x, 1}, cm_compute(x));
 }
 
 bool cm_is_constant(const cm_request *request) {
@@ -50,10 +61,12 @@ cm_tensor *cm_apply(const cm_op *op, const void *attributes, cm_tensor *const in
     cm_tensor *few[CM_FEW_INPUTS], **resolved = CM_ROOM(few, count);
     if (!resolved) return cm_failure();
     for (int i = 0; i < count; i++) {
-        resolved[i] = cm_resolve(inputs[i], op->name);
+        resolved[i] = cm_refer(inputs[i], op->name);
         if (cm_status_of(resolved[i])) return resolved[i];
     }
     cm_request request = {op, attributes, resolved, count};
+    for (int i = 0; i < count; i++)
+        if (cm_is_deferred(resolved[i])) return cm_apply_deferred(&request);
     const cm_trace *trace = cm_tracing();
     if (!trace) return cm_with_history(&request, cm_evaluate(&request));
     if (!trace->rule) return trace_request(&request);
@@ -104,7 +117,10 @@ cm_tensor *cm_alias(cm_tensor *x, bool requires_grad) {
 /* ---- Decomposing ---- */
 
 static bool can_widen(const cm_request *request) {
-    if (request->op == &cm_op_cast || request->op->owner) return false;
+    const cm_op *op = request->op;
+    /* Moving halves rounds nothing, and a stored weight's op does its own widening. */
+    if (op == &cm_op_cast || op->owner || (op->moves && op->body) || op->family == CM_FAMILY_STORED)
+        return false;
     for (int i = 0; i < request->input_count; i++)
         if (cm_dtype_is_half(request->inputs[i]->type.dtype)) return true;
     return false;
@@ -115,10 +131,7 @@ static cm_tensor *widen(const cm_request *request) {
     CM_REQUIRE(cm_infer_request(request, types));
     cm_tensor *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, request->input_count);
     if (!inputs) return cm_failure();
-    for (int i = 0; i < request->input_count; i++) {
-        cm_tensor *input = request->inputs[i];
-        inputs[i] = cm_dtype_is_half(input->type.dtype) ? cm_cast(input, CM_F32) : input;
-    }
+    for (int i = 0; i < request->input_count; i++) inputs[i] = cm_widened(request->inputs[i]);
     cm_tensor *wide = cm_apply(request->op, request->attributes, inputs, request->input_count);
     cm_tensor *outputs[CM_MAX_OUTPUTS] = {NULL};
     int count = cm_output_count(request->op);

@@ -1,6 +1,7 @@
 library_sources += files(
   'apply.c',
   'closure.c',
+  'deferred.c',
   'dims.c',
   'eager.c',
   'node.c',

@@ -23,6 +23,7 @@ typedef enum cm_family {
     CM_FAMILY_SOFTMAX,
     CM_FAMILY_RANDOM,
     CM_FAMILY_ADAMW,
+    CM_FAMILY_STORED,
     CM_FAMILY_COUNT,
 } cm_family;
 
@@ -107,6 +108,9 @@ struct cm_op {
     /* A composite's definition in other ops: used where there is no kernel or export row, and as
      * the default gradient. Several outputs are a tuple. */
     cm_tensor *(*body)(const cm_request *request);
+    /* The same result by a cheaper way that the inputs' nodes allow, or NULL. It is asked when a
+     * plan is made for `device`, and with no device when an eager input is deferred. */
+    cm_tensor *(*fuse)(const cm_request *request, cm_device *device);
     /* For CM_FAMILY_ASSEMBLE: narrows `window`, which starts as the output, to where an input goes.
      * `*cursor` starts at zero, and is the op's own from one input to the next. */
     void (*place)(const void *attributes, const cm_layout *input, int64_t *cursor,

@@ -1,5 +1,6 @@
 /* Storage on devices, and moving values between them and to the program. */
 #include "trace/apply.h"
+#include "trace/deferred.h"
 #include "trace/provider.h"
 #include "trace/trace.h"
 #include "trace/variable.h"
@@ -94,6 +95,8 @@ cm_tensor *cm_to(cm_tensor *x, cm_device *device) {
 
 cm_device *cm_device_of(cm_tensor *x) {
     CM_REQUIRE_TENSOR(x);
+    if (x->slot && x->slot->store) x = x->slot->store->parts[0];
+    while (cm_is_deferred(x)) x = x->node->request.inputs[0];
     if (x->slot && x->slot->value) x = x->slot->value;
     return x->storage ? cm_storage_device(x->storage) : cm_cpu();
 }
@@ -106,7 +109,9 @@ cm_tensor *cm_on_host(cm_tensor *x, const char *function) {
                        "into the graph",
                        function, x->slot ? "variable" : "traced tensor",
                        cm_type_text(&x->type).chars);
-    return cm_share(cm_dense(cm_transfer(x->slot ? x->slot->value : x, cm_cpu())));
+    if (x->slot) x = x->slot->store ? x->slot->store->decode(x) : x->slot->value;
+    if (!cm_status_of(x) && cm_is_deferred(x)) x = cm_compute(x);
+    return cm_share(cm_dense(cm_transfer(x, cm_cpu())));
 }
 
 const void *cm_data(cm_tensor *x) {

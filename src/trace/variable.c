@@ -10,6 +10,7 @@ static void destroy_slot(void *object) {
     cm_slot *slot = object;
     cm_release(slot->value);
     cm_release(slot->gradient);
+    cm_release(slot->store);
 }
 
 cm_status cm_check_variable(const cm_tensor *variable, const char *function) {
@@ -32,6 +33,19 @@ void cm_variable_set(cm_tensor *variable, cm_tensor *value) {
     variable->slot->filled = value != NULL;
 }
 
+void cm_variable_restock(cm_tensor *variable, cm_tensor *value, cm_store *store) {
+    cm_replace(&variable->slot->value, value);
+    cm_replace(&variable->slot->store, store);
+    variable->slot->filled = true;
+    variable->slot->restocks++;
+}
+
+/* Has a running trace depend on the answer. */
+static const cm_store *store_of(cm_tensor *variable) {
+    cm_read_flag(variable, &variable->slot->restocks);
+    return variable->slot->store;
+}
+
 static cm_tensor *fit_for_slot(cm_tensor *value, cm_device *device) {
     return cm_alias(cm_compact(value, device), false);
 }
@@ -49,6 +63,9 @@ cm_tensor *cm_variable(cm_tensor *value) {
 }
 
 cm_status cm_variable_move(cm_tensor *variable, cm_device *device) {
+    const cm_store *store = variable->slot->store;
+    for (int i = 0; store && i < store->count; i++)
+        CM_TRY(cm_variable_move(store->parts[i], device));
     cm_tensor *value = variable->slot->value;
     if (!value || value->storage->device == cm_memory_of(device)) return CM_OK;
     cm_scope scope = cm_scope_begin();
@@ -58,7 +75,8 @@ cm_status cm_variable_move(cm_tensor *variable, cm_device *device) {
 }
 
 bool cm_variable_is_trainable(cm_tensor *variable) {
-    return cm_read_flag(variable, &variable->slot->trainable);
+    const cm_store *store = store_of(variable);
+    return !(store && store->frozen) && cm_read_flag(variable, &variable->slot->trainable);
 }
 
 bool cm_variable_is_filled(cm_tensor *variable) {
@@ -68,6 +86,7 @@ bool cm_variable_is_filled(cm_tensor *variable) {
 }
 
 static cm_tensor *current_value(cm_tensor *variable) {
+    if (store_of(variable)) return variable->slot->store->decode(variable);
     const cm_trace *trace = cm_tracing();
     if (!trace || trace->snapshot) return variable->slot->value;
     cm_state *state = cm_trace_state(variable);
@@ -105,25 +124,42 @@ static cm_tensor *prepare(cm_tensor *variable, cm_tensor *value) {
                         value->storage->device ? value->storage->device : cm_device_of(variable));
 }
 
+struct change {
+    cm_tensor *variable, *value;
+};
+
+/* Adds one at `*end` for the variable, or for each part of its store. */
+static cm_status add_changes(cm_tensor *variable, cm_tensor *value, struct change **end) {
+    if (value) value = prepare(variable, value);
+    CM_TRY(cm_status_of(value));
+    const cm_store *store = store_of(variable);
+    if (!store) {
+        *(*end)++ = (struct change){variable, value};
+        return cm_tracing() && !cm_trace_state(variable) ? CM_ERROR_MEMORY : CM_OK;
+    }
+    cm_tensor *parts = store->encode(variable, value);
+    CM_TRY(cm_status_of(parts));
+    for (int i = 0; i < store->count; i++)
+        CM_TRY(add_changes(store->parts[i], cm_member_at(parts, i), end));
+    return CM_OK;
+}
+
 static cm_status assign_all(cm_tensor *const variables[], cm_tensor *const values[], size_t count) {
     const cm_trace *trace = cm_tracing();
     if (trace && trace->inference && count)
         return cm_raise(CM_ERROR_TRACE,
                         "cm_assign: an export or a session cannot change variables");
-    cm_tensor *few[CM_FEW_INPUTS], **ready = CM_ROOM(few, count);
-    if (!ready) return CM_ERROR_MEMORY;
-    for (size_t i = 0; i < count; i++) {
-        ready[i] = values[i] ? prepare(variables[i], values[i]) : NULL;
-        CM_TRY(cm_status_of(ready[i]));
-        if (trace && !cm_trace_state(variables[i])) return CM_ERROR_MEMORY;
-    }
-    for (size_t i = 0; i < count; i++) {
+    struct change few[CM_FEW_INPUTS], *changes = CM_ROOM(few, CM_MOST_PARTS * count);
+    if (!changes) return CM_ERROR_MEMORY;
+    struct change *end = changes;
+    for (size_t i = 0; i < count; i++) CM_TRY(add_changes(variables[i], values[i], &end));
+    for (const struct change *change = changes; change < end; change++) {
         if (trace) {
-            cm_state *state = cm_trace_find_state(variables[i]);
+            cm_state *state = cm_trace_find_state(change->variable);
             state->assigned = true;
-            cm_replace(&state->output, ready[i]);
+            cm_replace(&state->output, change->value);
         } else {
-            cm_variable_set(variables[i], ready[i]);
+            cm_variable_set(change->variable, change->value);
         }
     }
     return CM_OK;

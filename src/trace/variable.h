@@ -4,11 +4,26 @@
 
 #include "tensor/tensor.h"
 
+enum { CM_MOST_PARTS = 2 };
+
+/* A variable's value in another form, such as Q8: variables of its own, which are all that a graph
+ * sees. */
+typedef struct cm_store {
+    cm_object object;
+    cm_tensor *parts[CM_MOST_PARTS];
+    int count;
+    bool frozen; /* the form is too coarse to train */
+    /* The value, deferred if eager; and the parts for a value, several as a tuple. */
+    cm_tensor *(*decode)(const cm_tensor *variable);
+    cm_tensor *(*encode)(const cm_tensor *variable, cm_tensor *value);
+} cm_store;
+
 typedef struct cm_slot {
     cm_object object;
     cm_tensor *value;    /* dense, alone in its storage, without history; NULL in an empty slot */
     cm_tensor *gradient; /* a variable that cm_backward makes, and that may be empty */
-    atomic_int trainable, filled; /* flags that a trace depends on */
+    cm_store *store;     /* if set, it stands in for `value` */
+    atomic_int trainable, filled, restocks; /* flags that a trace depends on */
 } cm_slot;
 
 cm_status cm_check_variable(const cm_tensor *variable, const char *function);
@@ -20,7 +35,8 @@ cm_tensor *cm_variable_empty(const cm_type *type);
 bool cm_variable_is_filled(cm_tensor *variable);
 bool cm_variable_is_trainable(cm_tensor *variable);
 
-/* The current value, in the current scope, with history that leads to a trainable variable. */
+/* The current value, in the current scope, with history that leads to a trainable variable. That of
+ * a variable with a store is deferred. */
 cm_tensor *cm_variable_read(cm_tensor *variable);
 
 /* Assigns to all or to none. A NULL value empties a slot. */
@@ -28,6 +44,9 @@ cm_status cm_assign_all(cm_tensor *const variables[], cm_tensor *const values[],
 
 /* Stores a value that is already fit for the slot, or NULL, regardless of any trace. */
 void cm_variable_set(cm_tensor *variable, cm_tensor *value);
+
+/* Gives the slot such a value or else a store, and outdates the graphs that use it. */
+void cm_variable_restock(cm_tensor *variable, cm_tensor *value, cm_store *store);
 
 /* Moves the value, regardless of any trace. */
 cm_status cm_variable_move(cm_tensor *variable, cm_device *device);

@@ -1,1 +1,1 @@
-check_programs += {'nn': {'sources': files('modules.c')}}
+check_programs += {'nn': {'sources': files('modules.c', 'storage.c')}}

@@ -2,6 +2,7 @@
 
 #include "onnx/import/operators.h"
 #include "onnx/tensor.h"
+#include "trace/deferred.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -257,7 +258,7 @@ static cm_status start_values(const cm_model *model, cm_module *module, cm_tenso
         else if (i >= first_input)
             value = checked_input(&model->info.inputs[i - first_input], inputs[i - first_input]);
         else if (module && model->initializers[i].role != CM_ROLE_CONSTANT)
-            value = cm_resolve(cm_member(module, model->values.list.items[i].name), "a member");
+            value = cm_refer(cm_member(module, model->values.list.items[i].name), "a member");
         else
             value = model->initializers[i].value;
         CM_TRY(cm_status_of(value));
