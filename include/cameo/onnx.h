@@ -7,10 +7,63 @@
 
 /* ---- Exporting ---- */
 
+typedef struct cm_metadata {
+    const char *key, *value;
+} cm_metadata;
+
+/* CM_METADATA({"license", "MIT"}, ...) ends in a NULL key. */
+#define CM_METADATA(...) ((const cm_metadata[]){__VA_ARGS__, {0}})
+
+typedef struct cm_buffer {
+    const void *data;
+    size_t size;
+} cm_buffer;
+
+/* The sizes of a dynamic axis in each of three examples: CM_SIZES({"height", {32, 48, 64}}, ...) */
+typedef struct cm_axis_sizes {
+    const char *axis;
+    int64_t sizes[3];
+} cm_axis_sizes;
+#define CM_SIZES(...) ((const cm_axis_sizes[]){__VA_ARGS__, {0}})
+
+/* What a verified export found. An output that depends on random numbers is not compared. */
+typedef struct cm_verification {
+    int examples;
+    int compared, not_compared; /* outputs */
+    double largest_error;       /* on the scale of `tolerance` */
+    char summary[400];          /* the same in words, naming what was not compared */
+} cm_verification;
+
 typedef struct cm_export_options {
     size_t size;
     const char *const *outputs; /* "output", or "output_0" and so on for a tuple */
     int opset;                  /* 17; from 13 to 26 */
+
+    bool external_data;   /* put the weights in a file of their own, as happens past 2 GiB */
+    cm_buffer *to_memory; /* in place of a path; the bytes last as long as the current scope */
+
+    const char *producer, *producer_version; /* Cameo and its version */
+    const char *domain, *doc;
+    int64_t model_version;
+    const cm_metadata *metadata;
+
+    /* Names for the variables that a function uses: a module's paths, and a list of more. */
+    cm_module *module;
+    const cm_named *variables;
+    /* Modules stay in the mode that they are in, and variables may be assigned. Each of those
+     * becomes an input, NAME, and an output, NAME.next, after the function's own. */
+    bool training;
+
+    /* Loads the new file and compares it with the eager model, before it replaces anything. */
+    cm_verification *verify;
+    /* For that: relative to an element plus its tensor's largest. 1e-4, or 2e-2 with halves. */
+    double tolerance;
+    /* The path is a folder, for model.onnx and a test_data_set_N of eager results per example. */
+    bool test_layout;
+    /* The inputs for those two: a list of examples, each a tensor or a tuple. Without it, three are
+     * made up, at `sizes` for the axes that are listed there. */
+    cm_tensor *const *examples;
+    const cm_axis_sizes *sizes;
     char end_;
 } cm_export_options;
 
@@ -22,7 +75,7 @@ typedef struct cm_export_options {
 CM_API cm_status cm_export_with(cm_module *module, const char *path, const cm_port inputs[],
                                 const cm_export_options *options);
 
-/* The same for a function of tensors. It must not assign to variables. */
+/* The same for a function of tensors. It may assign to variables only with `training`. */
 #define cm_export_function(...) CM_EXPORT_FUNCTION_(__VA_ARGS__, CM_SIZED_(cm_export_options))
 #define CM_EXPORT_FUNCTION_(callback, context, path, inputs, ...) \
     cm_export_function_with(callback, context, path, inputs, &(cm_export_options){__VA_ARGS__})
@@ -45,6 +98,8 @@ CM_API cm_module *cm_import(const char *path);
 typedef struct cm_model cm_model;
 
 CM_API cm_model *cm_model_open(const char *path);
+/* The bytes are copied. They cannot refer to external data. */
+CM_API cm_model *cm_model_open_memory(const void *data, size_t size);
 
 /* What cm_import and cm_session_open make, without reading the file again. */
 CM_API cm_module *cm_model_module(cm_model *model);
@@ -67,6 +122,9 @@ typedef struct cm_model_info {
     const cm_tally *opsets;    /* domain ("ai.onnx" for the default) and version */
     const cm_tally *operators; /* sorted by name, with the domain in front unless the default */
     int64_t parameter_count;   /* elements in the initializers that become parameters */
+    int64_t model_version;
+    const char *domain, *doc; /* "" if absent */
+    const cm_metadata *metadata;
 } cm_model_info;
 
 /* It lasts as long as the model. NULL for an error-carrying handle. */

@@ -52,4 +52,8 @@ CM_API cm_status cm_zero_grad(cm_optimizer *optimizer);
 CM_API cm_status cm_set_learning_rate(cm_optimizer *optimizer, double rate);
 CM_API double cm_learning_rate(cm_optimizer *optimizer);
 
+/* The variables that hold its state, listed as cm_variables does: "optimizer.learning_rate",
+ * "optimizer.steps" (a count for each parameter), and moments such as "0.weight.exp_avg". */
+CM_API const cm_named *cm_optimizer_variables(cm_optimizer *optimizer);
+
 #endif

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,6 +41,48 @@ cm_status cm_read_file(const char *path, cm_bytes *contents) {
     return status;
 }
 
+struct cm_reader {
+    cm_object object;
+    int descriptor;
+    char path[];
+};
+
+static void destroy_reader(void *object) {
+    const cm_reader *reader = object;
+    if (reader->descriptor >= 0) close(reader->descriptor);
+}
+
+cm_reader *cm_reader_open(const char *path, uint64_t *size) {
+    static const cm_class class = {"reader", destroy_reader};
+    size_t path_size = strlen(path) + 1;
+    cm_reader *reader = cm_object_new(&class, sizeof *reader + path_size);
+    if (!reader) return NULL;
+    memcpy(reader->path, path, path_size);
+    /* Opening a pipe would otherwise wait for its other end. */
+    reader->descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat facts;
+    if (reader->descriptor < 0 || fstat(reader->descriptor, &facts)) {
+        file_error("read", path, errno);
+        return NULL;
+    }
+    *size = (uint64_t)facts.st_size;
+    if (S_ISREG(facts.st_mode)) return reader;
+    cm_fail(CM_ERROR_FILE, "cannot read '%s': it is not a regular file", path);
+    return NULL;
+}
+
+cm_status cm_read_at(cm_reader *reader, uint64_t offset, void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count =
+            pread(reader->descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (count < 0 && errno != EINTR) return file_error("read", reader->path, errno);
+        if (!count)
+            return cm_raise(CM_ERROR_FILE, "cannot read '%s': it ends too soon", reader->path);
+        if (count > 0) done += (size_t)count;
+    }
+    return CM_OK;
+}
+
 struct cm_writer {
     cm_object object;
     FILE *stream;
@@ -45,6 +90,7 @@ struct cm_writer {
     char *path;
     char *draft; /* the new file's name until it is committed */
     int cause;
+    bool synced;
 };
 
 static void destroy_writer(void *object) {
@@ -54,6 +100,25 @@ static void destroy_writer(void *object) {
     free(writer->draft);
     free(writer->path);
     free(writer->name);
+}
+
+/* A writer holds a lock on its draft, which is how others know that it lives. It can lose the draft
+ * to one of them only in the moment before that. */
+static bool claim(int descriptor) {
+    struct stat facts;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) return false;
+    return fstat(descriptor, &facts) || facts.st_nlink > 0;
+}
+
+void cm_remove_if_abandoned(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    if (fnmatch(".cameo-[0-9]*-[0-9]*.part", name, 0) ||
+        snprintf(path, sizeof path, "%s%s", folder, name) >= (int)sizeof path)
+        return;
+    int descriptor = open(path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0) return;
+    if (!flock(descriptor, LOCK_EX | LOCK_NB)) unlink(path);
+    close(descriptor);
 }
 
 /* Makes a file that is in no other writer's way. Returns its descriptor, or -1 with errno set. */
@@ -67,11 +132,12 @@ static int create_draft(cm_writer *writer) {
                      serial++) < 0)
             return -1;
         int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (descriptor >= 0) {
+        if (descriptor >= 0 && claim(descriptor)) {
             writer->draft = name;
             return descriptor;
         }
-        int cause = errno;
+        int cause = descriptor < 0 ? errno : EEXIST;
+        if (descriptor >= 0) close(descriptor);
         free(name);
         errno = cause;
         if (cause != EEXIST) return -1;
@@ -107,21 +173,40 @@ cm_writer *cm_writer_open(const char *path) {
 }
 
 void cm_write(cm_writer *writer, const void *bytes, size_t size) {
+    writer->synced = false;
     if (!writer->cause && size && fwrite(bytes, 1, size, writer->stream) != size)
         writer->cause = errno;
 }
 
-cm_status cm_writer_commit(cm_writer *writer) {
-    if (!writer->cause && (fflush(writer->stream) || fsync(fileno(writer->stream))))
+cm_status cm_writer_sync(cm_writer *writer) {
+    if (!writer->cause && !writer->synced &&
+        (fflush(writer->stream) || fsync(fileno(writer->stream))))
         writer->cause = errno;
-    if (fclose(writer->stream) && !writer->cause) writer->cause = errno;
-    writer->stream = NULL;
-    if (!writer->cause && rename(writer->draft, writer->path)) writer->cause = errno;
-    if (writer->cause) {
-        unlink(writer->draft);
-        file_error("write", writer->name, writer->cause);
-    }
+    writer->synced = true;
+    return writer->cause ? file_error("write", writer->name, writer->cause) : CM_OK;
+}
+
+cm_status cm_writer_commit(cm_writer *writer) {
+    cm_status status = cm_writer_sync(writer);
+    if (!status && rename(writer->draft, writer->path))
+        status = file_error("write", writer->name, errno);
+    if (status) unlink(writer->draft);
+    fclose(writer->stream);
     free(writer->draft);
+    writer->stream = NULL;
     writer->draft = NULL;
-    return writer->cause ? CM_ERROR_FILE : CM_OK;
+    return status;
+}
+
+const char *cm_writer_draft(const cm_writer *writer) {
+    return writer->draft;
+}
+
+const char *cm_writer_target(const cm_writer *writer) {
+    return writer->path;
+}
+
+void cm_writer_imitate(cm_writer *writer, const cm_writer *other) {
+    struct stat facts;
+    if (!fstat(fileno(other->stream), &facts)) fchmod(fileno(writer->stream), facts.st_mode & 0777);
 }

@@ -14,6 +14,11 @@ typedef struct cm_bytes {
 /* The contents last as long as the current scope. Pipes work too. */
 cm_status cm_read_file(const char *path, cm_bytes *contents);
 
+/* A regular file to read parts of, open until the current scope ends. NULL on failure. */
+typedef struct cm_reader cm_reader;
+cm_reader *cm_reader_open(const char *path, uint64_t *size);
+cm_status cm_read_at(cm_reader *reader, uint64_t offset, void *bytes, size_t size);
+
 /* A new file beside the one that it is to replace. Unless committed, it is removed when the
  * current scope ends. */
 typedef struct cm_writer cm_writer;
@@ -24,5 +29,16 @@ cm_writer *cm_writer_open(const char *path);
 void cm_write(cm_writer *writer, const void *bytes, size_t size);
 /* Syncs the new file and moves it into place. */
 cm_status cm_writer_commit(cm_writer *writer);
+
+/* The first half of that, after which the new file can be read at cm_writer_draft. */
+cm_status cm_writer_sync(cm_writer *writer);
+const char *cm_writer_draft(const cm_writer *writer);
+/* The file to be replaced, with links followed. */
+const char *cm_writer_target(const cm_writer *writer);
+/* Gives the new file the permissions of another writer's. */
+void cm_writer_imitate(cm_writer *writer, const cm_writer *other);
+
+/* Removes a file if it is the draft of a writer whose process has died. `folder` ends in '/'. */
+void cm_remove_if_abandoned(const char *folder, const char *name);
 
 #endif

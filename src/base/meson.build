@@ -1,6 +1,7 @@
 library_sources += files(
   'error.c',
   'file.c',
+  'folder.c',
   'library.c',
   'map.c',
   'memory.c',

@@ -26,6 +26,12 @@ static void print_tallies(const char *title, const cm_tally tallies[]) {
 
 static void print_model(const cm_model_info *info) {
     if (*info->producer) print_line("producer: %s", info->producer);
+    if (*info->domain) print_line("domain: %s", info->domain);
+    if (info->model_version) print_line("model version: %" PRId64, info->model_version);
+    if (*info->doc) print_line("doc: %s", info->doc);
+    if (info->metadata->key) print_line("metadata:");
+    for (const cm_metadata *entry = info->metadata; entry->key; entry++)
+        print_line("  %s: %s", entry->key, entry->value);
     print_line("IR version: %" PRId64, info->ir_version);
     print_tallies("opsets", info->opsets);
     print_ports("inputs", info->inputs);
@@ -60,9 +66,20 @@ static json_t *tallies_json(const cm_tally tallies[]) {
     return object;
 }
 
+static json_t *metadata_json(const cm_metadata entries[]) {
+    json_t *object = or_exit(json_object());
+    for (const cm_metadata *entry = entries; entry->key; entry++)
+        json_put(object, entry->key, json_name(entry->value));
+    return object;
+}
+
 static json_t *model_json(const cm_model_info *info) {
     json_t *object = or_exit(json_object());
     json_put(object, "producer", json_name(info->producer));
+    json_put(object, "domain", json_name(info->domain));
+    json_put(object, "model_version", json_integer(info->model_version));
+    json_put(object, "doc", json_name(info->doc));
+    json_put(object, "metadata", metadata_json(info->metadata));
     json_put(object, "ir_version", json_integer(info->ir_version));
     json_put(object, "opsets", tallies_json(info->opsets));
     json_put(object, "inputs", ports_json(info->inputs));

@@ -1,6 +1,7 @@
 #include "onnx/model.h"
 
 #include "onnx/captures.h"
+#include "onnx/external.h"
 #include "onnx/import/operators.h"
 #include "onnx/tensor.h"
 #include "onnx/wire.h"
@@ -9,12 +10,17 @@
 
 static void destroy_model(void *object) {
     cm_model *model = object;
+    if (model->original) {
+        cm_release(model->original);
+        return;
+    }
     for (size_t i = 0; model->initializers && i < model->proto->graph->n_initializer; i++)
         cm_release(model->initializers[i].value);
     free(model->initializers);
     cm_names_free(&model->values);
     cm_map_each(&model->subgraphs, cm_release);
     cm_map_free(&model->subgraphs);
+    cm_release(model->unread_data);
     cm_release(model->arena);
 }
 
@@ -262,6 +268,19 @@ static cm_status read_graph(cm_model *model, cm_node_proto *holder) {
     return read_initializers(model);
 }
 
+static cm_status list_metadata(cm_model *model) {
+    const cm_model_proto *proto = model->proto;
+    cm_metadata *list = new_list(model, proto->n_metadata_props, sizeof *list);
+    if (!list) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < proto->n_metadata_props; i++)
+        list[i] = (cm_metadata){proto->metadata_props[i]->key, proto->metadata_props[i]->value};
+    model->info.metadata = list;
+    model->info.model_version = proto->model_version;
+    model->info.domain = proto->domain;
+    model->info.doc = proto->doc_string;
+    return CM_OK;
+}
+
 static cm_status describe(cm_model *model) {
     const cm_model_proto *proto = model->proto;
     model->info.ir_version = proto->ir_version;
@@ -269,30 +288,99 @@ static cm_status describe(cm_model *model) {
         model->arena, "%s%s%s", proto->producer_name,
         *proto->producer_name && *proto->producer_version ? " " : "", proto->producer_version);
     if (!model->info.producer) return CM_ERROR_MEMORY;
+    CM_TRY(list_metadata(model));
     CM_TRY(list_opsets(model));
     CM_TRY(list_operators(model));
     return read_graph(model, NULL);
 }
 
-static cm_status read_model(cm_model *model, const char *path) {
-    model->arena = cm_retain(cm_arena_new());
-    if (!model->arena) return CM_ERROR_MEMORY;
-    model->proto =
-        cm_read_message(path, &cm_onnx__model_proto__descriptor, "an ONNX model", model->arena);
-    if (!model->proto) return cm_last_status();
-    if (!model->proto->graph || model->proto->ir_version < 1)
-        return cm_raise(CM_ERROR_FORMAT, "'%s' is not an ONNX model: it has no %s", path,
-                        model->proto->graph ? "IR version" : "graph");
-    model->path = cm_arena_format(model->arena, "%s", path);
-    if (!model->path) return CM_ERROR_MEMORY;
-    return describe(model) ? cm_explain("cannot open '%s'", path) : CM_OK;
+cm_model *cm_model_of(const cm_model_proto *proto, cm_arena *arena, const char *path) {
+    cm_model *model = cm_object_new(&model_class, sizeof *model);
+    if (!model) return cm_failure();
+    model->arena = cm_retain(arena);
+    model->proto = proto;
+    model->path = cm_arena_format(arena, "%s", path);
+    CM_REQUIRE(!model->path || (describe(model) && cm_explain("cannot open '%s'", path)));
+    return model;
+}
+
+/* Where a model's bytes are: in a file, or else in memory. */
+struct source {
+    const char *name, *path, *data_path;
+    const cm_bytes *memory;
+};
+
+static cm_model *read_model(const struct source *source) {
+    const ProtobufCMessageDescriptor *descriptor = &cm_onnx__model_proto__descriptor;
+    const char *kind = "an ONNX model";
+    cm_arena *arena = cm_arena_new();
+    CM_REQUIRE(!arena);
+    cm_model_proto *proto =
+        source->memory ? cm_parse_message(*source->memory, source->name, descriptor, kind, arena)
+                       : cm_read_message(source->path, descriptor, kind, arena);
+    CM_REQUIRE(!proto);
+    if (!proto->graph || proto->ir_version < 1)
+        return cm_fail(CM_ERROR_FORMAT, "'%s' is not %s: it has no %s", source->name, kind,
+                       proto->graph ? "IR version" : "graph");
+
+    /* Without its data, a model can still be described. */
+    cm_scope attempt = cm_scope_begin();
+    void *error = cm_read_external_data(proto->graph, arena, source->path, source->data_path)
+                      ? cm_retain(cm_failure())
+                      : NULL;
+    cm_scope_end(attempt);
+    cm_model *model = cm_model_of(proto, arena, source->name);
+    if (!cm_status_of(model)) model->unread_data = cm_retain(error);
+    cm_release(error);
+    return model;
+}
+
+static cm_model *open_model(const struct source *source) {
+    cm_scope scope = cm_scope_begin();
+    return cm_scope_return(scope, read_model(source));
 }
 
 cm_model *cm_model_open(const char *path) {
-    cm_scope scope = cm_scope_begin();
-    cm_model *model = cm_object_new(&model_class, sizeof *model);
-    if (model) read_model(model, path);
-    return cm_scope_return(scope, model);
+    return open_model(&(struct source){path, path});
+}
+
+cm_model *cm_model_open_draft(const char *draft, const char *data_draft, const char *path) {
+    return open_model(&(struct source){path, draft, data_draft});
+}
+
+cm_model *cm_model_open_memory(const void *data, size_t size) {
+    if (!data) return cm_fail(CM_ERROR_ARGUMENT, "%s: the data is NULL", __func__);
+    return open_model(&(struct source){"(memory)", .memory = &(cm_bytes){data, size}});
+}
+
+cm_model *cm_model_exposed(cm_model *model) {
+    size_t count = model->values.list.count;
+    struct {
+        cm_model_proto model;
+        cm_graph_proto graph;
+    } *copy = cm_arena_allocate(model->arena, sizeof *copy);
+    cm_value_proto *values = cm_arena_allocate(model->arena, count * sizeof *values);
+    cm_value_proto **outputs = cm_arena_allocate(model->arena, count * sizeof(cm_value_proto *));
+    cm_port *ports = new_list(model, count, sizeof *ports);
+    CM_REQUIRE(!copy || !values || !outputs || !ports);
+    for (size_t i = 0; i < count; i++) {
+        cm_onnx__value_info_proto__init(outputs[i] = &values[i]);
+        values[i].name = (char *)model->values.list.items[i].name;
+        ports[i] = (cm_port){values[i].name, CM_NO_DTYPE, {-1}};
+    }
+    copy->model = *model->proto;
+    copy->graph = *model->proto->graph;
+    copy->model.graph = &copy->graph;
+    copy->graph.output = outputs;
+    copy->graph.n_output = count;
+
+    cm_model *exposed = cm_object_new(&model_class, sizeof *exposed);
+    CM_REQUIRE(!exposed);
+    memcpy(&exposed->object + 1, &model->object + 1, sizeof *model - sizeof model->object);
+    exposed->original = cm_retain(model);
+    exposed->proto = &copy->model;
+    exposed->info.outputs = ports;
+    return exposed;
 }
 
 const cm_model_info *cm_model_describe(const cm_model *model) {

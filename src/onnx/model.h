@@ -23,6 +23,7 @@ enum {
 struct cm_model {
     cm_object object;
     cm_arena *arena;
+    cm_model *original; /* if set, it owns all that is here: see cm_model_exposed */
     const char *path;
     const cm_model_proto *proto;
     int64_t opset; /* of the default domain, or 0 */
@@ -30,6 +31,7 @@ struct cm_model {
     cm_names values;
     cm_initializer *initializers;
     size_t input_count;
+    void *unread_data; /* the error that its external data gave, if any; it cannot run then */
     cm_model_info info;
     /* Each subgraph is a model of its own, whose last inputs are what it captures. */
     cm_map subgraphs; /* by the address of their proto */
@@ -38,6 +40,13 @@ struct cm_model {
 };
 
 cm_status cm_check_model(const cm_model *model, const char *function);
+
+/* A model of a message in `arena`, which holds all its data. `path` is for errors. */
+cm_model *cm_model_of(const cm_model_proto *proto, cm_arena *arena, const char *path);
+/* Opens a file that is to become `path`, with any external data from `data_draft`. */
+cm_model *cm_model_open_draft(const char *draft, const char *data_draft, const char *path);
+/* The same model, whose outputs are all its `values`, in that order. */
+cm_model *cm_model_exposed(cm_model *model);
 
 /* "ai.onnx" for the default domain. */
 const char *cm_domain_name(const char *domain);

@@ -8,6 +8,7 @@ enum { CM_NEWEST_OPSET = 26 };
 
 typedef CmOnnx__ModelProto cm_model_proto;
 typedef CmOnnx__OperatorSetIdProto cm_opset_proto;
+typedef CmOnnx__StringStringEntryProto cm_entry_proto;
 typedef CmOnnx__GraphProto cm_graph_proto;
 typedef CmOnnx__NodeProto cm_node_proto;
 typedef CmOnnx__AttributeProto cm_attribute_proto;

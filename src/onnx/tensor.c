@@ -32,7 +32,7 @@ cm_status cm_require_dtype(int64_t number, cm_dtype *dtype) {
 
 static const char *lacking_feature(const cm_tensor_proto *proto) {
     if (proto->data_location != CM_ONNX__TENSOR_PROTO__DATA_LOCATION__DEFAULT)
-        return "external data";
+        return "external data outside a model";
     if (proto->segment) return "a tensor in segments";
     return proto->n_dims > CM_MAX_RANK ? "a tensor of more than 8 axes" : NULL;
 }

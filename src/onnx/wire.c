@@ -1,7 +1,5 @@
 #include "onnx/wire.h"
 
-#include "base/file.h"
-
 enum { MOST_DEPTH = 100, MOST_BYTES = INT32_MAX };
 
 /* Unpacking may take this much, twice the bytes of data, and EXPANSION times the rest. */
@@ -89,10 +87,8 @@ static void keep(void *context, void *memory) {
     (void)context, (void)memory;
 }
 
-static void *unpack(const char *path, const ProtobufCMessageDescriptor *descriptor,
+static void *unpack(cm_bytes file, const char *path, const ProtobufCMessageDescriptor *descriptor,
                     const char *kind, cm_arena *arena) {
-    cm_bytes file;
-    if (cm_read_file(path, &file)) return NULL;
     if (!file.size || file.size > MOST_BYTES) {
         cm_fail(CM_ERROR_FORMAT, "'%s' is not %s: it is %s", path, kind,
                 file.size ? "over the format's limit of 2 GiB" : "empty");
@@ -118,7 +114,16 @@ static void *unpack(const char *path, const ProtobufCMessageDescriptor *descript
 void *cm_read_message(const char *path, const ProtobufCMessageDescriptor *descriptor,
                       const char *kind, cm_arena *arena) {
     cm_scope scope = cm_scope_begin();
-    void *message = unpack(path, descriptor, kind, arena);
+    cm_bytes file;
+    void *message = cm_read_file(path, &file) ? NULL : unpack(file, path, descriptor, kind, arena);
+    return cm_scope_leave(scope) ? NULL : message;
+}
+
+void *cm_parse_message(cm_bytes bytes, const char *name,
+                       const ProtobufCMessageDescriptor *descriptor, const char *kind,
+                       cm_arena *arena) {
+    cm_scope scope = cm_scope_begin();
+    void *message = unpack(bytes, name, descriptor, kind, arena);
     return cm_scope_leave(scope) ? NULL : message;
 }
 
@@ -133,16 +138,56 @@ static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes) {
     cm_write(((struct stream *)buffer)->writer, bytes, size);
 }
 
+bool cm_message_fits(const ProtobufCMessage *message) {
+    return protobuf_c_message_get_packed_size(message) <= MOST_BYTES;
+}
+
+static cm_status check_size(const ProtobufCMessage *message) {
+    if (cm_message_fits(message)) return CM_OK;
+    return cm_raise(CM_ERROR_UNSUPPORTED,
+                    "it would take %zu bytes, over the format's limit of 2 GiB",
+                    protobuf_c_message_get_packed_size(message));
+}
+
+cm_status cm_stream_message(cm_writer *writer, const ProtobufCMessage *message) {
+    CM_TRY(check_size(message));
+    protobuf_c_message_pack_to_buffer(message, &(struct stream){{append}, writer}.base);
+    return CM_OK;
+}
+
 cm_status cm_write_message(const char *path, const ProtobufCMessage *message) {
-    size_t size = protobuf_c_message_get_packed_size(message);
-    if (size > MOST_BYTES)
-        return cm_raise(CM_ERROR_UNSUPPORTED,
-                        "the file would take %zu bytes, over the format's limit of 2 GiB", size);
     cm_scope scope = cm_scope_begin();
-    struct stream stream = {{append}, cm_writer_open(path)};
-    if (stream.writer) {
-        protobuf_c_message_pack_to_buffer(message, &stream.base);
-        cm_writer_commit(stream.writer);
-    }
+    cm_writer *writer = cm_writer_open(path);
+    if (writer && !cm_stream_message(writer, message)) cm_writer_commit(writer);
     return cm_scope_leave(scope);
+}
+
+struct cursor {
+    ProtobufCBuffer base;
+    uint8_t *at;
+};
+
+static void copy_out(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes) {
+    struct cursor *cursor = (struct cursor *)buffer;
+    if (size) cursor->at = mempcpy(cursor->at, bytes, size);
+}
+
+/* protobuf_c_message_pack would move the weights once more for each message around them. */
+cm_storage *cm_pack_message(const ProtobufCMessage *message) {
+    if (check_size(message)) return NULL;
+    cm_storage *storage = cm_storage_on_host(protobuf_c_message_get_packed_size(message));
+    if (!storage || cm_own(storage) != storage) return NULL;
+    protobuf_c_message_pack_to_buffer(message, &(struct cursor){{copy_out}, storage->memory}.base);
+    return storage;
+}
+
+cm_entry_proto **cm_encode_entries(cm_arena *arena, const cm_metadata entries[], size_t count) {
+    cm_entry_proto **list = cm_arena_allocate(arena, count * sizeof(cm_entry_proto *));
+    cm_entry_proto *protos = list ? cm_arena_allocate(arena, count * sizeof *protos) : NULL;
+    for (size_t i = 0; protos && i < count; i++) {
+        cm_onnx__string_string_entry_proto__init(list[i] = &protos[i]);
+        protos[i].key = (char *)entries[i].key;
+        protos[i].value = (char *)entries[i].value;
+    }
+    return protos ? list : NULL;
 }

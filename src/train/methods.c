@@ -35,8 +35,9 @@ cm_optimizer *cm_sgd_with(cm_module *module, double learning_rate, const cm_sgd_
                check_setting(name, "weight_decay", options.weight_decay, INFINITY));
     if (options.nesterov && options.momentum == 0)
         return cm_fail(CM_ERROR_ARGUMENT, "cm_sgd: nesterov needs a momentum");
-    return cm_optimizer_new(module, learning_rate, sgd, options.momentum > 0, &options,
-                            sizeof options, name);
+    static const char *const moments[] = {"momentum_buffer", NULL}, *const none[] = {NULL};
+    return cm_optimizer_new(module, learning_rate, sgd, options.momentum > 0 ? moments : none,
+                            &options, sizeof options, name);
 }
 
 /* ---- AdamW ---- */
@@ -64,5 +65,7 @@ cm_optimizer *cm_adamw_with(cm_module *module, double learning_rate,
                check_setting(name, "beta2", settings.beta2, 1) ||
                check_setting(name, "epsilon", settings.epsilon, INFINITY) ||
                check_setting(name, "weight_decay", settings.decay, INFINITY));
-    return cm_optimizer_new(module, learning_rate, adamw, 2, &settings, sizeof settings, name);
+    static const char *const moments[] = {"exp_avg", "exp_avg_sq", NULL};
+    return cm_optimizer_new(module, learning_rate, adamw, moments, &settings, sizeof settings,
+                            name);
 }

@@ -1,6 +1,7 @@
 #include "train/optimizer.h"
 
 #include "autograd/autograd.h"
+#include "base/folder.h"
 #include "nn/module.h"
 #include "trace/trace.h"
 #include "trace/variable.h"
@@ -16,9 +17,11 @@ struct cm_optimizer {
     cm_formula *formula;
     size_t count, width;   /* parameters, and variables for each */
     cm_tensor **variables; /* (width, count): the parameters, then each moment */
-    cm_tensor *rate;       /* a scalar */
-    cm_tensor *steps;      /* (count) */
-    double learning_rate;  /* as it was given */
+    char **paths;          /* of the parameters */
+    const char *const *moments;
+    cm_tensor *rate;      /* a scalar */
+    cm_tensor *steps;     /* (count) */
+    double learning_rate; /* as it was given */
     max_align_t settings[];
 };
 
@@ -26,6 +29,8 @@ static void destroy_optimizer(void *object) {
     cm_optimizer *optimizer = object;
     for (size_t i = 0; optimizer->variables && i < optimizer->count * optimizer->width; i++)
         cm_release(optimizer->variables[i]);
+    for (size_t i = 0; optimizer->paths && i < optimizer->count; i++) free(optimizer->paths[i]);
+    free(optimizer->paths);
     free(optimizer->variables);
     cm_release(optimizer->rate);
     cm_release(optimizer->steps);
@@ -50,12 +55,16 @@ static void make_state(cm_optimizer *optimizer, const cm_named parameters[]) {
             optimizer->variables[moment * count + i] = zeroed_variable(
                 working_dtype(parameter), parameter->type.shape, cm_device_of(parameter));
     }
+    optimizer->paths = cm_allocate(count, sizeof(char *));
+    for (size_t i = 0; optimizer->paths && i < count; i++)
+        optimizer->paths[i] = cm_copy_string(parameters[i].name);
     optimizer->rate = zeroed_variable(CM_F32, CM_SCALAR_SHAPE, cm_cpu());
     optimizer->steps = zeroed_variable(CM_F32, CM_SHAPE(count), cm_device_of(parameters[0].tensor));
 }
 
-cm_optimizer *cm_optimizer_new(cm_module *module, double rate, cm_formula *formula, int moments,
-                               const void *settings, size_t settings_size, const char *function) {
+cm_optimizer *cm_optimizer_new(cm_module *module, double rate, cm_formula *formula,
+                               const char *const moments[], const void *settings,
+                               size_t settings_size, const char *function) {
     CM_REQUIRE(cm_check_module(module, function));
     if (cm_tracing())
         return cm_fail(CM_ERROR_TRACE, "%s: make the optimizer before tracing", function);
@@ -68,7 +77,9 @@ cm_optimizer *cm_optimizer_new(cm_module *module, double rate, cm_formula *formu
     if (optimizer) {
         memcpy(optimizer->settings, settings, settings_size);
         optimizer->formula = formula;
-        optimizer->width = 1 + (size_t)moments;
+        optimizer->moments = moments;
+        optimizer->width = 1;
+        while (moments[optimizer->width - 1]) optimizer->width++;
         while (parameters[optimizer->count].name) optimizer->count++;
         make_state(optimizer, parameters);
         cm_set_learning_rate(optimizer, rate);
@@ -90,6 +101,25 @@ cm_status cm_set_learning_rate(cm_optimizer *optimizer, double rate) {
 
 double cm_learning_rate(cm_optimizer *optimizer) {
     return cm_check(optimizer, &optimizer_class, __func__) ? NAN : optimizer->learning_rate;
+}
+
+const cm_named *cm_optimizer_variables(cm_optimizer *optimizer) {
+    static const cm_named none;
+    if (cm_check(optimizer, &optimizer_class, __func__)) return &none;
+    size_t count = optimizer->count, length = 2;
+    cm_named *list = cm_temporary(count * optimizer->width + 3, sizeof *list);
+    if (!list) return &none;
+    list[0] = (cm_named){"optimizer.learning_rate", cm_share(optimizer->rate)};
+    list[1] = (cm_named){"optimizer.steps", cm_share(optimizer->steps)};
+    for (size_t i = 0; i < count; i++) {
+        for (size_t moment = 1; moment < optimizer->width; moment++) {
+            const char *name =
+                cm_format("%s.%s", optimizer->paths[i], optimizer->moments[moment - 1]);
+            if (!name) return &none;
+            list[length++] = (cm_named){name, cm_share(optimizer->variables[moment * count + i])};
+        }
+    }
+    return list;
 }
 
 /* ---- Stepping ---- */

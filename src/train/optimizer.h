@@ -18,8 +18,10 @@ typedef struct cm_update {
 /* Returns a tuple of the new values. */
 typedef cm_tensor *cm_formula(const void *settings, const cm_update *update);
 
-/* Moments start at zero. The optimizer keeps a copy of `settings`. */
-cm_optimizer *cm_optimizer_new(cm_module *module, double rate, cm_formula *formula, int moments,
-                               const void *settings, size_t settings_size, const char *function);
+/* Moments start at zero, and `moments`, a static list, names them. The optimizer keeps a copy of
+ * `settings`. */
+cm_optimizer *cm_optimizer_new(cm_module *module, double rate, cm_formula *formula,
+                               const char *const moments[], const void *settings,
+                               size_t settings_size, const char *function);
 
 #endif

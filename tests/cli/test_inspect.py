@@ -37,6 +37,10 @@ class Inspect(CommandTest):
     def test_json(self):
         expected = {
             "producer": "",
+            "domain": "",
+            "model_version": 0,
+            "doc": "",
+            "metadata": {},
             "ir_version": 8,
             "opsets": {"ai.onnx": 17},
             "inputs": [{"name": "x", "type": "F32", "shape": ["batch", 4]}],

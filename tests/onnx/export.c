@@ -4,8 +4,6 @@
 #include "base/file.h"
 #include "onnx/model.h"
 
-#include <unistd.h>
-
 #define IMAGES CM_INPUTS(CM_INPUT("image", CM_F32, CM_SHAPE("batch", 1, 12, 12)))
 #define VECTOR CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("n")))
 
@@ -57,6 +55,29 @@ TEST(a_model_describes_itself) {
         cm_append(&counts, "%s %d ", tally->name, (int)tally->value);
     ck_assert_str_eq(counts.chars, "Conv 2 Flatten 1 Gemm 1 MaxPool 1 Relu 2 ");
     ck_assert_int_eq(info->parameter_count, cm_parameter_count(net));
+}
+
+static cm_tensor *through(void *net, cm_tensor *const x[]) {
+    return cm_forward(net, x[0]);
+}
+
+TEST(a_function_takes_names_from_a_module_and_the_model_keeps_its_description) {
+    cm_module *net = small_cnn();
+    cm_export_function(through, net, "net.onnx", IMAGES, .module = net, .producer = "lab",
+                       .domain = "org.example", .doc = "Sorts clothes.", .model_version = 3,
+                       .metadata = CM_METADATA({"license", "MIT"}, {"note", ""}));
+    assert_names(graph_in("net.onnx"), initializer,
+                 "0.weight 0.bias 3.weight 3.bias 7.weight 7.bias");
+    const cm_model_info *info = cm_model_describe(cm_model_open("net.onnx"));
+    cm_text text = {0};
+    cm_append(&text, "%s|%s|%s|%d", info->producer, info->domain, info->doc,
+              (int)info->model_version);
+    for (const cm_metadata *entry = info->metadata; entry->key; entry++)
+        cm_append(&text, "|%s=%s", entry->key, entry->value);
+    ck_assert_str_eq(text.chars, "lab|org.example|Sorts clothes.|3|license=MIT|note=");
+    assert_fails(
+        cm_export(net, "net.onnx", IMAGES, .metadata = CM_METADATA({"a", "1"}, {"a", "2"})),
+        CM_ERROR_ARGUMENT, "the key 'a' twice");
 }
 
 static cm_tensor *through_both(cm_module *self, cm_tensor *const x[]) {
@@ -186,12 +207,14 @@ static cm_tensor *adding_all(void *variables, cm_tensor *const x[]) {
 }
 
 /* The variables share their memory, so the test needs little. */
-TEST(a_file_over_2_gib_is_refused) {
+TEST(memory_holds_no_model_over_2_gib) {
     cm_tensor *block = cm_tensor_blank(&(cm_type){CM_F32, CM_SHAPE(1 << 22)}, "a test");
     cm_tensor *variables[128 + 1] = {NULL};
     for (int i = 0; i < 128; i++) variables[i] = cm_variable(block);
-    assert_fails(cm_export_function(adding_all, variables, "big.onnx",
-                                    CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(1)))),
+    cm_buffer buffer;
+    assert_fails(cm_export_function(adding_all, variables, NULL,
+                                    CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(1))),
+                                    .to_memory = &buffer),
                  CM_ERROR_UNSUPPORTED, "limit of 2 GiB");
-    ck_assert(access("big.onnx", F_OK));
+    ck_assert(!buffer.data);
 }

@@ -1,6 +1,8 @@
 check_programs += {
   'onnx': {'sources': files('cases.c', 'export.c', 'files.c', 'round_trip.c')},
   'onnx_devices': {'sources': files('devices.c', '../vulkan/harness.c')},
+  'onnx_options': {'sources': files('cases.c', 'export_faults.c', 'verify.c')},
+  'onnx_saving': {'sources': files('saving.c')},
 }
 
 write_cases = executable('write_cases', 'write_cases.c', 'cases.c', dependencies: test_support)

@@ -336,7 +336,7 @@ class Refusals(Case):
         model.graph.initializer[0].dims[0] = 3
         self.refused(model, "the initializer 'w': F32 [3] needs 12 bytes of data, but there are 8")
         model.graph.initializer[0].data_location = TensorProto.EXTERNAL
-        self.refused(model, "the initializer 'w': external data is not supported")
+        self.refused(model, "the external data of 'w': it has no location")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 #include "onnx/export/builder.h"
 
+#include "onnx/export/rows.h"
 #include "onnx/export/sizes.h"
 #include "onnx/tensor.h"
-#include "onnx/wire.h"
 #include "trace/apply.h"
 
 #include <inttypes.h>
@@ -295,8 +295,13 @@ cm_graph_proto *cm_end_subgraph(cm_builder *builder, const char *name) {
 
 /* ---- The model ---- */
 
-/* The lowest that allows the opset, so that the oldest runtime which can run the file takes it. */
-static int64_t ir_version_for(int opset) {
+cm_status cm_check_export_opset(int opset) {
+    if (opset >= CM_OLDEST_EXPORT_OPSET && opset <= CM_NEWEST_OPSET) return CM_OK;
+    return cm_raise(CM_ERROR_ARGUMENT, "the opset must be from %d to %d, not %d",
+                    CM_OLDEST_EXPORT_OPSET, CM_NEWEST_OPSET, opset);
+}
+
+int64_t cm_ir_version_for(int opset) {
     static const int last_opsets[] = {
         [7] = 14, [8] = 18, [9] = 20, [10] = 22, [11] = 23, [12] = 24, [13] = CM_NEWEST_OPSET};
     int version = 7;
@@ -316,8 +321,7 @@ static void add_opset(cm_builder *builder, cm_model_proto *model, const char *do
 
 #define SET_LIST(field, list) (graph.n_##field = (list).count, graph.field = (void *)(list).items)
 
-cm_status cm_builder_save(cm_builder *builder, const char *graph_name, const char *path) {
-    if (builder->failed) return cm_last_status();
+cm_model_proto *cm_builder_model(cm_builder *builder, const char *graph_name) {
     cm_graph_proto graph = CM_ONNX__GRAPH_PROTO__INIT;
     graph.name = (char *)graph_name;
     SET_LIST(node, builder->nodes);
@@ -331,11 +335,8 @@ cm_status cm_builder_save(cm_builder *builder, const char *graph_name, const cha
     for (size_t i = 0; i < builder->domains.list.count; i++)
         add_opset(builder, &model, builder->domains.list.items[i].name,
                   builder->domains.list.items[i].value);
-    if (builder->failed) return cm_last_status();
     model.has_ir_version = true;
-    model.ir_version = ir_version_for(builder->opset);
-    model.producer_name = "cameo";
-    model.producer_version = (char *)cm_version();
-    model.graph = &graph;
-    return cm_write_message(path, &model.base);
+    model.ir_version = cm_ir_version_for(builder->opset);
+    model.graph = duplicate(builder, &graph, sizeof graph);
+    return duplicate(builder, &model, sizeof model);
 }

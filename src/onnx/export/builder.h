@@ -83,7 +83,12 @@ void cm_emit_initializer(cm_builder *builder, const char *name, cm_tensor *x);
 const char *cm_emit_constant(cm_builder *builder, cm_tensor *x);
 const char *cm_emit_vector(cm_builder *builder, const int64_t values[], int count);
 
-/* Writes the model. */
-cm_status cm_builder_save(cm_builder *builder, const char *graph_name, const char *path);
+cm_status cm_check_export_opset(int opset);
+
+/* The lowest that allows the opset, so that the oldest runtime which can run the file takes it. */
+int64_t cm_ir_version_for(int opset);
+
+/* A model of all that has been added, which points into the builder. NULL on failure. */
+cm_model_proto *cm_builder_model(cm_builder *builder, const char *graph_name);
 
 #endif

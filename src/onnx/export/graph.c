@@ -72,6 +72,10 @@ static void write_output(cm_graph_writer *writer, cm_tensor *x, const char *name
     cm_declare(builder, &builder->outputs, name, &x->type);
 }
 
+static bool is_unwritten(const void *names, const cm_tensor *x) {
+    return x->trace && !cm_map_get(names, x->id);
+}
+
 void cm_write_graph(cm_graph_writer *writer, const cm_graph *graph, cm_tensor *const outputs[],
                     const char *const names[], size_t count) {
     cm_builder *builder = writer->builder;
@@ -80,7 +84,7 @@ void cm_write_graph(cm_graph_writer *writer, const cm_graph *graph, cm_tensor *c
         if (!cm_map_get(&writer->reserved, outputs[i]->id))
             remember(writer, &writer->reserved, outputs[i], names[i]);
     cm_node_list nodes = {0};
-    cm_builder_check(builder, !cm_graph_walk(graph, &nodes));
+    cm_builder_check(builder, !cm_walk(outputs, count, is_unwritten, &writer->names, &nodes));
     for (size_t i = 0; !builder->failed && i < nodes.count; i++) write_node(writer, nodes.items[i]);
     for (size_t i = 0; !builder->failed && i < count; i++)
         write_output(writer, outputs[i], names[i]);

@@ -25,8 +25,8 @@ void cm_graph_writer_free(cm_graph_writer *writer);
 void cm_write_input(cm_graph_writer *writer, const cm_tensor *x, const char *name);
 void cm_note_weight(cm_graph_writer *writer, const cm_tensor *x, cm_weight weight);
 
-/* Writes the nodes, and declares `outputs`, which are tensors of the graph, under names that are
- * taken already. */
+/* Writes what `outputs`, which are tensors of the graph, still need, and declares them under names
+ * that are taken already. */
 void cm_write_graph(cm_graph_writer *writer, const cm_graph *graph, cm_tensor *const outputs[],
                     const char *const names[], size_t count);
 

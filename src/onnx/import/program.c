@@ -154,6 +154,7 @@ static cm_status check_model(cm_program *program) {
     const cm_model *model = program->model;
     const cm_graph_proto *graph = model->proto->graph;
     CM_TRY(check_operators(model));
+    CM_TRY(cm_pass(model->unread_data));
     if (graph->n_sparse_initializer)
         return cm_raise(CM_ERROR_UNSUPPORTED, "sparse initializers are not supported");
     if (!graph->n_output) return cm_raise(CM_ERROR_FORMAT, "the graph has no outputs");
