@@ -8,11 +8,19 @@
 
 static cm_vk_device *_Atomic open_devices;
 
-/* A driver that is still at work while the process takes its libraries down can crash it. */
-static void wait_at_exit(void) {
+/* A driver that is still at work while the process takes its libraries down can crash it. So the
+ * work is waited for, and no more is taken. */
+static void stop_at_exit(void) {
     for (cm_vk_device *device = open_devices; device; device = device->next) {
         if (device->instance->process != cm_process_id()) return;
         cm_lock(&device->lock);
+        device->vk.DeviceWaitIdle(device->handle);
+        device->queue.broken = VK_ERROR_DEVICE_LOST;
+        /* Leak checkers report lavapipe's pipelines even while they are held, and it lets go of
+         * destroyed ones only at a submission. */
+        cm_vk_pipelines_free(device);
+        VkSubmitInfo nothing = {VK_STRUCTURE_TYPE_SUBMIT_INFO};
+        device->vk.QueueSubmit(device->queue.handle, 1, &nothing, VK_NULL_HANDLE);
         device->vk.DeviceWaitIdle(device->handle);
         cm_unlock(&device->lock);
     }
@@ -96,7 +104,7 @@ static cm_status start(cm_vk_device *device) {
 
 static cm_status keep(cm_vk_device *device) {
     /* Handlers run last in, first out, so each driver's own come after this one. */
-    if (atexit(wait_at_exit)) return cm_status_of(cm_fail_memory());
+    if (atexit(stop_at_exit)) return cm_status_of(cm_fail_memory());
     pthread_mutex_init(&device->lock, NULL);
     device->next = open_devices;
     while (!atomic_compare_exchange_weak(&open_devices, &device->next, device)) continue;

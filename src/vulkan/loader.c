@@ -67,7 +67,7 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL pass_message(VkDebugUtilsMessageSeverityFl
     return VK_FALSE;
 }
 
-static cm_status pass_messages_on(VkInstance instance, PFN_vkGetInstanceProcAddr look_up) {
+static cm_status pass_messages_on(cm_vk_instance *instance, PFN_vkGetInstanceProcAddr look_up) {
     VkDebugUtilsMessengerCreateInfoEXT info = {
         VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
         .messageSeverity = VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT |
@@ -76,10 +76,9 @@ static cm_status pass_messages_on(VkInstance instance, PFN_vkGetInstanceProcAddr
                        VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
         .pfnUserCallback = pass_message,
     };
-    static VkDebugUtilsMessengerEXT messenger;
-    return cm_vk_check(
-        LOOK_UP(instance, CreateDebugUtilsMessengerEXT)(instance, &info, NULL, &messenger),
-        "listen to the validation layer");
+    return cm_vk_check(LOOK_UP(instance->handle, CreateDebugUtilsMessengerEXT)(
+                           instance->handle, &info, NULL, &instance->messenger),
+                       "listen to the validation layer");
 }
 
 static cm_status create(cm_vk_instance *instance, PFN_vkGetInstanceProcAddr look_up) {
@@ -97,9 +96,12 @@ static cm_status create(cm_vk_instance *instance, PFN_vkGetInstanceProcAddr look
     }
     VkValidationFeatureEnableEXT check =
         VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
-    VkValidationFeaturesEXT features = {VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
-                                        .enabledValidationFeatureCount = 1,
-                                        .pEnabledValidationFeatures = &check};
+    /* With the driver's own handles, a leak checker can see which of its objects are still held. */
+    VkValidationFeatureDisableEXT wrapping = VK_VALIDATION_FEATURE_DISABLE_UNIQUE_HANDLES_EXT;
+    VkValidationFeaturesEXT features = {
+        VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT, .enabledValidationFeatureCount = 1,
+        .pEnabledValidationFeatures = &check, .disabledValidationFeatureCount = 1,
+        .pDisabledValidationFeatures = &wrapping};
     if (cm_vk_hooks.on_message) {
         info.pNext = &features;
         info.enabledLayerCount = 1;
@@ -172,7 +174,7 @@ static cm_status start(cm_vk_instance *instance) {
     if (!look_up) return cm_explain("the Vulkan loader is not installed");
     cm_status status = create(instance, look_up);
     if (!status) status = find_adapters(instance);
-    if (!status && cm_vk_hooks.on_message) status = pass_messages_on(instance->handle, look_up);
+    if (!status && cm_vk_hooks.on_message) status = pass_messages_on(instance, look_up);
     instance->process = cm_process_id();
     if (!status) return CM_OK;
     if (instance->vk.DestroyInstance) instance->vk.DestroyInstance(instance->handle, NULL);

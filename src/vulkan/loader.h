@@ -34,6 +34,7 @@ typedef struct cm_vk_instance {
         CM_VK_INSTANCE_FUNCTIONS(CM_VK_DECLARE)
     } vk;
     CM_VECTOR(cm_vk_adapter) adapters; /* those that can run the shaders, best first; never empty */
+    VkDebugUtilsMessengerEXT messenger; /* for cm_vk_hooks */
     int64_t process;
 } cm_vk_instance;
 

@@ -119,11 +119,13 @@ static VkResult add_block(cm_vk_device *device, struct cm_vk_pool *pool, size_t 
 }
 
 static void trim_pool(cm_vk_device *device, struct cm_vk_pool *pool) {
-    for (cm_vk_buffer *buffer = pool->free, *next; buffer; buffer = next) {
+    cm_vk_buffer *buffer = pool->free, *next;
+    for (pool->free = NULL; buffer; buffer = next) {
         next = buffer->next;
-        if (!is_whole(buffer)) continue;
-        delist(buffer);
-        destroy_block(device, buffer);
+        if (is_whole(buffer))
+            destroy_block(device, buffer);
+        else
+            enlist(&pool->free, buffer);
     }
 }
 

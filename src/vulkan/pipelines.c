@@ -65,18 +65,28 @@ static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
 const cm_vk_pipeline *cm_vk_pipeline_for(cm_vk_device *device, const cm_vk_variant *variant) {
     uint64_t hash = cm_hash_bytes(0, variant, sizeof *variant);
     cm_vk_pipeline *first = cm_map_get(&device->pipelines.by_hash, hash);
-    for (const cm_vk_pipeline *known = first; known; known = known->next)
+    for (const cm_vk_pipeline *known = first; known; known = known->alike)
         if (!memcmp(&known->variant, variant, sizeof *variant)) return known;
 
     cm_vk_pipeline *pipeline = cm_allocate(1, sizeof *pipeline);
     if (!pipeline) return NULL;
-    *pipeline = (cm_vk_pipeline){.variant = *variant, .next = first};
+    *pipeline =
+        (cm_vk_pipeline){.variant = *variant, .alike = first, .older = device->pipelines.newest};
     if (!cm_vk_check(create(device, pipeline), "compile a shader") &&
         cm_map_put(&device->pipelines.by_hash, hash, pipeline)) {
-        device->pipelines.count++;
+        device->pipelines.newest = pipeline;
         return pipeline;
     }
     device->vk.DestroyPipeline(device->handle, pipeline->handle, NULL);
     free(pipeline);
     return NULL;
+}
+
+void cm_vk_pipelines_free(cm_vk_device *device) {
+    for (cm_vk_pipeline *pipeline; (pipeline = device->pipelines.newest);) {
+        device->pipelines.newest = pipeline->older;
+        device->vk.DestroyPipeline(device->handle, pipeline->handle, NULL);
+        free(pipeline);
+    }
+    cm_map_free(&device->pipelines.by_hash);
 }

@@ -31,16 +31,20 @@ typedef struct cm_vk_pipeline {
     VkPipeline handle;
     const cm_vk_module *module;
     cm_vk_variant variant;
-    struct cm_vk_pipeline *next; /* with the same hash */
+    struct cm_vk_pipeline *alike,
+        *older; /* the last made before it: with the same hash, and at all */
 } cm_vk_pipeline;
 
 typedef struct cm_vk_pipelines {
     cm_vk_module modules[CM_VK_SHADER_COUNT];
     cm_map by_hash;
-    size_t count;
+    cm_vk_pipeline *newest;
 } cm_vk_pipelines;
 
 /* NULL on failure. */
 const cm_vk_pipeline *cm_vk_pipeline_for(cm_vk_device *device, const cm_vk_variant *variant);
+
+/* For a device that will run nothing more. */
+void cm_vk_pipelines_free(cm_vk_device *device);
 
 #endif

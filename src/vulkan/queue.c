@@ -64,19 +64,18 @@ static cm_status collect(cm_vk_device *device, uint64_t awaited) {
 
 /* ---- Starting ---- */
 
-static cm_status add_spare(cm_vk_device *device, struct cm_vk_batch **link) {
+/* NULL on failure. */
+static struct cm_vk_batch *new_batch(cm_vk_device *device) {
     struct cm_vk_batch *batch = cm_allocate(1, sizeof *batch);
-    if (!batch) return CM_ERROR_MEMORY;
+    if (!batch) return NULL;
     VkFenceCreateInfo info = {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     if ((batch->recording = cm_vk_recording_new(device)) &&
         !cm_vk_check(device->vk.CreateFence(device->handle, &info, NULL, &batch->fence),
-                     "make a fence")) {
-        *link = batch;
-        return CM_OK;
-    }
+                     "make a fence"))
+        return batch;
     cm_vk_recording_free(batch->recording);
     free(batch);
-    return cm_last_status();
+    return NULL;
 }
 
 static cm_status open_batch(cm_vk_device *device) {
@@ -85,7 +84,7 @@ static cm_status open_batch(cm_vk_device *device) {
     CM_TRY(collect(device, queue->submitted - CM_MIN(queue->submitted, MOST_IN_FLIGHT - 1)));
     struct cm_vk_batch **link = &queue->spare;
     while (*link && (*link)->waiters) link = &(*link)->next;
-    if (!*link) CM_TRY(add_spare(device, link));
+    if (!*link && !(*link = new_batch(device))) return cm_last_status();
     struct cm_vk_batch *batch = *link;
     CM_TRY(cm_vk_check(device->vk.ResetFences(device->handle, 1, &batch->fence), "reset a fence"));
     CM_TRY(cm_vk_recording_begin(batch->recording, false));
@@ -121,8 +120,8 @@ cm_status cm_vk_submit(cm_vk_device *device, cm_vk_recording *replay) {
 
     /* A software driver compiles a pipeline when it first runs it. An exit meanwhile would destroy
      * the compiler's state under it, before our own exit handler can wait. */
-    bool compiles = !device->is_gpu && queue->settled_pipelines != device->pipelines.count;
-    queue->settled_pipelines = device->pipelines.count;
+    bool compiles = !device->is_gpu && queue->settled != device->pipelines.newest;
+    queue->settled = device->pipelines.newest;
     return compiles ? collect(device, queue->submitted) : CM_OK;
 }
 

@@ -10,9 +10,9 @@ typedef struct cm_vk_queue {
     VkQueue handle;
     struct cm_vk_batch *open, *in_flight, *spare; /* those in flight oldest first */
     uint64_t submitted, done;
-    size_t settled_pipelines;   /* how many there were at the last submission */
-    cm_vk_recording *discarded; /* replays that are still in use */
-    VkResult broken;            /* once work has been lost, all that follows fails with this */
+    const cm_vk_pipeline *settled; /* the newest at the last submission */
+    cm_vk_recording *discarded;    /* replays that are still in use */
+    VkResult broken;               /* once work has been lost, all that follows fails with this */
 } cm_vk_queue;
 
 static inline uint64_t cm_vk_open_number(const cm_vk_queue *queue) {

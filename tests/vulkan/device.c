@@ -20,9 +20,9 @@ TEST(a_missing_driver_is_an_error) {
 }
 
 TEST(only_a_real_gpu_is_chosen_unasked) {
-    const int order[] = {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
-                         VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
-                         VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_CPU};
+    const VkPhysicalDeviceType order[] = {
+        VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+        VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_CPU};
     for (size_t i = 1; i < COUNT(order); i++)
         ck_assert_int_lt(cm_vk_preference(order[i - 1]), cm_vk_preference(order[i]));
     cm_device *software = open_vulkan(AS_SOFTWARE), *best = cm_device_open("vulkan");
@@ -52,7 +52,7 @@ static VKAPI_ATTR void VKAPI_CALL count_barrier(VkCommandBuffer commands, VkPipe
 static void run_without_barriers(void) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     ck_assert(freopen("messages", "w", stderr));
-    setbuf(stderr, NULL);
+    ck_assert(!setvbuf(stderr, NULL, _IONBF, 0));
     state_of(vulkan)->vk.CmdPipelineBarrier = count_barrier;
     cm_data(cm_neg(cm_neg(cm_to(FLOATS(1, 2), vulkan))));
 }
@@ -93,8 +93,10 @@ static VKAPI_ATTR VkResult VKAPI_CALL lose_device(VkQueue queue, uint32_t count,
 TEST(a_lost_device_stays_an_error) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     cm_tensor *x = cm_to(FLOATS(1, 2), vulkan), *y = cm_neg(x);
+    PFN_vkQueueSubmit submit = state_of(vulkan)->vk.QueueSubmit;
     state_of(vulkan)->vk.QueueSubmit = lose_device;
     assert_fails(cm_data(y), CM_ERROR_DEVICE, "the device was lost");
+    state_of(vulkan)->vk.QueueSubmit = submit;
     assert_fails(cm_neg(x), CM_ERROR_DEVICE, "the device was lost");
     assert_fails(cm_data(y), CM_ERROR_DEVICE, "the device was lost");
 }
