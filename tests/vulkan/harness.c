@@ -5,6 +5,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* The validation layer leaves some of its own C++ objects behind. Cameo, being C, makes none.
+ * LeakSanitizer chooses the function's name. */
+const char *leak_suppressions(void) __asm__("__lsan_default_suppressions");
+const char *leak_suppressions(void) {
+    return "leak:libstdc++";
+}
+
 static void reject(const char *message) {
     fprintf(stderr, "%s\n", message);
     _exit(EXIT_INVALID);
