@@ -10,6 +10,7 @@
 #include <cameo/device.h>
 #include <cameo/error.h>
 #include <cameo/function.h>
+#include <cameo/functional.h>
 #include <cameo/module.h>
 #include <cameo/nn.h>
 #include <cameo/onnx.h>

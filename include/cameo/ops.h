@@ -136,6 +136,9 @@ typedef struct cm_window_options {
     int groups;     /* convolutions: 1 */
     bool no_bias;   /* convolution layers */
     bool ceil_mode; /* pools: keep a last window that hangs over the edge */
+
+    bool exclude_padding;                   /* average pools: count_include_pad=False */
+    int output_padding, output_paddings[3]; /* transposed convolutions */
     char end_;
 } cm_window_options;
 
@@ -157,24 +160,5 @@ CM_API cm_tensor *cm_log_softmax(cm_tensor *x, int axis);
 
 /* Zeroes each element with the given probability, and scales the rest to keep the mean. */
 CM_API cm_tensor *cm_dropout(cm_tensor *x, double probability);
-
-typedef enum cm_reduction { CM_MEAN = 0, CM_SUM, CM_NO_REDUCTION } cm_reduction;
-
-typedef struct cm_loss_options {
-    size_t size;
-    cm_reduction reduction;
-    char end_;
-} cm_loss_options;
-
-/* Of logits (..., classes) against integer labels (...). The classes are on the last axis, where
- * PyTorch has them on the second. A label outside 0 to classes - 1 is an error. */
-#define cm_cross_entropy(...) \
-    CM_LOSS_(cm_cross_entropy_with, __VA_ARGS__, CM_SIZED_(cm_loss_options))
-#define CM_LOSS_(function, x, target, ...) function(x, target, &(cm_loss_options){__VA_ARGS__})
-CM_API cm_tensor *cm_cross_entropy_with(cm_tensor *logits, cm_tensor *labels,
-                                        const cm_loss_options *options);
-
-#define cm_mse_loss(...) CM_LOSS_(cm_mse_loss_with, __VA_ARGS__, CM_SIZED_(cm_loss_options))
-CM_API cm_tensor *cm_mse_loss_with(cm_tensor *x, cm_tensor *target, const cm_loss_options *options);
 
 #endif

@@ -1,4 +1,7 @@
+#include "nn/layers.h"
+
 #include "nn/module.h"
+#include "ops/embedding.h"
 #include "ops/window.h"
 
 #include <cameo/nn.h>
@@ -9,20 +12,22 @@
 
 /* ---- Layers with weights ---- */
 
-static cm_tensor *uniform_within(cm_shape shape, double bound) {
+cm_tensor *cm_uniform_within(cm_shape shape, double bound) {
     return cm_sub(cm_mul(cm_rand(shape), cm_scalar(2 * bound)), cm_scalar(bound));
 }
 
-/* A weight (out, in...) and perhaps a bias (out), both uniform within 1 / sqrt(fan in). */
+/* A weight, and a bias unless its size is negative. Both are uniform within 1 / sqrt(fan in), which
+ * counts the weight's axes after the first. */
 static cm_module *with_weights(const char *type, cm_forward_function *forward, const void *settings,
-                               size_t settings_size, cm_shape shape, bool bias) {
+                               size_t settings_size, cm_shape shape, int64_t bias_size) {
     CM_REQUIRE(cm_check_type(&(cm_type){CM_F32, shape}, type));
     int64_t fan_in = cm_shape_product(&shape, 1, shape.rank).size;
     double bound = fan_in ? 1 / sqrt((double)fan_in) : 0;
     cm_scope scope = cm_scope_begin();
     cm_module *layer = cm_module_new(type, forward, settings, settings_size);
-    cm_add_parameter(layer, "weight", uniform_within(shape, bound));
-    if (bias) cm_add_parameter(layer, "bias", uniform_within(CM_SHAPE(shape.dims[0]), bound));
+    cm_add_parameter(layer, "weight", cm_uniform_within(shape, bound));
+    if (bias_size >= 0)
+        cm_add_parameter(layer, "bias", cm_uniform_within(CM_SHAPE(bias_size), bound));
     return cm_scope_return(scope, layer);
 }
 
@@ -32,7 +37,7 @@ static cm_tensor *linear(cm_module *self, cm_tensor *const x[]) {
 
 cm_module *cm_nn_linear_with(int64_t in, int64_t out, const cm_linear_options *given) {
     CM_READ_OPTIONS(cm_linear_options, options, given);
-    return with_weights("Linear", linear, NULL, 0, CM_SHAPE(out, in), !options.no_bias);
+    return with_weights("Linear", linear, NULL, 0, CM_SHAPE(out, in), options.no_bias ? -1 : out);
 }
 
 static cm_tensor *conv(cm_module *self, cm_tensor *const x[]) {
@@ -40,38 +45,92 @@ static cm_tensor *conv(cm_module *self, cm_tensor *const x[]) {
                         cm_module_settings(self));
 }
 
-cm_module *cm_nn_conv_with(int spatial_axes, int64_t in, int64_t out, int kernel,
-                           const cm_window_options *given) {
-    static const char *const types[] = {"Conv1d", "Conv2d", "Conv3d"};
+static cm_tensor *conv_transpose(cm_module *self, cm_tensor *const x[]) {
+    return cm_conv_transpose_with(x[0], cm_member(self, "weight"), cm_optional_member(self, "bias"),
+                                  cm_module_settings(self));
+}
+
+static cm_module *convolution(bool transposed, int spatial_axes, int64_t in, int64_t out,
+                              int kernel, const cm_window_options *given) {
     CM_READ_OPTIONS(cm_window_options, options, given);
     if (spatial_axes < 1 || spatial_axes > CM_MAX_SPATIAL)
         return cm_fail(CM_ERROR_ARGUMENT, "a convolution has 1 to 3 spatial axes, not %d",
                        spatial_axes);
-    const char *type = types[spatial_axes - 1];
+    cm_text type = {0};
+    cm_append(&type, "Conv%s%dd", transposed ? "Transpose" : "", spatial_axes);
     cm_window window = cm_window_from(&options, kernel);
     if (window.groups < 1 || in % window.groups || out % window.groups)
-        return cm_fail(CM_ERROR_ARGUMENT, "%s: %lld and %lld channels do not make %d groups", type,
-                       (long long)in, (long long)out, options.groups);
-    cm_shape shape = CM_SHAPE(out, in / window.groups);
+        return cm_fail(CM_ERROR_ARGUMENT, "%s: %lld and %lld channels do not make %d groups",
+                       type.chars, (long long)in, (long long)out, options.groups);
+    cm_shape shape =
+        transposed ? CM_SHAPE(in, out / window.groups) : CM_SHAPE(out, in / window.groups);
     for (int i = 0; i < spatial_axes; i++) shape.dims[shape.rank++] = cm_fixed(window.kernels[i]);
-    return with_weights(type, conv, &options, sizeof options, shape, !options.no_bias);
+    return with_weights(type.chars, transposed ? conv_transpose : conv, &options, sizeof options,
+                        shape, options.no_bias ? -1 : out);
+}
+
+cm_module *cm_nn_conv_with(int spatial_axes, int64_t in, int64_t out, int kernel,
+                           const cm_window_options *options) {
+    return convolution(false, spatial_axes, in, out, kernel, options);
+}
+
+cm_module *cm_nn_conv_transpose_with(int spatial_axes, int64_t in, int64_t out, int kernel,
+                                     const cm_window_options *options) {
+    return convolution(true, spatial_axes, in, out, kernel, options);
+}
+
+static cm_tensor *embedding(cm_module *self, cm_tensor *const x[]) {
+    return cm_embedding_with(x[0], cm_member(self, "weight"), cm_module_settings(self));
+}
+
+cm_module *cm_nn_embedding_with(int64_t count, int64_t width, const cm_embedding_options *given) {
+    CM_READ_OPTIONS(cm_embedding_options, options, given);
+    cm_shape shape = CM_SHAPE(count, width);
+    CM_REQUIRE(cm_check_type(&(cm_type){CM_F32, shape}, "Embedding") ||
+               cm_resolve_padding_index(&options.padding_index, cm_fixed(count)));
+    cm_scope scope = cm_scope_begin();
+    cm_module *layer = cm_module_new("Embedding", embedding, &options, sizeof options);
+    cm_tensor *weight = cm_randn(shape);
+    if (options.padding_index.is_set) {
+        cm_tensor *is_padding = cm_index_equals(cm_arange(count), options.padding_index.value);
+        weight = cm_where(cm_unsqueeze(is_padding, 1), cm_scalar(0), weight);
+    }
+    cm_add_parameter(layer, "weight", weight);
+    return cm_scope_return(scope, layer);
 }
 
 /* ---- Layers without ---- */
 
 struct pool {
+    cm_tensor *(*function)(cm_tensor *x, int kernel, const cm_window_options *options);
     int kernel;
     cm_window_options options;
 };
 
-static cm_tensor *max_pool(cm_module *self, cm_tensor *const x[]) {
+static cm_tensor *pool_forward(cm_module *self, cm_tensor *const x[]) {
     const struct pool *pool = cm_module_settings(self);
-    return cm_max_pool_with(x[0], pool->kernel, &pool->options);
+    return pool->function(x[0], pool->kernel, &pool->options);
 }
 
 cm_module *cm_nn_max_pool_with(int kernel, const cm_window_options *given) {
     CM_READ_OPTIONS(cm_window_options, options, given);
-    return cm_module_new("MaxPool", max_pool, &(struct pool){kernel, options}, sizeof(struct pool));
+    struct pool pool = {cm_max_pool_with, kernel, options};
+    return cm_module_new("MaxPool", pool_forward, &pool, sizeof pool);
+}
+
+cm_module *cm_nn_avg_pool_with(int kernel, const cm_window_options *given) {
+    CM_READ_OPTIONS(cm_window_options, options, given);
+    struct pool pool = {cm_avg_pool_with, kernel, options};
+    return cm_module_new("AvgPool", pool_forward, &pool, sizeof pool);
+}
+
+static cm_tensor *upsample(cm_module *self, cm_tensor *const x[]) {
+    return cm_interpolate_with(x[0], cm_module_settings(self));
+}
+
+cm_module *cm_nn_upsample_with(const cm_interpolate_options *given) {
+    CM_READ_OPTIONS(cm_interpolate_options, options, given);
+    return cm_module_new("Upsample", upsample, &options, sizeof options);
 }
 
 static cm_tensor *dropout(cm_module *self, cm_tensor *const x[]) {
@@ -94,9 +153,35 @@ cm_module *cm_nn_dropout(double probability) {
     }
 
 PLAIN_LAYER(flatten, "Flatten", cm_flatten(x[0], 1))
+PLAIN_LAYER(identity, "Identity", x[0])
 PLAIN_LAYER(relu, "ReLU", cm_relu(x[0]))
+PLAIN_LAYER(relu6, "ReLU6", cm_relu6(x[0]))
+PLAIN_LAYER(selu, "SELU", cm_selu(x[0]))
+PLAIN_LAYER(gelu, "GELU", cm_gelu(x[0]))
+PLAIN_LAYER(gelu_tanh, "GELU", cm_gelu_tanh(x[0]))
+PLAIN_LAYER(silu, "SiLU", cm_silu(x[0]))
+PLAIN_LAYER(softplus, "Softplus", cm_softplus(x[0]))
+PLAIN_LAYER(mish, "Mish", cm_mish(x[0]))
+PLAIN_LAYER(hardsigmoid, "Hardsigmoid", cm_hardsigmoid(x[0]))
+PLAIN_LAYER(hardswish, "Hardswish", cm_hardswish(x[0]))
 PLAIN_LAYER(tanh, "Tanh", cm_tanh(x[0]))
 PLAIN_LAYER(sigmoid, "Sigmoid", cm_sigmoid(x[0]))
+
+/* A layer that is cm_NAME(x, setting). */
+#define LAYER_WITH(name, type, setting_type, setting)                            \
+    static cm_tensor *name##_forward(cm_module *self, cm_tensor *const x[]) {    \
+        return cm_##name(x[0], *(const setting_type *)cm_module_settings(self)); \
+    }                                                                            \
+    cm_module *cm_nn_##name(setting_type setting) {                              \
+        return cm_module_new(type, name##_forward, &(setting), sizeof(setting)); \
+    }
+
+LAYER_WITH(leaky_relu, "LeakyReLU", double, slope)
+LAYER_WITH(elu, "ELU", double, alpha)
+LAYER_WITH(softmax, "Softmax", int, axis)
+LAYER_WITH(log_softmax, "LogSoftmax", int, axis)
+LAYER_WITH(adaptive_avg_pool, "AdaptiveAvgPool", cm_shape, sizes)
+LAYER_WITH(adaptive_max_pool, "AdaptiveMaxPool", cm_shape, sizes)
 
 /* ---- Sequential ---- */
 

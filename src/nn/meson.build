@@ -1,5 +1,7 @@
 library_sources += files(
   'layers.c',
   'module.c',
+  'norms.c',
   'storage.c',
+  'transformer.c',
 )

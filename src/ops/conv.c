@@ -1,8 +1,11 @@
 /* The convolution and its two gradients. Each is linear in both inputs, so the gradients of any
  * one are the other two. */
+#include "ops/norm.h"
 #include "ops/stored.h"
 #include "ops/view.h"
 #include "ops/window.h"
+
+#include <cameo/functional.h>
 
 static const char *infer_y(const cm_window *window, const cm_shape *x, const cm_shape *w,
                            cm_shape *y) {
@@ -35,7 +38,8 @@ static const char *infer(const cm_signature *signature, cm_type outputs[]) {
     if (variant != CM_CONV_FORWARD &&
         cm_shape_differs(&y, &inputs[variant == CM_CONV_WEIGHT]->shape))
         return cm_problem("the convolution's output is %s", cm_shape_text(&y).chars);
-    if (signature->input_count > 2 && cm_shape_differs(&inputs[2]->shape, &CM_SHAPE(y.dims[1])))
+    cm_shape channels = CM_SHAPE(outputs[0].shape.dims[1]);
+    if (signature->input_count > 2 && cm_shape_differs(&inputs[2]->shape, &channels))
         return "the bias must have one element for each output channel";
     return NULL;
 }
@@ -108,4 +112,61 @@ cm_tensor *cm_conv_with(cm_tensor *x, cm_tensor *weight, cm_tensor *bias,
     if (window.ceil_mode) return cm_fail(CM_ERROR_ARGUMENT, "cm_conv: ceil_mode is for pools");
     cm_tensor *inputs[] = {x, cm_beside(weight, x), cm_beside(bias, x)};
     return cm_apply(&cm_op_conv, &window, inputs, bias ? 3 : 2);
+}
+
+/* ---- The transposed convolution as a layer has it ---- */
+
+static cm_tensor *biased_transpose_body(const cm_request *request) {
+    cm_tensor *const *x = request->inputs;
+    cm_tensor *y = CM_APPLY(&cm_op_conv_transpose, request->attributes, x[0], x[1]);
+    return cm_add(y, cm_by_channel(x[2], x[0]->type.shape.rank));
+}
+
+const cm_op cm_op_biased_conv_transpose = {
+    .name = "biased_conv_transpose",
+    CM_WINDOW_ATTRIBUTES,
+    .infer = infer,
+    .variant = CM_CONV_TRANSPOSE,
+    .body = biased_transpose_body,
+};
+
+/* Sets the shape of the result, or returns what is wrong. */
+static const char *spread_window(cm_window *window, const cm_window_options *options,
+                                 const cm_shape *x, const cm_shape *w) {
+    if (x->rank < 3 || x->rank > 2 + CM_MAX_SPATIAL)
+        return "it needs a batch axis, a channel axis and one to three more";
+    if (w->rank != x->rank) return "the input and the weight must have the same rank";
+    if (cm_dim_differs(x->dims[1], w->dims[0]))
+        return "the weight's first axis must have the input's channels";
+    if (window->ceil_mode) return "ceil_mode is for pools";
+    window->result = CM_SHAPE(x->dims[0], cm_dim_mul(w->dims[1], cm_fixed(window->groups)));
+    for (int i = 0; i < x->rank - 2; i++) {
+        int extra =
+            options->output_paddings[i] ? options->output_paddings[i] : options->output_padding;
+        if (extra < 0 || (extra && extra >= window->strides[i]))
+            return "the output padding must be from 0 to the stride less 1";
+        cm_dim one = cm_fixed(1);
+        cm_dim steps = cm_dim_mul(cm_dim_sub(x->dims[2 + i], one), cm_fixed(window->strides[i]));
+        cm_dim reach = cm_dim_mul(cm_dim_sub(w->dims[2 + i], one), cm_fixed(window->dilations[i]));
+        cm_dim size =
+            cm_dim_add(cm_dim_add(steps, reach),
+                       cm_fixed(1 + (int64_t)extra - window->before[i] - window->after[i]));
+        if (!size.expression && size.size < 1) return "the result would be empty";
+        window->result.dims[window->result.rank++] = size;
+    }
+    return NULL;
+}
+
+cm_tensor *cm_conv_transpose_with(cm_tensor *x, cm_tensor *weight, cm_tensor *bias,
+                                  const cm_window_options *given) {
+    const char *name = "cm_conv_transpose";
+    CM_READ_OPTIONS(cm_window_options, options, given);
+    CM_REQUIRE(cm_check_tensor(x, name) || cm_check_tensor(weight, name));
+    cm_window window = cm_window_from(given, 0);
+    const char *problem = spread_window(&window, &options, &x->type.shape, &weight->type.shape);
+    if (problem)
+        return cm_fail(CM_ERROR_SHAPE, "conv_transpose of %s and %s: %s",
+                       cm_type_text(&x->type).chars, cm_type_text(&weight->type).chars, problem);
+    if (!bias) return CM_APPLY(&cm_op_conv_transpose, &window, x, weight);
+    return CM_APPLY(&cm_op_biased_conv_transpose, &window, x, weight, bias);
 }

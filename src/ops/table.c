@@ -1,12 +1,17 @@
 #include "ops/table.h"
 
+#include "ops/activation.h"
 #include "ops/adamw.h"
+#include "ops/attention.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
+#include "ops/embedding.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
+#include "ops/norm.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 #include "ops/softmax.h"
 #include "ops/stored.h"
 #include "ops/view.h"
@@ -39,6 +44,18 @@ static const cm_op *const singles[] = {
     &cm_op_max_pool,
     &cm_op_max_pool_indices,
     &cm_op_max_pool_gradient,
+    &cm_op_average_pool,
+    &cm_op_global_average_pool,
+    &cm_op_biased_conv_transpose,
+    &cm_op_resize,
+    &cm_op_batch_norm,
+    &cm_op_group_norm,
+    &cm_op_instance_norm,
+    &cm_op_layer_norm,
+    &cm_op_rms_norm,
+    &cm_op_row_number,
+    &cm_op_attention,
+    &cm_op_rotary,
     &cm_op_softmax,
     &cm_op_log_softmax,
     &cm_op_cross_entropy,
@@ -51,5 +68,7 @@ const cm_op *cm_op_at(size_t index) {
     index -= CM_SCALAR_FUNCTION_COUNT;
     if (index < CM_REDUCER_COUNT) return &cm_reduce_ops[index];
     index -= CM_REDUCER_COUNT;
+    if (index < CM_ACTIVATION_COUNT) return &cm_activation_ops[index];
+    index -= CM_ACTIVATION_COUNT;
     return index < CM_COUNT(singles) ? singles[index] : NULL;
 }

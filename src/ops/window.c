@@ -1,15 +1,11 @@
 #include "ops/window.h"
 
 const cm_field cm_window_fields[] = {
-    CM_FIELD(cm_window, INTEGER, strides),
-    CM_FIELD(cm_window, INTEGER, dilations),
-    CM_FIELD(cm_window, INTEGER, before),
-    CM_FIELD(cm_window, INTEGER, after),
-    CM_FIELD(cm_window, INTEGER, kernels),
-    CM_FIELD(cm_window, INTEGER, ceil_mode),
-    CM_FIELD(cm_window, INTEGER, groups),
-    CM_FIELD(cm_window, SHAPE, result),
-    {0},
+    CM_FIELD(cm_window, INTEGER, strides),        CM_FIELD(cm_window, INTEGER, dilations),
+    CM_FIELD(cm_window, INTEGER, before),         CM_FIELD(cm_window, INTEGER, after),
+    CM_FIELD(cm_window, INTEGER, kernels),        CM_FIELD(cm_window, INTEGER, ceil_mode),
+    CM_FIELD(cm_window, INTEGER, groups),         CM_FIELD(cm_window, SHAPE, result),
+    CM_FIELD(cm_window, INTEGER, counts_padding), {0},
 };
 
 static int64_t first_set(int64_t own, int64_t common, int64_t otherwise) {

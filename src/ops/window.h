@@ -15,6 +15,7 @@ typedef struct cm_window {
     int64_t kernels[CM_MAX_SPATIAL], ceil_mode;            /* pools */
     int64_t groups;                                        /* convolutions */
     cm_shape result;                                       /* their two gradients */
+    int64_t counts_padding;                                /* average pools */
 } cm_window;
 
 extern const cm_field cm_window_fields[];
@@ -28,6 +29,9 @@ typedef enum cm_conv_variant {
 } cm_conv_variant;
 extern const cm_op cm_op_conv, cm_op_conv_transpose, cm_op_conv_weight_gradient;
 
+/* A composite: conv_transpose(y, w), plus a bias for each channel. */
+extern const cm_op cm_op_biased_conv_transpose;
+
 /* Padding never wins a window. Its winner is its first maximum in row-major order, or its first
  * NaN. */
 typedef enum cm_pool_variant {
@@ -36,6 +40,9 @@ typedef enum cm_pool_variant {
     CM_POOL_GRADIENT, /* max_pool_gradient(x, y): a composite that adds y up at the winners */
 } cm_pool_variant;
 extern const cm_op cm_op_max_pool, cm_op_max_pool_indices, cm_op_max_pool_gradient;
+
+/* Composites. The second has no attributes, and averages each plane. */
+extern const cm_op cm_op_average_pool, cm_op_global_average_pool;
 
 /* `kernel` is zero for a convolution. */
 cm_window cm_window_from(const cm_window_options *given, int kernel);

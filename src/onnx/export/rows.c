@@ -207,5 +207,7 @@ const cm_export_row *cm_find_export_row(const cm_op *op) {
     if (op->owner) return cm_find_control_row(op);
     for (size_t i = 0; i < CM_COUNT(rows); i++)
         if (rows[i].op == op) return &rows[i];
+    for (const cm_export_row *row = cm_layer_rows; row->op; row++)
+        if (row->op == op) return row;
     return NULL;
 }

@@ -36,6 +36,9 @@ const cm_export_row *cm_find_export_row(const cm_op *op);
 /* control.c: for an op that has an owner. */
 const cm_export_row *cm_find_control_row(const cm_op *op);
 
+/* layers.c: it ends in a NULL op. */
+extern const cm_export_row cm_layer_rows[];
+
 /* views.c */
 cm_export_writer cm_write_reshape, cm_write_expand, cm_write_permute, cm_write_slice, cm_write_pad;
 cm_export_fallback cm_reshape_fallback, cm_slice_fallback;
@@ -43,5 +46,7 @@ cm_export_fallback cm_reshape_fallback, cm_slice_fallback;
 /* windows.c */
 cm_export_writer cm_write_conv, cm_write_conv_transpose, cm_write_pool, cm_write_pool_indices;
 cm_export_fallback cm_conv_transpose_fallback, cm_pool_fallback;
+cm_export_writer cm_write_average_pool;
+cm_export_fallback cm_average_pool_fallback;
 
 #endif

@@ -17,7 +17,8 @@ static void emit_window(cm_builder *builder, const cm_request *request) {
         pads[count + i] = window->after[i];
     }
     cm_emit_integers(builder, "strides", window->strides, count);
-    cm_emit_integers(builder, "dilations", window->dilations, count);
+    if (request->op != &cm_op_average_pool || builder->opset >= 19)
+        cm_emit_integers(builder, "dilations", window->dilations, count);
     cm_emit_integers(builder, "pads", pads, 2 * count);
 }
 
@@ -70,8 +71,8 @@ cm_tensor *cm_conv_transpose_fallback(const cm_request *request, int opset) {
         if (output_padding(&(cm_request){request->op, &longer, request->inputs, 2}, i).expression)
             return cm_fail(CM_ERROR_UNSUPPORTED, "%s: the formula of a size is too long",
                            cm_request_text(request).chars);
-        return cm_narrow(cm_apply(request->op, &longer, request->inputs, 2), 2 + i, cm_fixed(0),
-                         size);
+        return cm_narrow(cm_apply(request->op, &longer, request->inputs, request->input_count),
+                         2 + i, cm_fixed(0), size);
     }
     return NULL;
 }
@@ -115,4 +116,20 @@ cm_tensor *cm_pool_fallback(const cm_request *request, int opset) {
     }
     window.ceil_mode = false;
     return could ? CM_APPLY(request->op, &window, request->inputs[0]) : NULL;
+}
+
+const char *cm_write_average_pool(cm_builder *builder, const cm_export_task *task) {
+    const char *result = cm_write_pool(builder, task);
+    if (((const cm_window *)task->request->attributes)->counts_padding)
+        cm_emit_integer(builder, "count_include_pad", 1);
+    return result;
+}
+
+/* Opset 19 brought dilations, and 22 settled what ceil_mode keeps and counts at the edge. */
+cm_tensor *cm_average_pool_fallback(const cm_request *request, int opset) {
+    const cm_window *window = request->attributes;
+    bool too_new = window->counts_padding && window->ceil_mode && opset < 22;
+    for (int i = 0; i < spatial_axes(request); i++)
+        too_new |= window->dilations[i] > 1 && opset < 19;
+    return too_new ? cm_decompose(request) : cm_pool_fallback(request, opset);
 }

@@ -1,7 +1,7 @@
 /* Products, normalizations, dropout and losses. */
 #include "onnx/import/operators.h"
 #include "ops/index.h"
-#include "ops/view.h"
+#include "ops/norm.h"
 
 #include <cameo/random.h>
 
@@ -44,30 +44,9 @@ static cm_tensor *integer_matmul(const cm_onnx_node *node, cm_tensor *const x[])
 
 /* ---- Normalizations ---- */
 
-static cm_tensor *inverse_deviation(const cm_onnx_node *node, cm_tensor *variance) {
-    cm_tensor *epsilon = cm_scalar(cm_float_attribute(node, "epsilon", 1e-5f));
-    return cm_div(cm_scalar(1), cm_sqrt(cm_add(variance, epsilon)));
-}
-
-static cm_tensor *mean_from(cm_tensor *x, int axis) {
-    cm_axes axes = cm_axes_between(axis, cm_rank(x));
-    return axes.count ? cm_mean(x, .axes = axes, .keep_dims = true) : x;
-}
-
-/* Over the axes from `axis` on. The mean goes first, so that a large one costs no accuracy. */
-static cm_tensor *standardize(const cm_onnx_node *node, cm_tensor *x, int axis, cm_tensor **mean,
-                              cm_tensor **inverse) {
-    *mean = mean_from(x, axis);
-    cm_tensor *centred = cm_sub(x, *mean);
-    *inverse = inverse_deviation(node, mean_from(cm_mul(centred, centred), axis));
-    return cm_mul(centred, *inverse);
-}
-
-/* (channels) as (channels, 1, ...), to broadcast against `x`. */
-static cm_tensor *by_channel(cm_tensor *values, cm_tensor *x) {
-    cm_shape shape = CM_SHAPE(cm_dim_of(x, 1));
-    while (shape.rank < cm_rank(x) - 1) shape.dims[shape.rank++] = cm_fixed(1);
-    return cm_reshape(values, shape);
+static cm_norm_attributes norm_of(const cm_onnx_node *node, int axis) {
+    return (cm_norm_attributes){cm_float_attribute(node, "epsilon", 1e-5f), axis,
+                                cm_integer_attribute(node, "num_groups", 0)};
 }
 
 static cm_status check_stash_type(const cm_onnx_node *node) {
@@ -83,39 +62,33 @@ static cm_tensor *batch_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
         return cm_fail(CM_ERROR_UNSUPPORTED, "training mode is not supported");
     if (!cm_integer_attribute(node, "spatial", 1))
         return cm_fail(CM_ERROR_UNSUPPORTED, "statistics that are not spatial are not supported");
-    cm_tensor *scale = by_channel(cm_mul(x[1], inverse_deviation(node, x[4])), x[0]);
-    return cm_add(cm_mul(cm_sub(x[0], by_channel(x[3], x[0])), scale), by_channel(x[2], x[0]));
+    return cm_normalize(&cm_op_batch_norm, norm_of(node, 0), x);
 }
 
 /* Without "num_groups", each channel is a group. */
 static cm_tensor *group_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
-    cm_dim channels = cm_dim_of(x[0], 1);
-    CM_REQUIRE(cm_dim_is_invalid(channels) || check_stash_type(node));
-    const cm_attribute_proto *count = cm_attribute(node, "num_groups");
-    if (count && count->i < 1) return cm_fail(CM_ERROR_SHAPE, "it needs at least one group");
-    cm_dim groups = count ? cm_fixed(count->i) : channels;
-    cm_tensor *grouped =
-        cm_reshape_axes(x[0], 1, 1, CM_SHAPE(groups, cm_dim_div(channels, groups)));
-    cm_tensor *mean, *inverse;
-    cm_tensor *y = cm_reshape(standardize(node, grouped, 2, &mean, &inverse), x[0]->type.shape);
-    return cm_add(cm_mul(y, by_channel(x[1], x[0])), by_channel(x[2], x[0]));
+    CM_REQUIRE(check_stash_type(node));
+    const cm_op *op = cm_attribute(node, "num_groups") ? &cm_op_group_norm : &cm_op_instance_norm;
+    return cm_normalize(op, norm_of(node, 0), x);
 }
 
 static cm_tensor *layer_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
     int axis;
     CM_REQUIRE(cm_axis_attribute(node, -1, x[0]->type.shape.rank, &axis) || check_stash_type(node));
-    cm_tensor *mean, *inverse;
-    cm_tensor *y = cm_mul(standardize(node, x[0], axis, &mean, &inverse), x[1]);
-    return cm_tuple(x[2] ? cm_add(y, x[2]) : y, cm_cast(mean, CM_F32), cm_cast(inverse, CM_F32));
+    cm_norm_attributes norm = norm_of(node, axis);
+    cm_tensor *y = cm_normalize(&cm_op_layer_norm, norm, x);
+    if (!cm_wants_output(node, 1) && !cm_wants_output(node, 2)) return y;
+    cm_tensor *moments = cm_moments_from(cm_cast(x[0], CM_F32), axis, norm.epsilon);
+    return cm_tuple(y, cm_at(moments, 0), cm_at(moments, 1));
 }
 
 /* Its result has the type of the scale. */
 static cm_tensor *rms_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
     int axis;
     CM_REQUIRE(cm_axis_attribute(node, -1, x[0]->type.shape.rank, &axis) || check_stash_type(node));
-    cm_tensor *wide = cm_cast(x[0], cm_dtype_promote(x[0]->type.dtype, CM_F32));
-    cm_tensor *y = cm_mul(wide, inverse_deviation(node, mean_from(cm_mul(wide, wide), axis)));
-    return cm_cast(cm_mul(y, x[1]), x[1]->type.dtype);
+    cm_tensor *wide = cm_cast(x[0], cm_dtype_promote(x[0]->type.dtype, x[1]->type.dtype));
+    return cm_cast(cm_normalize(&cm_op_rms_norm, norm_of(node, axis), CM_TENSORS(wide, x[1])),
+                   x[1]->type.dtype);
 }
 
 /* ---- Dropout. The file says whether it is active, and before opset 12 it never is. ---- */
@@ -189,18 +162,13 @@ const cm_operator cm_layer_operators[] = {
     {"Gemm", 1, 6, "TTT", "alpha:f beta:f transA:i transB:i broadcast:i", gemm},
     {"Gemm", 7, 0, "TTt", "alpha:f beta:f transA:i transB:i", gemm},
 
-    {"BatchNormalization", 6, 6, "TTTSS", "epsilon:f momentum:f spatial:i is_test:i", batch_norm,
-     .in_f32 = true},
-    {"BatchNormalization", 7, 8, "TTTSS", "epsilon:f momentum:f spatial:i", batch_norm,
-     .in_f32 = true},
-    {"BatchNormalization", 9, 13, "TTTSS", "epsilon:f momentum:f", batch_norm, .in_f32 = true},
-    {"BatchNormalization", 14, 0, "TTTSS", "epsilon:f momentum:f training_mode:i", batch_norm,
-     .in_f32 = true},
-    {"InstanceNormalization", 6, 0, "TTT", "epsilon:f", group_norm, .in_f32 = true},
-    {"GroupNormalization", 21, 0, "TTT", "num_groups:i! epsilon:f stash_type:i", group_norm,
-     .in_f32 = true},
-    {"LayerNormalization", 17, 0, "TTt", "axis:i epsilon:f stash_type:i", layer_norm,
-     .in_f32 = true},
+    {"BatchNormalization", 6, 6, "TTTSS", "epsilon:f momentum:f spatial:i is_test:i", batch_norm},
+    {"BatchNormalization", 7, 8, "TTTSS", "epsilon:f momentum:f spatial:i", batch_norm},
+    {"BatchNormalization", 9, 13, "TTTSS", "epsilon:f momentum:f", batch_norm},
+    {"BatchNormalization", 14, 0, "TTTSS", "epsilon:f momentum:f training_mode:i", batch_norm},
+    {"InstanceNormalization", 6, 0, "TTT", "epsilon:f", group_norm},
+    {"GroupNormalization", 21, 0, "TTT", "num_groups:i! epsilon:f stash_type:i", group_norm},
+    {"LayerNormalization", 17, 0, "TTt", "axis:i epsilon:f stash_type:i", layer_norm},
     {"RMSNormalization", 23, 0, "TT", "axis:i epsilon:f stash_type:i", rms_norm},
 
     {"Dropout", 7, 11, "T", "ratio:f", dropout},

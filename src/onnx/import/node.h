@@ -6,7 +6,7 @@
 #include "onnx/schema.h"
 #include "trace/apply.h"
 
-#include <cameo/ops.h>
+#include <cameo/functional.h>
 
 typedef struct cm_onnx_node {
     const cm_node_proto *proto;

@@ -3,8 +3,8 @@
 #include "onnx/model.h"
 
 static const cm_operator *const families[] = {
-    cm_activation_operators, cm_arithmetic_operators, cm_constant_operators,
-    cm_control_operators,    cm_indexing_operators,   cm_layer_operators,
+    cm_activation_operators, cm_arithmetic_operators, cm_attention_operators, cm_resize_operators,
+    cm_constant_operators,   cm_control_operators,    cm_indexing_operators,  cm_layer_operators,
     cm_reduction_operators,  cm_shape_operators,      cm_window_operators,
 };
 

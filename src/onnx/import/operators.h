@@ -32,6 +32,7 @@ typedef struct cm_operator {
 } cm_operator;
 
 /* Each ends in a NULL name. */
+extern const cm_operator cm_attention_operators[], cm_resize_operators[];
 extern const cm_operator cm_activation_operators[], cm_arithmetic_operators[];
 extern const cm_operator cm_constant_operators[], cm_indexing_operators[], cm_layer_operators[];
 extern const cm_operator cm_reduction_operators[], cm_shape_operators[], cm_window_operators[];

@@ -86,7 +86,6 @@ const cm_operator cm_reduction_operators[] = {
     REDUCTION("ReduceSumSquare", SUM_SQUARE, 18),
     REDUCTION("ReduceLogSum", LOG_SUM, 18),
     REDUCTION("ReduceLogSumExp", LOG_SUM_EXP, 18),
-    {"GlobalAveragePool", 1, 0, "T", "", global_pool, MEAN, .in_f32 = true},
     {"GlobalMaxPool", 1, 0, "T", "", global_pool, MAX},
     {"ArgMax", 1, 11, "T", "axis:i keepdims:i", position, CM_REDUCE_ARGMAX},
     {"ArgMax", 12, 0, "T", "axis:i keepdims:i select_last_index:i", position, CM_REDUCE_ARGMAX},

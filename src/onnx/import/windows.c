@@ -165,6 +165,8 @@ static cm_tensor *conv_transpose(const cm_onnx_node *node, cm_tensor *const x[])
         zeros.dims[i] = cm_fixed(cut - after);
         bias_shape.dims[bias_shape.rank++] = cm_fixed(1);
     }
+    if (x[2] && cm_shape_same(&zeros, &none))
+        return CM_APPLY(&cm_op_biased_conv_transpose, window, x[0], x[1], x[2]);
     cm_tensor *y = cm_pad(CM_APPLY(&cm_op_conv_transpose, window, x[0], x[1]), none, zeros, 0);
     return x[2] ? cm_add(y, cm_reshape(x[2], bias_shape)) : y;
 }
@@ -191,46 +193,25 @@ static cm_tensor *max_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_tuple(y, cm_add(slide(&cm_op_max_pool_indices, &sliding, 0, pooled), starts));
 }
 
-/* The sum of each window: every plane is convolved with ones. */
-static cm_tensor *window_sums(cm_tensor *x, const struct sliding *sliding) {
-    CM_REQUIRE_TENSOR(x);
-    struct sliding as_conv = *sliding;
-    cm_shape ones = CM_SHAPE(1, 1), leading = CM_SHAPE(cm_dim_of(x, 0), cm_dim_of(x, 1));
-    for (int i = 0; i < sliding->count; i++) {
-        ones.dims[ones.rank++] = cm_fixed(sliding->window.kernels[i]);
-        as_conv.window.kernels[i] = 0;
-    }
-    cm_tensor *planes = cm_reshape_axes(x, 0, 2, CM_SHAPE(cm_shape_count(&leading), 1));
-    cm_tensor *sums =
-        slide(&cm_op_conv, &as_conv, 0, CM_TENSORS(planes, cm_full(x->type.dtype, ones, 1)));
-    return cm_reshape_axes(sums, 0, 2, leading);
-}
-
 static cm_tensor *average_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
     struct sliding sliding;
     CM_REQUIRE(read_sliding(node, x[0], NULL, &sliding));
-    cm_shape none = {sliding.count}, before = sliding.before, after = sliding.after;
-    /* ceil_mode is the same as more padding at the end, up to the last window that starts on an
-     * element. That much is never counted. */
-    cm_shape overhang = none;
-    for (int i = 0; sliding.window.ceil_mode && i < sliding.count; i++) {
-        int64_t own = after.dims[i].size, reach = sliding.reaches.dims[i].size;
-        if (own > reach)
-            return cm_fail(CM_ERROR_SHAPE, "the padding must be smaller than the kernel");
-        sliding.after.dims[i] = cm_fixed(CM_MIN(own + sliding.window.strides[i] - 1, reach));
-        overhang.dims[i] = cm_fixed(sliding.after.dims[i].size - own);
-    }
-    sliding.window.ceil_mode = false;
-    cm_tensor *sums = window_sums(x[0], &sliding);
-
-    cm_tensor *counted =
+    bool counts_padding = cm_integer_attribute(node, "count_include_pad", 0);
+    for (int i = 0; has_fixed_padding(&sliding) && i < sliding.count; i++)
+        sliding.window.counts_padding |=
+            counts_padding && (sliding.before.dims[i].size || sliding.after.dims[i].size);
+    cm_tensor *y = slide(&cm_op_average_pool, &sliding, 0, x);
+    if (counts_padding || has_fixed_padding(&sliding)) return y;
+    /* Padding that was added beforehand has been counted. */
+    cm_tensor *ones =
         cm_full(x[0]->type.dtype, cm_shape_splice(sliding.sizes, 0, 0, CM_SHAPE(1, 1)), 1);
-    if (cm_integer_attribute(node, "count_include_pad", 0)) {
-        counted = cm_pad(counted, before, after, 1);
-        sliding.before = none;
-        sliding.after = overhang;
-    }
-    return cm_div(sums, cm_to(window_sums(counted, &sliding), cm_device_of(x[0])));
+    cm_tensor *shares = slide(&cm_op_average_pool, &sliding, 0, CM_TENSORS(ones));
+    return cm_div(y, cm_to(shares, cm_device_of(x[0])));
+}
+
+static cm_tensor *global_average_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
+    (void)node;
+    return x[0]->type.shape.rank > 2 ? CM_APPLY(&cm_op_global_average_pool, NULL, x[0]) : x[0];
 }
 
 #define WINDOW "auto_pad:s pads:I strides:I "
@@ -243,11 +224,10 @@ const cm_operator cm_window_operators[] = {
     {"MaxPool", 1, 7, "T", POOL, max_pool},
     {"MaxPool", 8, 9, "T", POOL " storage_order:i", max_pool},
     {"MaxPool", 10, 0, "T", POOL " storage_order:i ceil_mode:i dilations:I", max_pool},
-    {"AveragePool", 1, 6, "T", POOL, average_pool, .in_f32 = true},
-    {"AveragePool", 7, 9, "T", POOL " count_include_pad:i", average_pool, .in_f32 = true},
-    {"AveragePool", 10, 18, "T", POOL " count_include_pad:i ceil_mode:i", average_pool,
-     .in_f32 = true},
-    {"AveragePool", 19, 0, "T", POOL " count_include_pad:i ceil_mode:i dilations:I", average_pool,
-     .in_f32 = true},
+    {"AveragePool", 1, 6, "T", POOL, average_pool},
+    {"AveragePool", 7, 9, "T", POOL " count_include_pad:i", average_pool},
+    {"AveragePool", 10, 18, "T", POOL " count_include_pad:i ceil_mode:i", average_pool},
+    {"AveragePool", 19, 0, "T", POOL " count_include_pad:i ceil_mode:i dilations:I", average_pool},
+    {"GlobalAveragePool", 1, 0, "T", "", global_average_pool},
     {0},
 };

@@ -1,0 +1,171 @@
+/* Pools that are composites: averages over windows, and pools to a given size. */
+#include "ops/elementwise.h"
+#include "ops/resize.h"
+#include "ops/view.h"
+#include "ops/window.h"
+
+#include <cameo/functional.h>
+
+/* ---- Windows of one size ---- */
+
+static int64_t reach_of(const cm_window *window, int i) {
+    return (window->kernels[i] - 1) * window->dilations[i];
+}
+
+static const char *infer(const cm_signature *signature, cm_type outputs[]) {
+    const cm_window *window = signature->attributes;
+    const cm_type *x = signature->inputs[0];
+    cm_dim kernels[CM_MAX_SPATIAL];
+    for (int i = 0; i < CM_MAX_SPATIAL; i++) kernels[i] = cm_fixed(window->kernels[i]);
+    const char *problem = cm_window_infer(window, &x->shape, kernels, &outputs[0].shape);
+    if (problem) return problem;
+    for (int i = 0; i < x->shape.rank - 2; i++)
+        if (CM_MAX(window->before[i], window->after[i]) > reach_of(window, i))
+            return "the padding must be smaller than the kernel";
+    outputs[0].dtype = x->dtype;
+    return cm_dtype_is_float(x->dtype) ? NULL : "it needs floats";
+}
+
+/* Of `planes` (count, 1, spatial...): each is convolved with ones. */
+static cm_tensor *window_sums(cm_tensor *planes, cm_window window) {
+    cm_shape ones = CM_SHAPE(1, 1);
+    while (ones.rank < cm_rank(planes)) {
+        ones.dims[ones.rank] = cm_fixed(window.kernels[ones.rank - 2]);
+        ones.rank++;
+    }
+    memset(window.kernels, 0, sizeof window.kernels);
+    window.groups = 1;
+    window.ceil_mode = window.counts_padding = false;
+    return CM_APPLY(&cm_op_conv, &window, planes, cm_full(cm_dtype_of(planes), ones, 1));
+}
+
+static cm_tensor *body(const cm_request *request) {
+    const cm_window *own = request->attributes;
+    cm_tensor *x = request->inputs[0];
+    /* ceil_mode is the same as more padding at the end, up to the last window that starts on an
+     * element. That much is never counted. */
+    cm_window summed = *own, counted = *own;
+    cm_shape plane = cm_shape_splice(x->type.shape, 0, 2, CM_SHAPE(1, 1));
+    bool all_count = true;
+    double taps = 1;
+    for (int i = 0; i < plane.rank - 2; i++) {
+        if (own->ceil_mode)
+            counted.after[i] = summed.after[i] =
+                CM_MIN(own->after[i] + own->strides[i] - 1, reach_of(own, i));
+        if (own->counts_padding) {
+            plane.dims[2 + i] =
+                cm_dim_add(plane.dims[2 + i], cm_fixed(own->before[i] + own->after[i]));
+            counted.before[i] = 0;
+            counted.after[i] -= own->after[i];
+        }
+        all_count &= !counted.before[i] && !counted.after[i];
+        taps *= (double)own->kernels[i];
+    }
+    cm_shape leading = CM_SHAPE(cm_dim_of(x, 0), cm_dim_of(x, 1));
+    cm_tensor *sums =
+        window_sums(cm_reshape_axes(x, 0, 2, CM_SHAPE(cm_shape_count(&leading), 1)), summed);
+    cm_tensor *counts = cm_scalar(taps);
+    if (!all_count)
+        counts = cm_to(window_sums(cm_full(x->type.dtype, plane, 1), counted), cm_device_of(x));
+    cm_type result;
+    CM_REQUIRE(cm_infer_request(request, &result));
+    return cm_reshape(cm_div(sums, counts), result.shape);
+}
+
+const cm_op cm_op_average_pool = {
+    .name = "average_pool",
+    CM_WINDOW_ATTRIBUTES,
+    .infer = infer,
+    .body = body,
+};
+
+cm_tensor *cm_avg_pool_with(cm_tensor *x, int kernel, const cm_window_options *given) {
+    CM_READ_OPTIONS(cm_window_options, options, given);
+    cm_window window = cm_window_from(given, kernel);
+    for (int i = 0; i < CM_MAX_SPATIAL; i++)
+        window.counts_padding |= window.before[i] && !options.exclude_padding;
+    return CM_APPLY(&cm_op_average_pool, &window, x);
+}
+
+/* ---- One window for the whole plane ---- */
+
+static const char *infer_global(const cm_signature *signature, cm_type outputs[]) {
+    outputs[0] = *signature->inputs[0];
+    if (outputs[0].shape.rank < 3) return "it needs a batch axis, a channel axis and more";
+    for (int axis = 2; axis < outputs[0].shape.rank; axis++)
+        outputs[0].shape.dims[axis] = cm_fixed(1);
+    return cm_dtype_is_float(outputs[0].dtype) ? NULL : "it needs floats";
+}
+
+static cm_tensor *global_body(const cm_request *request) {
+    cm_axes spatial = {request->inputs[0]->type.shape.rank - 2, {2, 3, 4, 5, 6, 7}};
+    return cm_mean(request->inputs[0], .axes = spatial, .keep_dims = true);
+}
+
+const cm_op cm_op_global_average_pool = {
+    .name = "global_average_pool",
+    .infer = infer_global,
+    .body = global_body,
+};
+
+/* ---- Adaptive pools. Window i is from floor(i * from / to) up to ceil((i + 1) * from / to). ----
+ */
+
+/* Gathers each window, filled out to the longest with its last element. */
+static cm_tensor *adapt_axis(cm_tensor *x, int axis, cm_dim to, bool averages) {
+    cm_device *device = cm_device_of(x);
+    cm_dim from = cm_dim_of(x, axis), one = cm_fixed(1), divisor = cm_dim_max(to, one);
+    cm_dim longest = cm_dim_add(cm_dim_div(cm_dim_sub(from, one), divisor), cm_fixed(2));
+    cm_tensor *edges = cm_mul(cm_unsqueeze(cm_arange(to), 1), cm_dim_tensor(from));
+    cm_tensor *first = CM_MAP(CM_DIV, edges, cm_dim_tensor(divisor));
+    cm_tensor *last =
+        CM_MAP(CM_DIV, cm_add(edges, cm_dim_tensor(cm_dim_sub(from, one))), cm_dim_tensor(divisor));
+    cm_tensor *places = cm_add(first, cm_arange(longest));
+    cm_tensor *windows = cm_index_select(x, axis, cm_to(cm_minimum(places, last), device));
+    if (!averages) {
+        cm_tensor *winners = cm_unsqueeze(cm_argmax(windows, axis + 1), axis + 1);
+        return cm_squeeze(cm_gather(windows, axis + 1, winners), axis + 1);
+    }
+    cm_shape table = CM_SHAPE(to, longest);
+    while (table.rank < cm_rank(windows) - axis) table.dims[table.rank++] = one;
+    cm_tensor *inside = cm_to(cm_reshape(cm_less_equal(places, last), table), device);
+    return cm_div(cm_sum(cm_where(inside, windows, cm_scalar(0)), .axes = CM_AXES(axis + 1)),
+                  cm_sum(cm_cast(inside, cm_dtype_of(x)), .axes = CM_AXES(1)));
+}
+
+/* Whether the windows are all of one size, which `options` then has. */
+static bool divides_evenly(const cm_shape *x, const cm_shape *sizes, cm_window_options *options) {
+    if (sizes->rank > CM_MAX_SPATIAL || !cm_shape_is_fixed(sizes)) return false;
+    for (int i = 0; i < sizes->rank; i++) {
+        int64_t from = x->dims[2 + i].size, to = sizes->dims[i].size;
+        if (x->dims[2 + i].expression || !to || from % to || from / to > INT32_MAX) return false;
+        options->kernels[i] = (int)(from / to);
+    }
+    return true;
+}
+
+static cm_tensor *adapt(cm_tensor *x, const cm_shape *sizes, bool averages, const char *function) {
+    CM_REQUIRE(cm_check_spatial_sizes(x, sizes, function));
+    const cm_shape *shape = &x->type.shape;
+    if (!cm_dtype_is_float(x->type.dtype) || cm_dim_is(cm_shape_product(shape, 2, shape->rank), 0))
+        return cm_fail(CM_ERROR_SHAPE, "%s of %s: it needs floats, and some in each plane",
+                       function, cm_type_text(&x->type).chars);
+    if (averages && cm_dim_is(cm_shape_count(sizes), 1))
+        return CM_APPLY(&cm_op_global_average_pool, NULL, x);
+    cm_window_options even = {CM_SIZED_(cm_window_options)};
+    if (divides_evenly(shape, sizes, &even))
+        return (averages ? cm_avg_pool_with : cm_max_pool_with)(x, 1, &even);
+    /* With the last axis first, a tie goes to the first maximum in row-major order. */
+    cm_tensor *y = cm_cast(x, cm_dtype_promote(x->type.dtype, CM_F32));
+    for (int i = sizes->rank; i-- && !cm_status_of(y);)
+        y = adapt_axis(y, 2 + i, sizes->dims[i], averages);
+    return cm_cast(y, x->type.dtype);
+}
+
+cm_tensor *cm_adaptive_avg_pool(cm_tensor *x, cm_shape sizes) {
+    return adapt(x, &sizes, true, __func__);
+}
+
+cm_tensor *cm_adaptive_max_pool(cm_tensor *x, cm_shape sizes) {
+    return adapt(x, &sizes, false, __func__);
+}

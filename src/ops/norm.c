@@ -1,0 +1,265 @@
+#include "ops/norm.h"
+
+#include "ops/view.h"
+#include "trace/variable.h"
+
+#include <cameo/autograd.h>
+#include <cameo/functional.h>
+
+#include <float.h>
+
+enum { MOST_INPUTS = 5 };
+
+/* ---- Shape rules ---- */
+
+static const char *infer_floats(const cm_signature *signature, cm_type outputs[]) {
+    outputs[0] = *signature->inputs[0];
+    for (int i = 0; i < signature->input_count; i++)
+        if (signature->inputs[i]->dtype != outputs[0].dtype || !cm_dtype_is_float(outputs[0].dtype))
+            return "it needs floats of one type";
+    return NULL;
+}
+
+static const char *infer_by_channel(const cm_signature *signature, cm_type outputs[]) {
+    const cm_shape *x = &signature->inputs[0]->shape;
+    int64_t groups = ((const cm_norm_attributes *)signature->attributes)->groups;
+    if (x->rank < 2) return "it needs a batch axis and a channel axis";
+    for (int i = 1; i < signature->input_count; i++)
+        if (cm_shape_differs(&signature->inputs[i]->shape, &CM_SHAPE(x->dims[1])))
+            return "weights and statistics must have one element for each channel";
+    if (signature->op == &cm_op_group_norm &&
+        (groups < 1 || (!x->dims[1].expression && x->dims[1].size % groups)))
+        return cm_problem("the channels do not make %lld groups", (long long)groups);
+    return infer_floats(signature, outputs);
+}
+
+static const char *infer_trailing(const cm_signature *signature, cm_type outputs[]) {
+    const cm_shape *x = &signature->inputs[0]->shape;
+    for (int i = 1; i < signature->input_count; i++) {
+        cm_shape joint = *x;
+        if (!cm_shape_broadcast(&joint, &signature->inputs[i]->shape) ||
+            cm_shape_differs(&joint, x))
+            return "the weights do not fit the last axes";
+    }
+    return infer_floats(signature, outputs);
+}
+
+/* ---- Bodies. The mean is taken off first, so that a large one costs no accuracy. ---- */
+
+static cm_tensor *mean_from(cm_tensor *x, int axis) {
+    cm_axes axes = {0};
+    while (axis < cm_rank(x)) axes.items[axes.count++] = axis++;
+    return axes.count ? cm_mean(x, .axes = axes, .keep_dims = true) : x;
+}
+
+static cm_tensor *deviation(cm_tensor *variance, double epsilon) {
+    return cm_sqrt(cm_add(variance, cm_scalar(epsilon)));
+}
+
+static cm_tensor *root_mean_square(cm_tensor *x, int axis, double epsilon) {
+    return deviation(mean_from(cm_mul(x, x), axis), epsilon);
+}
+
+static cm_tensor *standardized(cm_tensor *x, int axis, double epsilon) {
+    cm_tensor *centred = cm_sub(x, mean_from(x, axis));
+    return cm_div(centred, root_mean_square(centred, axis, epsilon));
+}
+
+cm_tensor *cm_moments_from(cm_tensor *x, int axis, double epsilon) {
+    cm_tensor *mean = mean_from(x, axis);
+    return cm_tuple(mean, cm_div(cm_scalar(1), root_mean_square(cm_sub(x, mean), axis, epsilon)));
+}
+
+cm_tensor *cm_by_channel(cm_tensor *values, int rank) {
+    cm_shape shape = cm_shape_of(values);
+    while (shape.rank < rank - 1) shape.dims[shape.rank++] = cm_fixed(1);
+    return cm_reshape(values, shape);
+}
+
+static cm_tensor *batch_norm_body(const cm_request *request) {
+    const cm_norm_attributes *norm = request->attributes;
+    cm_tensor *const *x = request->inputs;
+    int rank = x[0]->type.shape.rank;
+    cm_tensor *scale = cm_by_channel(cm_div(x[1], deviation(x[4], norm->epsilon)), rank);
+    return cm_add(cm_mul(cm_sub(x[0], cm_by_channel(x[3], rank)), scale),
+                  cm_by_channel(x[2], rank));
+}
+
+static cm_tensor *group_norm_body(const cm_request *request) {
+    const cm_norm_attributes *norm = request->attributes;
+    cm_tensor *const *x = request->inputs, *y = x[0];
+    const cm_shape *shape = &x[0]->type.shape;
+    if (request->op == &cm_op_group_norm) {
+        cm_dim each = cm_dim_div(cm_shape_product(shape, 1, shape->rank), cm_fixed(norm->groups));
+        y = cm_reshape(y, CM_SHAPE(shape->dims[0], norm->groups, each));
+    }
+    y = cm_reshape(standardized(y, 2, norm->epsilon), *shape);
+    return cm_add(cm_mul(y, cm_by_channel(x[1], shape->rank)), cm_by_channel(x[2], shape->rank));
+}
+
+/* With the shape of x, where the weights have dynamic sizes of their own. */
+static cm_tensor *scaled_and_shifted(cm_tensor *y, const cm_request *request) {
+    y = cm_mul(y, request->inputs[1]);
+    if (request->input_count > 2) y = cm_add(y, request->inputs[2]);
+    return cm_reshape(y, request->inputs[0]->type.shape);
+}
+
+static cm_tensor *layer_norm_body(const cm_request *request) {
+    const cm_norm_attributes *norm = request->attributes;
+    return scaled_and_shifted(standardized(request->inputs[0], (int)norm->axis, norm->epsilon),
+                              request);
+}
+
+static cm_tensor *rms_norm_body(const cm_request *request) {
+    const cm_norm_attributes *norm = request->attributes;
+    cm_tensor *x = request->inputs[0];
+    return scaled_and_shifted(cm_div(x, root_mean_square(x, (int)norm->axis, norm->epsilon)),
+                              request);
+}
+
+#define NORM(its_name, its_rule, its_body)                                              \
+    {                                                                                   \
+        .name = its_name,                                                               \
+        CM_ATTRIBUTES(cm_norm_attributes, CM_FIELD(cm_norm_attributes, FLOAT, epsilon), \
+                      CM_FIELD(cm_norm_attributes, INTEGER, axis),                      \
+                      CM_FIELD(cm_norm_attributes, INTEGER, groups)),                   \
+        .infer = its_rule, .body = its_body                                             \
+    }
+
+const cm_op cm_op_batch_norm = NORM("batch_norm", infer_by_channel, batch_norm_body);
+const cm_op cm_op_group_norm = NORM("group_norm", infer_by_channel, group_norm_body);
+const cm_op cm_op_instance_norm = NORM("instance_norm", infer_by_channel, group_norm_body);
+const cm_op cm_op_layer_norm = NORM("layer_norm", infer_trailing, layer_norm_body);
+const cm_op cm_op_rms_norm = NORM("rms_norm", infer_trailing, rms_norm_body);
+
+cm_tensor *cm_normalize(const cm_op *op, cm_norm_attributes attributes, cm_tensor *const inputs[]) {
+    cm_tensor *alike[MOST_INPUTS] = {NULL};
+    int count = cm_list_length(inputs);
+    for (int i = 0; i < count; i++) CM_REQUIRE(cm_check_tensor(inputs[i], op->name));
+    cm_dtype own = inputs[0]->type.dtype, common = own;
+    for (int i = 1; i < count; i++) common = cm_dtype_promote(common, inputs[i]->type.dtype);
+    for (int i = 0; i < count; i++)
+        alike[i] = cm_dtype_is_float(own) ? cm_cast(inputs[i], common) : inputs[i];
+    return cm_cast(cm_apply(op, &attributes, alike, count), own);
+}
+
+/* ---- Public functions ---- */
+
+/* Puts the defaults in. */
+static cm_status read_options(cm_norm_options *options, const cm_norm_options *given,
+                              const cm_op *op) {
+    *options = (cm_norm_options){0};
+    cm_read_options(options, CM_OPTIONS_SIZE(cm_norm_options), given);
+    if (options->epsilon == 0) options->epsilon = op == &cm_op_rms_norm ? FLT_EPSILON : 1e-5;
+    if (options->momentum == 0) options->momentum = 0.1;
+    if (!(options->epsilon > 0))
+        return cm_raise(CM_ERROR_ARGUMENT, "%s: epsilon is %g, and must be positive", op->name,
+                        options->epsilon);
+    if (!(options->momentum > 0 && options->momentum <= 1))
+        return cm_raise(CM_ERROR_ARGUMENT, "%s: the momentum is %g, and must be within 0 and 1",
+                        op->name, options->momentum);
+    return cm_check_rank(options->shape.rank, op->name);
+}
+
+static cm_status check_channels(const cm_tensor *x, const cm_op *op) {
+    CM_TRY(cm_check_tensor(x, op->name));
+    if (x->type.shape.rank >= 2) return CM_OK;
+    return cm_raise(CM_ERROR_SHAPE, "%s of %s: it needs a batch axis and a channel axis", op->name,
+                    cm_type_text(&x->type).chars);
+}
+
+static cm_tensor *each_channel(cm_tensor *given, const cm_tensor *x, double otherwise) {
+    return given ? given : cm_full(x->type.dtype, CM_SHAPE(x->type.shape.dims[1]), otherwise);
+}
+
+static cm_tensor *moved_toward(cm_tensor *running, cm_tensor *latest, double momentum) {
+    cm_tensor *kept = cm_mul(cm_cast(running, cm_dtype_of(latest)), cm_scalar(1 - momentum));
+    return cm_cast(cm_add(kept, cm_mul(latest, cm_scalar(momentum))), cm_dtype_of(running));
+}
+
+/* The running variance is the unbiased one. */
+static cm_status update_statistics(cm_tensor *const running[2], cm_tensor *mean,
+                                   cm_tensor *variance, cm_dim count, double momentum) {
+    cm_scope scope = cm_scope_begin();
+    cm_no_grad();
+    cm_dim others = cm_dim_max(cm_dim_sub(count, cm_fixed(1)), cm_fixed(1));
+    cm_tensor *unbiased = cm_div(cm_mul(variance, cm_dim_tensor(count)), cm_dim_tensor(others));
+    cm_tensor *next[] = {moved_toward(running[0], mean, momentum),
+                         moved_toward(running[1], unbiased, momentum)};
+    cm_assign_all(running, next, 2);
+    return cm_scope_leave(scope);
+}
+
+static cm_tensor *norm_by_batch(cm_tensor *x, cm_tensor *const running[2], cm_tensor *weight,
+                                cm_tensor *bias, const cm_norm_options *options) {
+    const cm_shape *shape = &x->type.shape;
+    cm_dim count = cm_dim_mul(shape->dims[0], cm_shape_product(shape, 2, shape->rank));
+    if (!count.expression && count.size < 2)
+        return cm_fail(CM_ERROR_SHAPE,
+                       "batch_norm of %s: training needs more than one value in each channel",
+                       cm_type_text(&x->type).chars);
+    cm_axes others = {shape->rank - 1, {0, 2, 3, 4, 5, 6, 7}};
+    cm_tensor *wide = cm_cast(x, cm_dtype_promote(x->type.dtype, CM_F32));
+    cm_tensor *mean = cm_mean(wide, .axes = others);
+    cm_tensor *centred = cm_sub(wide, cm_by_channel(mean, shape->rank));
+    cm_tensor *variance = cm_mean(cm_mul(centred, centred), .axes = others);
+    cm_tensor *y = cm_normalize(&cm_op_batch_norm, (cm_norm_attributes){options->epsilon},
+                                CM_TENSORS(x, weight, bias, mean, variance));
+    if (cm_status_of(y) || (!running[0] && !running[1])) return y;
+    CM_REQUIRE(update_statistics(running, mean, variance, count, options->momentum));
+    return y;
+}
+
+cm_tensor *cm_batch_norm_with(cm_tensor *x, cm_tensor *mean, cm_tensor *variance, cm_tensor *weight,
+                              cm_tensor *bias, const cm_norm_options *given) {
+    const cm_op *op = &cm_op_batch_norm;
+    cm_norm_options options;
+    CM_REQUIRE(check_channels(x, op) || read_options(&options, given, op));
+    weight = each_channel(weight, x, 1);
+    bias = each_channel(bias, x, 0);
+    if (options.training)
+        return norm_by_batch(x, (cm_tensor *const[]){mean, variance}, weight, bias, &options);
+    CM_REQUIRE(cm_check_tensor(mean, op->name) || cm_check_tensor(variance, op->name));
+    return cm_normalize(op, (cm_norm_attributes){options.epsilon},
+                        CM_TENSORS(x, weight, bias, mean, variance));
+}
+
+cm_tensor *cm_group_norm_with(cm_tensor *x, int64_t groups, cm_tensor *weight, cm_tensor *bias,
+                              const cm_norm_options *given) {
+    const cm_op *op = &cm_op_group_norm;
+    cm_norm_options options;
+    CM_REQUIRE(check_channels(x, op) || read_options(&options, given, op));
+    cm_norm_attributes norm = {options.epsilon, .groups = groups};
+    /* Every opset has an operator for this one. */
+    if (x->type.shape.rank > 2 && cm_dim_is(x->type.shape.dims[1], groups))
+        op = &cm_op_instance_norm;
+    return cm_normalize(op, norm,
+                        CM_TENSORS(x, each_channel(weight, x, 1), each_channel(bias, x, 0)));
+}
+
+static cm_tensor *norm_of_last_axes(const cm_op *op, cm_tensor *x, cm_tensor *weight,
+                                    cm_tensor *bias, const cm_norm_options *given) {
+    cm_norm_options options;
+    CM_REQUIRE(cm_check_tensor(x, op->name) || (weight && cm_check_tensor(weight, op->name)) ||
+               read_options(&options, given, op));
+    const cm_shape *wanted = options.shape.rank ? &options.shape
+                             : weight           ? &weight->type.shape
+                                                : NULL;
+    int axis = x->type.shape.rank - (wanted ? CM_MAX(wanted->rank, 1) : 1);
+    cm_shape last = cm_shape_splice(x->type.shape, 0, CM_MAX(axis, 0), CM_SCALAR_SHAPE);
+    if (axis < 0 || (wanted && cm_shape_differs(&last, wanted)))
+        return cm_fail(CM_ERROR_SHAPE, "%s of %s: it must end in %s", op->name,
+                       cm_type_text(&x->type).chars,
+                       wanted && wanted->rank ? cm_shape_text(wanted).chars : "an axis");
+    return cm_normalize(op, (cm_norm_attributes){options.epsilon, axis},
+                        CM_TENSORS(x, weight ? weight : cm_full(x->type.dtype, last, 1), bias));
+}
+
+cm_tensor *cm_layer_norm_with(cm_tensor *x, cm_tensor *weight, cm_tensor *bias,
+                              const cm_norm_options *options) {
+    return norm_of_last_axes(&cm_op_layer_norm, x, weight, bias, options);
+}
+
+cm_tensor *cm_rms_norm_with(cm_tensor *x, cm_tensor *weight, const cm_norm_options *options) {
+    return norm_of_last_axes(&cm_op_rms_norm, x, weight, NULL, options);
+}
