@@ -111,7 +111,7 @@ static cm_store *new_store(const cm_packing *packing, cm_tensor *parts, cm_devic
     store->base.decode = decode;
     store->base.encode = encode;
     for (int i = 0; i < cm_part_count(packing); i++) {
-        cm_tensor *part = cm_variable(cm_transfer(cm_member_at(parts, i), device));
+        cm_tensor *part = cm_variable(cm_to(cm_member_at(parts, i), device));
         CM_REQUIRE(cm_status_of(part));
         store->base.parts[store->base.count++] = cm_retain(part);
     }

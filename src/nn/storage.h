@@ -13,7 +13,7 @@
 /* NULL for a variable that is stored as its own type. */
 const cm_packing *cm_packing_of(const cm_tensor *variable);
 
-/* A frozen F32 variable that is stored as these concrete parts. */
+/* A frozen F32 variable that is stored as these parts are now. */
 cm_tensor *cm_stored_variable(const cm_packing *packing, cm_tensor *const parts[]);
 
 #endif

@@ -3,6 +3,7 @@
 #include "onnx/captures.h"
 #include "onnx/external.h"
 #include "onnx/import/operators.h"
+#include "onnx/import/stored.h"
 #include "onnx/tensor.h"
 #include "onnx/wire.h"
 
@@ -17,6 +18,7 @@ static void destroy_model(void *object) {
     for (size_t i = 0; model->initializers && i < model->proto->graph->n_initializer; i++)
         cm_release(model->initializers[i].value);
     free(model->initializers);
+    free(model->unpacks);
     cm_names_free(&model->values);
     cm_map_each(&model->subgraphs, cm_release);
     cm_map_free(&model->subgraphs);
@@ -208,10 +210,11 @@ static cm_role role_of(const cm_tensor_proto *proto, const cm_tensor *value, int
     return uses & CM_STATISTIC || (value && is_mask(value)) ? CM_ROLE_BUFFER : CM_ROLE_PARAMETER;
 }
 
-static cm_status count_parameter(const cm_tensor_proto *proto, int64_t *total) {
-    int64_t count = 1;
+static cm_status count_parameter(const cm_tensor_proto *proto, const cm_tensor *value,
+                                 int64_t *total) {
+    int64_t count = value ? cm_element_count(value) : 1;
     bool possible = true;
-    for (size_t axis = 0; axis < proto->n_dims; axis++)
+    for (size_t axis = 0; !value && axis < proto->n_dims; axis++)
         possible &=
             proto->dims[axis] >= 0 && !__builtin_mul_overflow(count, proto->dims[axis], &count);
     if (possible && !__builtin_add_overflow(*total, count, total)) return CM_OK;
@@ -230,8 +233,12 @@ static cm_status read_initializers(cm_model *model) {
         if (cm_status_of(value)) return cm_explain("the initializer '%s'", proto->name);
         cm_role role = role_of(proto, value, model->values.list.items[i].value);
         model->initializers[i] = (cm_initializer){cm_retain(value), role};
-        if (role == CM_ROLE_PARAMETER) CM_TRY(count_parameter(proto, &model->info.parameter_count));
     }
+    CM_TRY(cm_find_stored_weights(model));
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        if (model->initializers[i].role == CM_ROLE_PARAMETER)
+            CM_TRY(count_parameter(graph->initializer[i], model->initializers[i].value,
+                                   &model->info.parameter_count));
     return CM_OK;
 }
 

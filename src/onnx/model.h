@@ -10,7 +10,7 @@
 typedef enum cm_role { CM_ROLE_CONSTANT, CM_ROLE_BUFFER, CM_ROLE_PARAMETER } cm_role;
 
 typedef struct cm_initializer {
-    cm_tensor *value; /* NULL if it is of a kind that Cameo cannot read */
+    cm_tensor *value; /* NULL if Cameo cannot read it; a variable if it is in small storage */
     cm_role role;
 } cm_initializer;
 
@@ -30,6 +30,7 @@ struct cm_model {
     /* The graph's names: its initializers', then those of info.inputs, then the nodes' outputs. */
     cm_names values;
     cm_initializer *initializers;
+    bool *unpacks; /* for each node: its first input is its result already; see import/stored.h */
     size_t input_count;
     void *unread_data; /* the error that its external data gave, if any; it cannot run then */
     cm_model_info info;

@@ -1,1 +1,1 @@
-check_programs += {'cpu': {'sources': files('kernels.c')}}
+check_programs += {'cpu': {'sources': files('kernels.c', 'stored.c')}}

@@ -1,5 +1,5 @@
 check_programs += {
-  'onnx': {'sources': files('cases.c', 'export.c', 'files.c', 'round_trip.c')},
+  'onnx': {'sources': files('cases.c', 'export.c', 'files.c', 'round_trip.c', 'stored.c')},
   'onnx_devices': {'sources': files('devices.c', '../vulkan/harness.c')},
   'onnx_options': {'sources': files('cases.c', 'export_faults.c', 'verify.c')},
   'onnx_saving': {'sources': files('saving.c')},

@@ -92,6 +92,19 @@ class Export(unittest.TestCase):
                     [name for node in graph.node for name in node.output],
                 )
 
+    def test_q8_weights_are_int8_initializers_behind_dequantize_linear(self):
+        paths = [path for path in files("network") if "_q8" in path.parent.name]
+        self.assertEqual({opset_of(path) for path in paths}, {*range(13, 27)})
+        for path in paths:
+            with self.subTest(label(path)):
+                graph = onnx.load(path).graph
+                weights = [each for each in graph.initializer if each.name.endswith(".weight")]
+                self.assertEqual({each.data_type for each in weights}, {onnx.TensorProto.INT8})
+                self.assertCountEqual(
+                    [[*node.input] for node in graph.node if node.op_type == "DequantizeLinear"],
+                    [[each.name, each.name + ".scales"] for each in weights],
+                )
+
     def test_onnx_runtime_agrees(self):
         for path in files(*FUNCTIONS, *COMMON_TYPES):
             with self.subTest(label(path)):

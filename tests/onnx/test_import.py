@@ -116,6 +116,56 @@ class BackendSuite(Case):
         self.assertGreaterEqual(counts["ran"], self.LEAST_RUN)
 
 
+class Quantized(Case):
+    def dequantized(self, attributes, opset, after="v = Identity(u)", **initializers):
+        inputs = "w, s, z" if "z" in initializers else "w, s"
+        text = f"""(float[1] x) => (float[] y) {{
+            u = DequantizeLinear<{attributes}>({inputs})
+            {after}
+            y = Mul(v, x)
+        }}"""
+        model = model_of(text, opset, **initializers)
+        model.graph.output[0].type.tensor_type.ClearField("shape")
+        return self.check(model, floats(1))
+
+    def test_symmetric_rows_become_parameters(self):
+        w = random.integers(-128, 128, (4, 7), np.int8)
+        for attributes, s in [("axis = 0", floats(4)), ("block_size = 3", floats(4, 3))]:
+            for zeros in [{}, {"z": np.zeros(s.shape, np.int8)}]:
+                members = self.dequantized(attributes, 21, w=w, s=s, **zeros)
+                self.assertEqual(members, ["parameter w"])
+
+    def test_other_arrangements_follow_the_specification(self):
+        w = random.integers(-128, 128, (4, 7, 2), np.int8)
+        for attributes, shape in [
+            ("axis = 0", ()),
+            ("axis = 0", (4,)),
+            ("axis = -2", (7,)),
+            ("axis = 0, block_size = 3", (2, 7, 2)),
+            ("block_size = 2", (4, 4, 2)),
+        ]:
+            with self.subTest(attributes):
+                s, z = random.random(shape, np.float32), random.integers(1, 9, shape, np.int8)
+                self.assertEqual(
+                    self.dequantized(attributes, 21, w=w, s=s, z=z), ["buffer s"][: s.ndim]
+                )
+
+    def test_reshapes_and_slices_that_cut_through_blocks(self):
+        w, s = random.integers(-128, 128, (6, 4), np.int8), floats(6)
+        for shape in [(3, 8), (4, 6), (8, 3), (24,), (6, 2, 2), (-1, 12)]:
+            after = "v = Reshape(u, shape)"
+            self.dequantized("axis = 0", 13, after, w=w, s=s, shape=np.array(shape))
+        for stop in range(-1, 10):
+            after = "t = Reshape(u, shape) v = Slice(t, start, stop, axes)"
+            bounds = {"start": [0], "stop": [stop], "axes": [1], "shape": [3, 8]}
+            self.dequantized("axis = 0", 13, after, w=w, s=s, **bounds)
+
+    def test_scales_of_the_wrong_shape_are_refused(self):
+        text = "() => (float[4, 7] y) { y = DequantizeLinear<block_size = 3>(w, s) }"
+        model = model_of(text, 21, w=np.ones((4, 7), np.int8), s=floats(4, 2))
+        self.refused(model, "must be [4, 3], not [4, 2]")
+
+
 class Models(Case):
     def test_a_convolutional_network(self):
         text = """(float[n, 3, h, w] x) => (float[n, 5] y) {

@@ -91,6 +91,21 @@ TEST(networks) {
     write_network("mlp", small_mlp(), CM_SHAPE("batch", 6));
 }
 
+static cm_module *converted(cm_module *net, cm_dtype storage, int block) {
+    cm_convert_weights(net, storage, .block = block);
+    return net;
+}
+
+/* Their rows are one block, whole blocks, and blocks of which the last is short. */
+TEST(stored_weights) {
+    cm_shape images = CM_SHAPE("batch", 1, 12, 12);
+    write_network("cnn_q8", converted(small_cnn(), CM_Q8, 0), images);
+    write_network("cnn_q8_in_threes", converted(small_cnn(), CM_Q8, 3), images);
+    write_network("mlp_q8_in_fours", converted(small_mlp(), CM_Q8, 4), CM_SHAPE("batch", 6));
+    write_network("cnn_f16", converted(small_cnn(), CM_F16, 0), images);
+    write_network("mlp_bf16", converted(small_mlp(), CM_BF16, 0), CM_SHAPE("batch", 6));
+}
+
 static cm_tensor *one_under_many_names(void *unused, cm_tensor *const x[]) {
     (void)unused;
     cm_tensor *y = cm_neg(x[0]), *constant = FLOATS(1, 2);

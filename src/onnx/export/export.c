@@ -3,6 +3,7 @@
 
 #include "base/folder.h"
 #include "nn/module.h"
+#include "nn/storage.h"
 #include "onnx/export/lower.h"
 #include "onnx/save.h"
 #include "onnx/wire.h"
@@ -88,10 +89,14 @@ static cm_status name_variable(cm_exporter *exporter, const cm_tensor *variable,
                                const char *wanted) {
     if (!wanted) return CM_ERROR_MEMORY;
     if (cm_map_get(&exporter->paths, variable->id)) return CM_OK;
-    const char *name = cm_fresh_name(&exporter->builder, wanted);
-    if (!cm_map_put(&exporter->paths, variable->id, (void *)name)) return CM_ERROR_MEMORY;
     const cm_slot *slot = variable->slot;
     cm_arena *arena = exporter->builder.arena;
+    /* A graph sees only the parts of a store, so they take the name. */
+    const char *name = slot->store ? wanted : cm_fresh_name(&exporter->builder, wanted);
+    if (!cm_map_put(&exporter->paths, variable->id, (void *)name)) return CM_ERROR_MEMORY;
+    for (int i = 0; slot->store && i < slot->store->count; i++)
+        CM_TRY(name_variable(exporter, slot->store->parts[i],
+                             i ? cm_arena_format(arena, "%s" CM_SCALES_SUFFIX, name) : name));
     if (slot->gradient)
         CM_TRY(name_variable(exporter, slot->gradient, cm_arena_format(arena, "%s.grad", name)));
     return CM_OK;

@@ -1,6 +1,7 @@
 #include "onnx/export/graph.h"
 
-#include "onnx/export/rows.h"
+#include "onnx/export/stored.h"
+#include "ops/stored.h"
 
 #include <stdlib.h>
 
@@ -48,6 +49,7 @@ static void write_node(cm_graph_writer *writer, const cm_node *node) {
     cm_result few_results[CM_MAX_OUTPUTS], *results = CM_ROOM(few_results, count);
     if (!cm_builder_check(builder, inputs && results)) return;
     builder->path = node->path;
+    if (request->op == &cm_op_dequantize) cm_arrange_q8(writer, request);
     for (int i = 0; i < request->input_count; i++) inputs[i] = name_of(writer, request->inputs[i]);
     inputs[request->input_count] = NULL;
     for (int i = 0; i < count; i++) {

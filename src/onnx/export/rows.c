@@ -1,6 +1,7 @@
 #include "onnx/export/rows.h"
 
 #include "onnx/export/sizes.h"
+#include "onnx/export/stored.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
@@ -8,6 +9,7 @@
 #include "ops/random.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
+#include "ops/stored.h"
 #include "ops/view.h"
 #include "ops/window.h"
 
@@ -193,6 +195,7 @@ static const cm_export_row rows[] = {
 
     {&cm_op_matmul, "MatMul", NUMBERS, plain},
     {&cm_op_linear, "Gemm", FLOATS, gemm, integer_linear},
+    {&cm_op_dequantize, "DequantizeLinear", ANY, cm_write_dequantize, cm_dequantize_fallback},
     {&cm_op_conv, "Conv", FLOATS, cm_write_conv},
     {&cm_op_conv_transpose, "ConvTranspose", FLOATS, cm_write_conv_transpose,
      cm_conv_transpose_fallback},

@@ -1,8 +1,11 @@
 /* A model as a module, and as a session. */
 #include "nn/module.h"
+#include "nn/storage.h"
 #include "onnx/import/program.h"
 #include "runtime/session.h"
 #include "trace/trace.h"
+
+#include <cameo/autograd.h>
 
 static cm_tensor *run_with_constants(void *program, cm_tensor *const inputs[]) {
     return cm_program_run(program, NULL, inputs);
@@ -31,6 +34,16 @@ static cm_status rehearse(const cm_model *model, cm_module *module) {
                                           (int)model->input_count, CM_TRACE_INFERENCE));
 }
 
+/* Each module has variables of its own. */
+static void add_member(cm_module *module, const char *name, const cm_initializer *initializer) {
+    cm_tensor *value = initializer->value;
+    const cm_packing *packing = cm_packing_of(value);
+    value = packing ? cm_stored_variable(packing, value->slot->store->parts) : cm_variable(value);
+    bool trained = initializer->role == CM_ROLE_PARAMETER;
+    cm_set_trainable(value, trained);
+    (trained ? cm_add_parameter : cm_add_buffer)(module, name, value);
+}
+
 static cm_module *new_module(cm_model *model) {
     cm_program *program = cm_program_new(model);
     CM_REQUIRE(cm_status_of(program));
@@ -40,10 +53,8 @@ static cm_module *new_module(cm_model *model) {
     cm_module_hold(module, program);
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const cm_initializer *initializer = &model->initializers[i];
-        if (initializer->role == CM_ROLE_PARAMETER)
-            cm_add_parameter(module, graph->initializer[i]->name, initializer->value);
-        else if (initializer->role == CM_ROLE_BUFFER)
-            cm_add_buffer(module, graph->initializer[i]->name, initializer->value);
+        if (initializer->role != CM_ROLE_CONSTANT)
+            add_member(module, graph->initializer[i]->name, initializer);
     }
     CM_REQUIRE(cm_scope_status() || rehearse(model, module));
     return module;

@@ -208,13 +208,16 @@ static cm_status run_node(const cm_program *program, size_t index, cm_tensor *va
         CM_TRY(cm_status_of(x[i]));
     }
     cm_dtype dtype = x[0] ? x[0]->type.dtype : CM_NO_DTYPE;
-    gather_on_one_device(row, x, node->n_input);
+    if (!model->unpacks[index]) gather_on_one_device(row, x, node->n_input);
     for (size_t i = 0; row->in_f32 && i < node->n_input; i++)
         if (x[i] && cm_dtype_is_half(cm_dtype_of(x[i]))) x[i] = cm_cast(x[i], CM_F32);
     CM_TRY(cm_scope_status());
 
     cm_tensor *result =
-        row->lower(&(cm_onnx_node){node, model->arena, model->opset, row->variant, program}, x);
+        model->unpacks[index]
+            ? x[0]
+            : row->lower(&(cm_onnx_node){node, model->arena, model->opset, row->variant, program},
+                         x);
     CM_TRY(cm_scope_status());
     for (size_t i = 0; i < node->n_output; i++) {
         if (!*node->output[i]) continue;
@@ -255,13 +258,13 @@ static cm_status start_values(const cm_model *model, cm_module *module, cm_tenso
     for (size_t i = 0; i < first_input + model->input_count; i++) {
         cm_tensor *value;
         if (i >= first_input && model->is_subgraph)
-            value = cm_resolve(inputs[i - first_input], "a subgraph");
+            value = cm_refer(inputs[i - first_input], "a subgraph");
         else if (i >= first_input)
             value = checked_input(&model->info.inputs[i - first_input], inputs[i - first_input]);
         else if (module && model->initializers[i].role != CM_ROLE_CONSTANT)
             value = cm_refer(cm_member(module, model->values.list.items[i].name), "a member");
         else
-            value = model->initializers[i].value;
+            value = cm_refer(model->initializers[i].value, "an initializer");
         CM_TRY(cm_status_of(value));
         values[i] = cm_retain(value);
     }
