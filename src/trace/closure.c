@@ -1,6 +1,7 @@
 #include "trace/closure.h"
 
 #include "trace/apply.h"
+#include "trace/variable.h"
 
 #include <cameo/autograd.h>
 
@@ -13,11 +14,21 @@ struct cm_enclosure {
     void *context;
 };
 
-bool cm_is_outside(const cm_tensor *x) {
+/* A body captures a stored weight's parts, so that its products can use them. A weight that is
+ * being trained needs its history outside, and a file expands its weights in the main graph. */
+static bool captures_parts(const cm_trace *trace, cm_tensor *variable) {
+    if (!variable->slot->store) return false;
+    bool history = trace->enclosure->history;
+    while (trace && trace->enclosure) trace = trace->enclosure->outer;
+    return !(trace && trace->for_export) && !(history && cm_variable_is_trainable(variable));
+}
+
+bool cm_is_outside(cm_tensor *x) {
     const cm_trace *trace = cm_tracing();
     if (!trace || !trace->enclosure) return false;
-    return x->slot || (x->trace ? x->trace != trace->graph->trace
-                                : x->requires_grad && x->id < trace->graph->trace);
+    if (x->slot) return !captures_parts(trace, x);
+    return x->trace ? x->trace != trace->graph->trace
+                    : x->requires_grad && x->id < trace->graph->trace;
 }
 
 static cm_tensor *new_stand_in(cm_trace *trace, cm_tensor *x, const char *function) {

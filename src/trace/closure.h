@@ -17,7 +17,7 @@ cm_status cm_trace_closure(cm_callback *callback, void *context, const cm_type i
                            cm_closure *closure, const char *function);
 
 /* Whether `x` is from outside a closure that is being traced, and what stands for it inside. */
-bool cm_is_outside(const cm_tensor *x);
+bool cm_is_outside(cm_tensor *x);
 cm_tensor *cm_capture(cm_tensor *x, const char *function);
 
 /* Applies the nodes of a closure's graph to `inputs`, keeping history where it had any. It is a

@@ -159,7 +159,8 @@ static cm_status record_function(cm_graph *graph, void *source) {
 cm_graph *cm_trace_function(cm_callback *callback, void *context, const cm_type inputs[], int count,
                             cm_trace_mode mode) {
     if (!callback) return cm_fail(CM_ERROR_ARGUMENT, "the function to trace is NULL");
-    cm_trace trace = {.inference = mode != CM_TRACE_STATEFUL,
+    cm_trace trace = {.inference = mode == CM_TRACE_INFERENCE || mode == CM_TRACE_SNAPSHOT,
+                      .for_export = mode == CM_TRACE_INFERENCE || mode == CM_TRACE_STEP,
                       .snapshot = mode == CM_TRACE_SNAPSHOT};
     return build(&trace, record_function, &(struct function){callback, context, inputs, count});
 }

@@ -47,7 +47,8 @@ typedef cm_tensor *cm_rule(void *context, const cm_request *request);
 typedef struct cm_trace {
     cm_graph *graph;
     bool inference; /* modules are in evaluation mode, and nothing may be assigned */
-    bool snapshot;  /* variables are read as constants */
+    bool for_export;
+    bool snapshot; /* variables are read as constants */
     cm_rule *rule;
     void *rule_context;
     struct cm_enclosure *enclosure; /* of a graph within a graph: see closure.h */
@@ -56,6 +57,7 @@ typedef struct cm_trace {
 
 typedef enum cm_trace_mode {
     CM_TRACE_STATEFUL,
+    CM_TRACE_STEP,      /* for the export of a training step: stateful */
     CM_TRACE_INFERENCE, /* for export: variables are state inputs */
     CM_TRACE_SNAPSHOT,  /* for sessions: inference, with variables as constants */
 } cm_trace_mode;

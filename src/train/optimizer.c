@@ -8,6 +8,7 @@
 
 #include <cameo/autograd.h>
 #include <cameo/ops.h>
+#include <cameo/storage.h>
 
 #include <math.h>
 #include <stdlib.h>
@@ -62,6 +63,15 @@ static void make_state(cm_optimizer *optimizer, const cm_named parameters[]) {
     optimizer->steps = zeroed_variable(CM_F32, CM_SHAPE(count), cm_device_of(parameters[0].tensor));
 }
 
+/* All but those in Q8, whose moments would take more memory than Q8 saves. */
+static const cm_named *parameters_of(cm_module *module) {
+    cm_named *list = (cm_named *)cm_parameters(module), *end = list;
+    for (const cm_named *named = list; named->name; named++)
+        if (cm_storage_of(named->tensor) != CM_Q8) *end++ = *named;
+    if (end->name) end->name = NULL;
+    return list;
+}
+
 cm_optimizer *cm_optimizer_new(cm_module *module, double rate, cm_formula *formula,
                                const char *const moments[], const void *settings,
                                size_t settings_size, const char *function) {
@@ -69,10 +79,11 @@ cm_optimizer *cm_optimizer_new(cm_module *module, double rate, cm_formula *formu
     if (cm_tracing())
         return cm_fail(CM_ERROR_TRACE, "%s: make the optimizer before tracing", function);
     cm_scope scope = cm_scope_begin();
-    const cm_named *parameters = cm_parameters(module);
+    const cm_named *parameters = parameters_of(module);
     if (!parameters->name)
         return cm_scope_return(
-            scope, cm_fail(CM_ERROR_ARGUMENT, "%s: the module has no parameters", function));
+            scope,
+            cm_fail(CM_ERROR_ARGUMENT, "%s: the module has no parameters to train", function));
     cm_optimizer *optimizer = cm_object_new(&optimizer_class, sizeof *optimizer + settings_size);
     if (optimizer) {
         memcpy(optimizer->settings, settings, settings_size);

@@ -4,6 +4,7 @@
 #include "support/test.h"
 
 #include <math.h>
+#include <string.h>
 
 static const cm_dtype storages[] = {CM_Q8, CM_F16, CM_BF16};
 
@@ -125,6 +126,66 @@ TEST(compiled_functions_follow_a_conversion_and_sessions_do_not) {
         assert_close(cm_call(compiled, inputs), cm_forward_list(model, inputs), 1e-5);
     }
     assert_close(cm_session_run(session, inputs), first, 1e-5);
+}
+
+static cm_tensor *recur(void *layer, cm_tensor *const inputs[]) {
+    return cm_tanh(cm_add(cm_forward(layer, inputs[0]), inputs[1]));
+}
+
+static cm_tensor *scan(void *layer, cm_tensor *const inputs[]) {
+    return cm_at(cm_scan(recur, layer, CM_TENSORS(inputs[0]), CM_TENSORS(inputs[1])), 0);
+}
+
+static cm_tensor *scan_gradient(void *layer, cm_tensor *const inputs[]) {
+    cm_tensor *first = cm_watch(inputs[0]);
+    return cm_gradient(scan(layer, CM_TENSORS(first, inputs[1])), first);
+}
+
+TEST_EACH(a_traced_loop_uses_stored_weights, COUNT(storages)) {
+    cm_module *layer = cm_nn_linear(40, 40);
+    cm_convert_weights(layer, storages[_i]);
+    cm_tensor *const *inputs = CM_TENSORS(cm_rand(CM_SHAPE(2, 40)), cm_rand(CM_SHAPE(3, 2, 40)));
+    assert_close(cm_call(cm_compile(scan_gradient, layer), inputs), scan_gradient(layer, inputs),
+                 1e-5);
+    const cm_port *ports = CM_INPUTS(CM_INPUT("first", CM_F32, CM_SHAPE(2, 40)),
+                                     CM_INPUT("steps", CM_F32, CM_SHAPE("n", 2, 40)));
+    cm_export_function(scan, layer, "scan.onnx", ports);
+    assert_close(cm_forward_list(cm_import("scan.onnx"), inputs), scan(layer, inputs), 1e-5);
+
+    cm_set_trainable(cm_member(layer, "weight"), false);
+    watch_expansions();
+    cm_function *compiled = cm_compile(scan, layer);
+    assert_close(cm_call(compiled, inputs), scan(layer, inputs), 1e-5);
+    assert_close(cm_session_run(cm_session_trace(scan, layer, ports, .provider = "cpu"), inputs),
+                 scan(layer, inputs), 1e-5);
+    ck_assert_int_le(largest_expansion(), 40);
+    cm_convert_weights(layer, CM_F32);
+    assert_close(cm_call(compiled, inputs), scan(layer, inputs), 1e-5);
+}
+
+TEST_EACH(a_transformer_does_not_expand_its_weights, COUNT(storages)) {
+    cm_module *net = cm_nn_sequential(cm_nn_embedding(50, 32), cm_nn_transformer_block(32, 4, 48));
+    cm_module *cross = cm_nn_multihead_attention(32, 2, .cross = true);
+    cm_tensor *ids = cm_reshape(INTEGERS(4, 49, 0), CM_SHAPE(1, 3)), *x = cm_forward(net, ids);
+    cm_tensor *y = cm_forward(cross, x, x);
+    cm_convert_weights(net, storages[_i]);
+    cm_convert_weights(cross, storages[_i]);
+    watch_expansions();
+    assert_close(cm_forward(net, ids), x, 0.03);
+    assert_close(cm_call(cm_compile(cm_module_callback, net), CM_TENSORS(ids)), x, 0.03);
+    assert_close(cm_forward(cross, x, x), y, 0.03);
+    ck_assert_int_le(largest_expansion(), 3 * 32);
+}
+
+TEST(an_optimizer_keeps_no_moments_for_q8) {
+    cm_module *layer = cm_nn_linear(8, 8);
+    cm_convert_weights(layer, CM_Q8);
+    int biases = 0;
+    for (const cm_named *named = cm_optimizer_variables(cm_adamw(layer, 1)); named->name; named++) {
+        ck_assert_ptr_null(strstr(named->name, "weight"));
+        biases += strstr(named->name, "bias") != NULL;
+    }
+    ck_assert_int_eq(biases, 2);
 }
 
 struct job {
