@@ -44,6 +44,13 @@ def opset_of(path):
     return onnx.load(path).opset_import[0].version
 
 
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
 def tensors(folder, role):
     paths = sorted(folder.glob(f"{role}_*.pb"))
     return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
@@ -79,7 +86,7 @@ class Export(unittest.TestCase):
                 graph = model.graph
                 lowest = onnx.helper.find_min_ir_version_for(model.opset_import)
                 self.assertEqual(model.ir_version, lowest)
-                used = {name for node in graph.node for name in node.input}
+                used = {name for node in all_nodes(graph) for name in node.input}
                 used |= {value.name for value in graph.output}
                 self.assertEqual(
                     [node.name for node in graph.node if not used & {*node.output}], []
