@@ -18,6 +18,7 @@
 #include <cameo/optimizer.h>
 #include <cameo/progress.h>
 #include <cameo/random.h>
+#include <cameo/recurrent.h>
 #include <cameo/scope.h>
 #include <cameo/session.h>
 #include <cameo/shape.h>

@@ -44,6 +44,7 @@ library_sources += files(
   'import/operators.c',
   'import/program.c',
   'import/quantized.c',
+  'import/recurrent.c',
   'import/reductions.c',
   'import/resize.c',
   'import/shapes.c',

@@ -78,7 +78,7 @@ static cm_tensor *take_branch(void *context, cm_tensor *const none[]) {
     return branch->callback(branch->context, branch->inputs ? branch->inputs : none);
 }
 
-static cm_tensor *trace_cond(cm_tensor *condition, struct branch branches[]) {
+static cm_tensor *trace_cond(cm_tensor *condition, struct branch branches[], bool labels) {
     cm_closure closures[2];
     for (int i = 0; i < 2; i++)
         CM_REQUIRE(cm_trace_closure(take_branch, &branches[i], NULL, 0, &closures[i], "cm_cond"));
@@ -91,7 +91,9 @@ static cm_tensor *trace_cond(cm_tensor *condition, struct branch branches[]) {
     if (!control) return cm_failure();
     for (size_t i = 0; i < first->count; i++) {
         const cm_type *a = &first->items[i]->type, *b = &second->items[i]->type;
-        if (a->dtype != b->dtype || !cm_shape_same(&a->shape, &b->shape))
+        bool alike =
+            labels ? !cm_shape_differs(&a->shape, &b->shape) : cm_shape_same(&a->shape, &b->shape);
+        if (a->dtype != b->dtype || !alike)
             return cm_fail(CM_ERROR_SHAPE, "cm_cond: the branches return %s and %s",
                            cm_type_text(a).chars, cm_type_text(b).chars);
         control->outputs[i] = *a;
@@ -100,12 +102,12 @@ static cm_tensor *trace_cond(cm_tensor *condition, struct branch branches[]) {
     return closures[0].graph->returns_tuple || first->count > 1 ? result : cm_at(result, 0);
 }
 
-static cm_tensor *cond(cm_tensor *condition, struct branch branches[]) {
+static cm_tensor *cond(cm_tensor *condition, struct branch branches[], bool labels) {
     condition = as_condition(condition, "cm_cond");
     if (cm_status_of(condition)) return condition;
     if (!branches[0].callback || !branches[1].callback)
         return cm_fail(CM_ERROR_ARGUMENT, "cm_cond: a branch is NULL");
-    if (condition->trace) return trace_cond(condition, branches);
+    if (condition->trace) return trace_cond(condition, branches, labels);
     bool chosen = cm_item(condition) != 0;
     CM_REQUIRE(cm_scope_status());
     cm_tensor *result = take_branch(&branches[!chosen], (cm_tensor *const[]){NULL});
@@ -114,9 +116,14 @@ static cm_tensor *cond(cm_tensor *condition, struct branch branches[]) {
 
 cm_tensor *cm_cond(cm_tensor *condition, cm_callback *if_true, cm_callback *if_false, void *context,
                    cm_tensor *const inputs[]) {
+    struct branch branches[] = {{if_true, context, inputs}, {if_false, context, inputs}};
     cm_scope scope = cm_scope_begin();
-    return cm_scope_return(scope, cond(condition, (struct branch[]){{if_true, context, inputs},
-                                                                    {if_false, context, inputs}}));
+    return cm_scope_return(scope, cond(condition, branches, false));
+}
+
+cm_tensor *cm_cond_of_labels(cm_tensor *condition, cm_callback *if_true, cm_callback *if_false,
+                             void *context) {
+    return cond(condition, (struct branch[]){{if_true, context}, {if_false, context}}, true);
 }
 
 /* ---- What the two loops share ---- */

@@ -43,6 +43,11 @@ cm_control *cm_control_new(cm_control_kind kind, const char *name, int output_co
 cm_tensor *cm_control_apply(cm_control *control, cm_tensor *const leading[],
                             const cm_closure closures[], int closure_count, cm_tensor *last);
 
+/* cm_cond for a file, whose axis names are only labels. The branches' shapes need only not be known
+ * to differ, and a run checks them. */
+cm_tensor *cm_cond_of_labels(cm_tensor *condition, cm_callback *if_true, cm_callback *if_false,
+                             void *context);
+
 /* cm_while as ONNX has it: `step` returns the new states, and then whether to go on. */
 cm_tensor *cm_loop(cm_tensor *start, cm_callback *step, void *context, cm_tensor *const states[]);
 

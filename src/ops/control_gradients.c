@@ -1,6 +1,7 @@
 /* A condition differentiates to a condition, and a loop to a loop that runs backwards. Each applies
  * its graph again inside, so the gradient keeps nothing from the first run but its inputs. */
 #include "ops/control.h"
+#include "ops/view.h"
 
 #include <cameo/ops.h>
 
@@ -122,10 +123,6 @@ static void hand_over_carry(const struct reverse *reverse, cm_tensor *last) {
 
 /* ---- Scan: run again to keep each step's states, then go through those backwards ---- */
 
-static cm_tensor *flipped(cm_tensor *x) {
-    return cm_slice_by(x, 0, CM_DIM(-1), CM_DIM(-CM_END), -1);
-}
-
 static cm_tensor *keep_states(void *context, cm_tensor *const x[]) {
     const struct reverse *reverse = context;
     cm_tensor **results = step_forward(reverse, x, reverse->states);
@@ -157,14 +154,14 @@ void cm_scan_gradient(const cm_pullback *pullback) {
 
     int count = 0;
     for (; count < reverse.sliced; count++)
-        sequences[count] = flipped(count < reverse.states ? cm_at(kept, reverse.states + count)
-                                                          : sequences[count]);
+        sequences[count] = cm_reversed(
+            count < reverse.states ? cm_at(kept, reverse.states + count) : sequences[count], 0);
     for (int i = reverse.states; i < cm_output_count(pullback->op); i++)
-        if (pullback->upstream[i]) sequences[count++] = flipped(pullback->upstream[i]);
+        if (pullback->upstream[i]) sequences[count++] = cm_reversed(pullback->upstream[i], 0);
     cm_tensor *last = cm_scan(scan_back, &reverse, carry, sequences);
     hand_over_carry(&reverse, last);
     for (int i = reverse.states, next = reverse.carried; i < reverse.sliced; i++)
-        if (reverse.needs[i]) pullback->results[i] = flipped(cm_at(last, next++));
+        if (reverse.needs[i]) pullback->results[i] = cm_reversed(cm_at(last, next++), 0);
 }
 
 /* ---- While: a graph cannot hold a number of states that only a run will tell, so each step back

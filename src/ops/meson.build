@@ -19,6 +19,7 @@ library_sources += files(
   'norm.c',
   'pool.c',
   'random.c',
+  'recurrent.c',
   'reduce.c',
   'resize.c',
   'softmax.c',

@@ -10,6 +10,7 @@
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/random.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
@@ -60,6 +61,8 @@ static const cm_op *const singles[] = {
     &cm_op_log_softmax,
     &cm_op_cross_entropy,
     &cm_op_cross_entropy_gradient,
+    &cm_op_lstm,
+    &cm_op_gru,
     &cm_op_adamw,
 };
 

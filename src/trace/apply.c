@@ -57,6 +57,16 @@ static cm_tensor *trace_request(const cm_request *request) {
     return folded ? folded : cm_record(request);
 }
 
+static cm_tensor *run_eagerly(const cm_request *request) {
+    const cm_op *op = request->op;
+    /* Its gradient would only apply the body a second time. */
+    if (op->body && !op->family && !op->gradient && cm_keeps_history(request)) {
+        cm_type outputs[CM_MAX_OUTPUTS];
+        return cm_infer_request(request, outputs) ? cm_failure() : cm_decompose(request);
+    }
+    return cm_with_history(request, cm_evaluate(request));
+}
+
 cm_tensor *cm_apply(const cm_op *op, const void *attributes, cm_tensor *const inputs[], int count) {
     cm_tensor *few[CM_FEW_INPUTS], **resolved = CM_ROOM(few, count);
     if (!resolved) return cm_failure();
@@ -68,7 +78,7 @@ cm_tensor *cm_apply(const cm_op *op, const void *attributes, cm_tensor *const in
     for (int i = 0; i < count; i++)
         if (cm_is_deferred(resolved[i])) return cm_apply_deferred(&request);
     const cm_trace *trace = cm_tracing();
-    if (!trace) return cm_with_history(&request, cm_evaluate(&request));
+    if (!trace) return run_eagerly(&request);
     if (!trace->rule) return trace_request(&request);
     /* An identity only marks history, which a rewritten graph has no more use for. */
     return op == &cm_op_identity ? resolved[0] : trace->rule(trace->rule_context, &request);

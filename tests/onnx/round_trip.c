@@ -70,7 +70,6 @@ TEST(every_op_has_a_row_or_a_body) {
     for (size_t i = 0; (op = cm_op_at(i)); i++) {
         const cm_export_row *row = cm_find_export_row(op);
         ck_assert_msg(row || op->body, "%s cannot be exported", op->name);
-        ck_assert_msg(!row || cm_output_count(op) == 1, "a writer gives %s one output", op->name);
         ck_assert_msg(!row || op->body || row->lowest_opset <= 17,
                       "%s cannot be exported at the default opset", op->name);
     }

@@ -13,6 +13,8 @@ import tap
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 import onnx
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 FUNCTIONS = ["forward", "backward", "network"]
 COMMON_TYPES = ["F32", "F16", "F64", "I32", "I64", "BOOL"]
@@ -126,6 +128,25 @@ class Export(unittest.TestCase):
                 except NoKernel:
                     lacking.append(label(path))
         self.assertEqual([name for name in lacking if ".U64/" not in name], [])
+
+    def test_a_custom_op_is_one_node_of_its_domain(self):
+        class ScaleAndCount(OpRun):
+            op_domain = "com.example"
+
+            def _run(self, x, scale, below, **others):
+                seen.update(others)
+                return x * np.float32(scale), np.array((x < below).sum())
+
+        seen, folder = {}, Path(written().name) / "custom"
+        onnx.checker.check_model(folder / "model.onnx", full_check=True)
+        model = onnx.load(folder / "model.onnx")
+        self.assertIn(onnx.helper.make_opsetid("com.example", 2), model.opset_import)
+        [x], [y] = (tensors(folder / "test_data_set_0", role) for role in ("input", "output"))
+        evaluator = ReferenceEvaluator(model, new_ops=[ScaleAndCount])
+        np.testing.assert_array_equal(evaluator.run(None, {"x": x})[0], y, strict=True)
+        self.assertEqual(
+            seen, {"mode": "fast", "sizes": [1, 2], "range": [-0.5, 4], "tags": ["a", ""]}
+        )
 
     def test_random_numbers_are_uniform(self):
         # ONNX Runtime has no kernel for RandomUniformLike as opset 22 revised it.

@@ -92,7 +92,7 @@ class Case(unittest.TestCase):
 
 
 class BackendSuite(Case):
-    LEAST_RUN = 953
+    LEAST_RUN = 962
 
     def test_each_case_is_right_or_refused_at_load(self):
         data = Path(onnx.__file__).parent / "backend/test/data"
@@ -344,6 +344,66 @@ class Models(Case):
             self.check(model, expected=[values])
 
 
+class ControlFlow(Case):
+    def test_a_branch_reads_values_from_two_graphs_out(self):
+        text = """(float[n] x, bool p, bool q) => (float[n] y) {
+            twice = Add(x, x)
+            y = If<then_branch = t () => (float[n] a) {
+                a = If<then_branch = tt () => (float[n] b) { b = Mul(twice, w) },
+                       else_branch = te () => (float[n] c) { c = Neg(x) }>(q)
+            }, else_branch = e () => (float[n] d) { d = Identity(twice) }>(p)
+        }"""
+        for p, q in [(True, True), (True, False), (False, True)]:
+            self.check(model_of(text, w=floats(1)), floats(3), np.array(p), np.array(q))
+
+    def test_a_loop_stops_at_its_limit_or_its_condition(self):
+        text = """(float x, int64 limit) => (float y) {
+            y = Loop<body = b (int64 i, bool c, float s) => (bool go, float next) {
+                count = Cast<to = 1>(i)
+                next = Add(s, count)
+                go = Less(next, bound)
+            }>(limit, yes, x)
+        }"""
+        for limit in (0, 3, 50):
+            model = model_of(text, yes=True, bound=np.float32(20))
+            self.check(model, np.array(1, np.float32), np.array(limit))
+
+    def test_a_counted_loop_stacks_its_outputs(self):
+        text = """(float[n, 2] x) => (float[2] last, float[n, 2] all) {
+            sizes = Shape(x)
+            count = Gather(sizes, zero)
+            last, all = Loop<body = b (int64 i, bool c, float[2] s)
+                                   => (bool go, float[2] next, float[2] out) {
+                row = Gather(x, i)
+                next = Add(s, row)
+                out = Mul(next, row)
+                go = Identity(c)
+            }>(count, yes, start)
+        }"""
+        self.check(model_of(text, yes=True, zero=np.int64(0), start=floats(2)), floats(5, 2))
+
+    def test_a_scan_along_other_axes_and_backwards(self):
+        text = """(float[2, 3, n] x) => (float[2, 3] last, float[2, n, 3] all) {
+            last, all = Scan<num_scan_inputs = 1, scan_input_axes = [-1], scan_output_axes = [1],
+                             scan_input_directions = [1], scan_output_directions = [1],
+                             body = b (float[2, 3] s, float[2, 3] v)
+                                    => (float[2, 3] next, float[2, 3] out) {
+                next = Sub(v, s)
+                out = Tanh(next)
+            }>(start, x)
+        }"""
+        self.check(model_of(text, start=floats(2, 3)), floats(2, 3, 4))
+
+    def test_recurrent_operators_in_each_direction(self):
+        for name, gates, outputs in [("LSTM", 4, "y, h, c"), ("GRU", 3, "y, h")]:
+            for direction, count in [("reverse", 1), ("bidirectional", 2)]:
+                text = f"""(float[t, n, 3] x) => ({outputs}) {{
+                    {outputs} = {name}<hidden_size = 2, direction = "{direction}">(x, w, r, b)
+                }}"""
+                w, r = floats(count, 2 * gates, 3), floats(count, 2 * gates, 2)
+                self.check(model_of(text, w=w, r=r, b=floats(count, 4 * gates)), floats(5, 4, 3))
+
+
 class Refusals(Case):
     def test_every_missing_operator_is_named_at_once(self):
         text = """(float[2] x, bool c) => (y) {
@@ -352,7 +412,7 @@ class Refusals(Case):
             d = Det(b)
             y = If<then_branch = t () => (e) { e = Acos(d) }, else_branch = u () => (d) {}>(c)
         }"""
-        listed = "Det (opset 17), other.Relu (opset 3), If (opset 17), Acos (opset 17)"
+        listed = "Det (opset 17), other.Relu (opset 3), Acos (opset 17)"
         self.refused(model_of(text), f"these operators are not supported: {listed}")
         self.refused(model_of("(float[2] x) => (y) { y = Gelu(x) }", 19), "Gelu (opset 19)")
         self.refused(model_of("(float[2] x) => (y) { y = Relu(x) }", 27), "opset 27 is not")

@@ -119,3 +119,26 @@ TEST(wiring) {
     cm_tensor *x = FLOATS(1, -2, 3);
     write_data(0, CM_TENSORS(x), one_under_many_names(NULL, CM_TENSORS(x)));
 }
+
+static cm_tensor *scale_and_count(void *unused, cm_tensor *const x[]) {
+    (void)unused;
+    return cm_tuple(cm_mul(x[0], cm_scalar(1.5)), cm_sum(cm_less(x[0], cm_scalar(0))));
+}
+
+static cm_tensor *uses_a_custom_op(void *op, cm_tensor *const x[]) {
+    cm_tensor *both = cm_custom_call(op, CM_TENSORS(cm_neg(x[0])));
+    return cm_add(cm_at(both, 0), cm_at(both, 1));
+}
+
+TEST(a_node_of_another_domain) {
+    enter_folder("custom", "");
+    cm_custom_op *op = cm_custom_op_new(
+        "ScaleAndCount", scale_and_count, NULL, .domain = "com.example", .version = 2,
+        .settings = CM_SETTINGS(CM_FLOAT("scale", 1.5), CM_INT("below", 0),
+                                CM_STRING("mode", "fast"), CM_INTS("sizes", 1, 2),
+                                CM_FLOATS("range", -0.5, 4), CM_STRINGS("tags", "a", "")));
+    cm_export_function(uses_a_custom_op, op, "model.onnx",
+                       CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("n"))));
+    cm_tensor *x = FLOATS(1, -2, 3);
+    write_data(0, CM_TENSORS(x), uses_a_custom_op(op, CM_TENSORS(x)));
+}

@@ -7,6 +7,7 @@
 #include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/random.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
 #include "ops/stored.h"
@@ -97,6 +98,17 @@ static const char *uniform(cm_builder *builder, const cm_export_task *task) {
     const char *sizes = cm_emit_sizes(builder, shape->dims, shape->rank);
     const char *like = cm_emit_step(builder, "ConstantOfShape", CM_NAMES(sizes), *builder->type);
     return cm_emit(builder, task->op_type, CM_NAMES(like));
+}
+
+static const char *recurrent(cm_builder *builder, const cm_export_task *task) {
+    const cm_recurrent_attributes *attributes = task->request->attributes;
+    const char *const *in = task->inputs, *no_lengths = "";
+    const char *result = cm_emit(builder, task->op_type,
+                                 CM_NAMES(in[0], in[1], in[2], in[3], no_lengths, in[4], in[5]));
+    cm_emit_integer(builder, "hidden_size", attributes->hidden);
+    if (task->request->op == &cm_op_gru)
+        cm_emit_integer(builder, "linear_before_reset", !attributes->resets_first);
+    return result;
 }
 
 /* ---- Fallbacks ---- */
@@ -201,6 +213,8 @@ static const cm_export_row rows[] = {
      cm_conv_transpose_fallback},
     {&cm_op_max_pool, "MaxPool", POOLED, cm_write_pool, cm_pool_fallback},
     {&cm_op_max_pool_indices, "MaxPool", POOLED, cm_write_pool_indices, cm_pool_fallback},
+    {&cm_op_lstm, "LSTM", FLOATS, recurrent},
+    {&cm_op_gru, "GRU", FLOATS, recurrent},
     {&cm_op_softmax, "Softmax", FLOATS, along_axis},
     {&cm_op_log_softmax, "LogSoftmax", FLOATS, along_axis},
     {&cm_op_cross_entropy, "SoftmaxCrossEntropyLoss", FLOATS, loss},

@@ -3,6 +3,7 @@
 #include "ops/control.h"
 #include "onnx/import/operators.h"
 #include "onnx/import/program.h"
+#include "ops/view.h"
 
 struct subgraph {
     const cm_program *program;
@@ -49,7 +50,7 @@ static cm_tensor *lower_if(const cm_onnx_node *node, cm_tensor *const x[]) {
     find_subgraph(node, x, "then_branch", &branches[0]);
     if (find_subgraph(node, x, "else_branch", &branches[1]) != 1)
         return cm_fail(CM_ERROR_FORMAT, "it must have one input");
-    return cm_cond(x[0], then_branch, else_branch, branches, NULL);
+    return cm_cond_of_labels(x[0], then_branch, else_branch, branches);
 }
 
 /* ---- Scan ---- */
@@ -60,7 +61,7 @@ static int64_t entry_of(const cm_onnx_node *node, const char *name, size_t index
 }
 
 static cm_tensor *in_direction(cm_tensor *x, int64_t backwards) {
-    return backwards ? cm_slice_by(x, 0, CM_DIM(-1), CM_DIM(-CM_END), -1) : x;
+    return backwards ? cm_reversed(x, 0) : x;
 }
 
 /* Moves an axis to the front, or the front one to that place. */

@@ -37,7 +37,7 @@ extern const cm_operator cm_activation_operators[], cm_arithmetic_operators[];
 extern const cm_operator cm_constant_operators[], cm_indexing_operators[], cm_layer_operators[];
 extern const cm_operator cm_reduction_operators[], cm_shape_operators[], cm_window_operators[];
 
-extern const cm_operator cm_control_operators[], cm_quantized_operators[];
+extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_recurrent_operators[];
 
 /* The row for a node in a model with that default opset, or NULL. */
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset);

@@ -1,5 +1,7 @@
-/* Rows of op_cases.c: conditions, loops and custom ops. Where a callback's context is the case's
- * inputs, it uses them from outside. */
+/* Rows of op_cases.c: conditions, loops, custom ops and recurrent layers. Where a callback's
+ * context is the case's inputs, it uses them from outside. */
+
+#include "ops/recurrent.h"
 
 #define CALLBACK(name, result)                                    \
     static cm_tensor *name(void *context, cm_tensor *const x[]) { \
@@ -71,8 +73,69 @@ static cm_tensor *with_own_gradient(cm_tensor *const x[]) {
     return cm_sub(cm_at(both, 0), cm_at(both, 1));
 }
 
+/* ---- Recurrent layers of 2 units, from x, w, r, the bias and the states ---- */
+
+static cm_tensor *recurrent_outputs(const cm_op *op, bool resets_first, cm_tensor *const x[]) {
+    cm_tensor *all = cm_recur(op, (cm_recurrent_attributes){2, resets_first}, x, false);
+    return cm_add(cm_squeeze(cm_at(all, 0), 1), cm_at(all, op->extra_outputs));
+}
+
+static double logistic(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+/* The share of gate unit `row` that comes from the input, and that from the state. */
+static double from_input(const struct array x[], int64_t t, int64_t b, int64_t row) {
+    return dot(&x[0], (t * x[0].sizes[1] + b) * 2, 1, &x[1], row * 2, 1, 2) + X(3, 0, row);
+}
+
+static double from_state(const struct array x[], const double h[], int64_t row) {
+    return h[0] * X(2, 0, row, 0) + h[1] * X(2, 0, row, 1) + X(3, 0, x[1].sizes[1] + row);
+}
+
+static double lstm_value(const struct array x[], int64_t step, int64_t b, int64_t unit) {
+    double h[] = {X(4, 0, b, 0), X(4, 0, b, 1)}, c[] = {X(5, 0, b, 0), X(5, 0, b, 1)}, output = 0;
+    for (int64_t t = 0; t < x[0].sizes[0]; t++) {
+        double gate[8];
+        for (int row = 0; row < 8; row++)
+            gate[row] = from_input(x, t, b, row) + from_state(x, h, row);
+        for (int u = 0; u < 2; u++) {
+            c[u] = logistic(gate[4 + u]) * c[u] + logistic(gate[u]) * tanh(gate[6 + u]);
+            h[u] = logistic(gate[2 + u]) * tanh(c[u]);
+        }
+        if (t == step) output = h[unit];
+    }
+    return output + c[unit];
+}
+
+static double gru_value(const struct array x[], bool resets_first, int64_t step, int64_t b,
+                        int64_t unit) {
+    double h[] = {X(4, 0, b, 0), X(4, 0, b, 1)}, output = 0;
+    for (int64_t t = 0; t < x[0].sizes[0]; t++) {
+        double open[4], before[] = {h[0], h[1]};
+        for (int row = 0; row < 4; row++)
+            open[row] = logistic(from_input(x, t, b, row) + from_state(x, before, row));
+        for (int u = 0; u < 2; u++) {
+            double recalled =
+                resets_first
+                    ? from_state(x, (double[]){open[2] * before[0], open[3] * before[1]}, 4 + u)
+                    : open[2 + u] * from_state(x, before, 4 + u);
+            h[u] =
+                (1 - open[u]) * tanh(from_input(x, t, b, 4 + u) + recalled) + open[u] * before[u];
+        }
+        if (t == step) output = h[unit];
+    }
+    return output + h[unit];
+}
+
+#define GRU_INPUTS "f(n,2,2) f(1,6,2) f(1,6,2) f(1,12) f(1,2,2)"
+
 /* clang-format off */
 #define CONTROL_CASES(CASE) \
+    CASE(lstm, "f(n,m,2) f(1,8,2) f(1,8,2) f(1,16) f(1,m,2) f(1,m,2)", "F32 [3, 5, 2]", \
+         recurrent_outputs(&cm_op_lstm, false, x), lstm_value(x, i, j, k)) \
+    CASE(gru, GRU_INPUTS, "F32 [3, 2, 2]", recurrent_outputs(&cm_op_gru, false, x), gru_value(x, false, i, j, k)) \
+    CASE(gru_resetting_first, GRU_INPUTS, "F32 [3, 2, 2]", recurrent_outputs(&cm_op_gru, true, x), gru_value(x, true, i, j, k)) \
     CASE(cond_when_true, "f(n,m) p(m)", "F32 [3, 5]", branch_on_a_sum(x, 1), sin(A) * B) \
     CASE(cond_when_false, "f(n,m) p(m)", "F32 [3, 5]", branch_on_a_sum(x, -1), A * A) \
     CASE(scan, "f(m) f(n,m) f(m)", "F32 [3, 5]", recurrence(x), recurrence_value(x, i, j)) \
