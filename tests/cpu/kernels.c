@@ -19,15 +19,11 @@ static int64_t between(int64_t lowest, int64_t highest) {
     return lowest + words[0] % (highest - lowest + 1);
 }
 
-static double sigmoid(double x) {
-    return 1 / (1 + exp(-x));
-}
-
 TEST_EACH(own_maths_is_within_a_few_units_in_the_last_place, kernel_count()) {
     static const struct {
         cm_tensor *(*function)(cm_tensor *x);
         double (*reference)(double x);
-    } rows[] = {{cm_exp, exp}, {cm_tanh, tanh}, {cm_sigmoid, sigmoid}};
+    } rows[] = {{cm_exp, exp}, {cm_tanh, tanh}, {cm_sigmoid, logistic}};
     cm_use_kernels(cm_kernels_at((size_t)_i));
     static float xs[(1ULL << 32) / 9973 + 3] = {INFINITY, -INFINITY};
     for (uint32_t i = 2; i < COUNT(xs); i++)

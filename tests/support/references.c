@@ -55,6 +55,10 @@ double dot(const struct array *a, int64_t a_first, int64_t a_step, const struct 
     return sum;
 }
 
+double logistic(double x) {
+    return 1 / (1 + exp(-x));
+}
+
 double scattered(const struct array x[], int64_t row, int64_t column) {
     double sum = x[0].values[row * x[0].sizes[1] + column];
     for (int64_t i = row * x[1].sizes[1]; i < (row + 1) * x[1].sizes[1]; i++)

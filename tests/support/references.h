@@ -32,6 +32,8 @@ struct summary over(const struct array *x, unsigned axes, const struct array *y,
 double dot(const struct array *a, int64_t a_first, int64_t a_step, const struct array *b,
            int64_t b_first, int64_t b_step, int64_t count);
 
+double logistic(double x);
+
 /* Of x, index and source, along axis 1. */
 double scattered(const struct array x[], int64_t row, int64_t column);
 double mean_cross_entropy(const struct array x[]);

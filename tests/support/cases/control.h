@@ -80,10 +80,6 @@ static cm_tensor *recurrent_outputs(const cm_op *op, bool resets_first, cm_tenso
     return cm_add(cm_squeeze(cm_at(all, 0), 1), cm_at(all, op->extra_outputs));
 }
 
-static double logistic(double x) {
-    return 1 / (1 + exp(-x));
-}
-
 /* The share of gate unit `row` that comes from the input, and that from the state. */
 static double from_input(const struct array x[], int64_t t, int64_t b, int64_t row) {
     return dot(&x[0], (t * x[0].sizes[1] + b) * 2, 1, &x[1], row * 2, 1, 2) + X(3, 0, row);

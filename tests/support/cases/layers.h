@@ -1,9 +1,5 @@
 /* Rows of op_cases.c: what layers and losses are made of. */
 
-static double logistic(double x) {
-    return 1 / (1 + exp(-x));
-}
-
 static double within(double x, double low, double high) {
     return fmin(fmax(x, low), high);
 }
