@@ -143,9 +143,11 @@ static cm_status begin(struct loop *loop, cm_tensor *const states[], cm_tensor *
     loop->inputs = cm_temporary((size_t)loop->state_count + (size_t)loop->sequence_count + 1,
                                 sizeof(cm_tensor *));
     if (!loop->inputs) return CM_ERROR_MEMORY;
+    for (int i = 0; i < loop->state_count; i++) loop->inputs[i] = states[i];
+    for (int i = 0; sequences && sequences[i]; i++)
+        loop->inputs[loop->state_count + i] = sequences[i];
     for (int i = 0; i < loop->state_count + loop->sequence_count; i++) {
-        loop->inputs[i] = cm_resolve(
-            i < loop->state_count ? states[i] : sequences[i - loop->state_count], loop->function);
+        loop->inputs[i] = cm_resolve(loop->inputs[i], loop->function);
         CM_TRY(cm_status_of(loop->inputs[i]));
         /* Inside a traced body a literal would be a plain F32, so it is one here too. */
         if (loop->inputs[i]->is_literal) loop->inputs[i] = cm_cast(loop->inputs[i], CM_F32);

@@ -68,7 +68,11 @@ static inline cm_status cm_check_tensor(const cm_tensor *x, const char *function
 #define CM_REQUIRE_TENSOR(x) CM_REQUIRE(cm_check_tensor(x, __func__))
 
 /* The length of a list that ends in NULL, or that is NULL. */
-int cm_list_length(cm_tensor *const list[]);
+static inline int cm_list_length(cm_tensor *const list[]) {
+    int length = 0;
+    while (list && list[length]) length++;
+    return length;
+}
 
 /* A tuple of `count` checked tensors; and the same, or the tensor itself if there is one. */
 cm_tensor *cm_tuple_new(cm_tensor *const items[], int count);

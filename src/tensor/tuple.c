@@ -13,12 +13,6 @@ static void destroy_tuple(void *object) {
 
 static const cm_class tuple_class = {"tuple", destroy_tuple};
 
-int cm_list_length(cm_tensor *const list[]) {
-    int length = 0;
-    while (list && list[length]) length++;
-    return length;
-}
-
 bool cm_is_tuple(const cm_tensor *value) {
     return cm_is(value, &tuple_class);
 }
