@@ -2,12 +2,15 @@
 #ifndef CAMEO_CAMEO_H
 #define CAMEO_CAMEO_H
 
+#include <cameo/arrange.h>
 #include <cameo/autograd.h>
 #include <cameo/base.h>
 #include <cameo/control.h>
+#include <cameo/create.h>
 #include <cameo/custom.h>
 #include <cameo/data.h>
 #include <cameo/device.h>
+#include <cameo/elementwise.h>
 #include <cameo/error.h>
 #include <cameo/function.h>
 #include <cameo/functional.h>
@@ -19,6 +22,7 @@
 #include <cameo/progress.h>
 #include <cameo/random.h>
 #include <cameo/recurrent.h>
+#include <cameo/reduce.h>
 #include <cameo/scope.h>
 #include <cameo/session.h>
 #include <cameo/shape.h>
