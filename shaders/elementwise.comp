@@ -8,9 +8,12 @@
 
 /* cm_scalar_function */
 const uint NEG = 0, ABS = 1, SIGN = 2, FLOOR = 3, CEIL = 4, SQRT = 5, EXP = 6, LOG = 7, SIN = 8,
-           COS = 9, ERF = 10, TANH = 11, SIGMOID = 12, RELU = 13, NOT = 14, ADD = 15, SUB = 16,
-           MUL = 17, DIV = 18, POW = 19, MINIMUM = 20, MAXIMUM = 21, RELU_GRADIENT = 22, EQUAL = 23,
-           LESS = 24, LESS_EQUAL = 25, AND = 26, OR = 27, WHERE = 28;
+           COS = 9, ERF = 10, TANH = 11, SIGMOID = 12, RELU = 13, ROUND = 14, RECIPROCAL = 15,
+           EXPM1 = 16, LOG1P = 17, LOG2 = 18, LOG10 = 19, TAN = 20, ASIN = 21, ACOS = 22, ATAN = 23,
+           SINH = 24, COSH = 25, IS_NAN = 26, IS_INFINITE = 27, NOT = 28, ADD = 29, SUB = 30,
+           MUL = 31, DIV = 32, POW = 33, ATAN2 = 34, FMOD = 35, MINIMUM = 36, MAXIMUM = 37,
+           RELU_GRADIENT = 38, EQUAL = 39, LESS = 40, LESS_EQUAL = 41, AND = 42, OR = 43, XOR = 44,
+           WHERE = 45;
 
 layout(constant_id = 2) const uint FUNCTION = NEG;
 layout(constant_id = 3) const uint TYPE = F32;
@@ -37,6 +40,20 @@ float of_floats(float a, float b) {
     case ERF: return error_function(a);
     case TANH: return hyperbolic_tangent(a);
     case SIGMOID: return sigmoid(a);
+    case ROUND: return roundEven(a);
+    case RECIPROCAL: return 1 / a;
+    case EXPM1: return exponential_minus_one(a);
+    case LOG1P: return logarithm_of_one_plus(a);
+    case LOG2: return logarithm_to_base(a, 2, 1.44269504);
+    case LOG10: return logarithm_to_base(a, 10, 0.434294482);
+    case TAN: return sine(a) / cosine(a);
+    case ASIN: return angle_of(a, other_leg(a));
+    case ACOS: return angle_of(other_leg(a), a);
+    case ATAN: return angle_of(a, 1);
+    case SINH: return hyperbolic_sine(a);
+    case COSH: return hyperbolic_cosine(a);
+    case ATAN2: return angle_of(a, b);
+    case FMOD: return truncated_remainder(a, b);
     case SUB: return a - b;
     case MUL: return a * b;
     case DIV: return a / b;
@@ -79,6 +96,7 @@ uvec2 of_integers(uvec2 a, uvec2 b) {
     case POW: return integer_power(a, b);
     case AND: return a & b;
     case OR: return a | b;
+    case XOR: return a ^ b;
     }
     return ZERO;
 }
@@ -91,6 +109,8 @@ bool are_equal(uvec2 a, uvec2 b) {
 uvec2 apply(uvec2 a, uvec2 b, uvec2 c) {
     switch (FUNCTION) {
     case RELU: return less(TYPE, a, ZERO) ? ZERO : a;
+    case IS_NAN: return from_bool(is_nan(TYPE, a));
+    case IS_INFINITE: return from_bool(a.x << 1 == 0xff000000u);
     case ADD: return add(TYPE, a, b);
     case MINIMUM: return beats(TYPE, false, b, a) ? b : a;
     case MAXIMUM: return beats(TYPE, true, b, a) ? b : a;

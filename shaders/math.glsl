@@ -115,3 +115,68 @@ float sigmoid(float x) {
     float small = exponential(-abs(x));
     return (has_sign(x) ? small : 1) / (1 + small);
 }
+
+/* x / (u - 1) makes up for the rounding of u = 1 + x. */
+float logarithm_of_one_plus(float x) {
+    precise float u = 1 + x, kept = u - 1;
+    if (!is_finite(x)) return logarithm(x);
+    return kept == 0 ? x : logarithm(u) * (x / kept);
+}
+
+/* `scale` is 1 / log(base). A small whole power of the base gives a whole number. */
+float logarithm_to_base(float x, float base, float scale) {
+    float y = logarithm(x) * scale, whole = roundEven(y);
+    if (!is_finite(y)) return y;
+    bool exact = base == 2 ? floatBitsToUint(x) << 9 == 0 : power(base, whole) == x;
+    return exact ? whole : y;
+}
+
+/* atan2(y, x). The slope is brought below tan(pi / 8), where the series is short. */
+float angle_of(float y, float x) {
+    if (is_nan(x) || is_nan(y)) return NAN;
+    float low = min(abs(x), abs(y)), high = max(abs(x), abs(y));
+    float slope = low == high ? float(high != 0) : is_finite(high) ? low / high : 0;
+    bool turned = slope > 0.414213562;
+    float t = turned ? (slope - 1) / (slope + 1) : slope, q = t * t;
+    float angle = t + t * q * (-1.0 / 3 + q * (1.0 / 5 + q * (-1.0 / 7 + q * (1.0 / 9 +
+        q * (-1.0 / 11 + q * (1.0 / 13 + q * (-1.0 / 15 + q * (1.0 / 17))))))));
+    if (turned) angle += 0.785398163;
+    if (abs(y) > abs(x)) angle = 1.57079633 - angle;
+    return with_sign(has_sign(x) ? 3.14159265 - angle : angle, has_sign(y));
+}
+
+/* The root of 1 - x^2. */
+float other_leg(float x) {
+    return is_nan(x) || abs(x) > 1 ? NAN : sqrt((1 - x) * (1 + x));
+}
+
+/* exp(x) / 2, which is finite a little further than exp(x). */
+float half_exponential(float x) {
+    float root = exponential(x / 2);
+    precise float y = root / 2 * root;
+    return x < 88 ? exponential(x) / 2 : y;
+}
+
+float hyperbolic_sine(float x) {
+    float grown = exponential_minus_one(abs(x));
+    float y = abs(x) < 10 ? (grown + grown / (grown + 1)) / 2 : half_exponential(abs(x));
+    return is_nan(x) ? x : with_sign(y, has_sign(x));
+}
+
+float hyperbolic_cosine(float x) {
+    return half_exponential(abs(x)) + exponential(-abs(x)) / 2;
+}
+
+/* C's fmod, exactly: long division of the significands, eight bits at a step. */
+float truncated_remainder(float a, float b) {
+    uint top = floatBitsToUint(a) & 0x7fffffffu, bottom = floatBitsToUint(b) & 0x7fffffffu;
+    if (!is_finite(a) || is_nan(b) || bottom == 0) return NAN;
+    if (top < bottom) return a;
+    int scale = max(int(bottom >> 23), 1), top_scale = max(int(top >> 23), 1);
+    uint divisor = bottom - (uint(scale - 1) << 23);
+    uint rest = (top - (uint(top_scale - 1) << 23)) % divisor;
+    for (int gap = top_scale - scale; gap > 0; gap -= 8) rest = (rest << min(gap, 8)) % divisor;
+    int shift = min(23 - findMSB(rest), scale - 1);
+    uint bits = rest == 0 ? 0 : (rest << shift) + (uint(scale - 1 - shift) << 23);
+    return with_sign(uintBitsToFloat(bits), has_sign(a));
+}

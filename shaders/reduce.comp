@@ -8,7 +8,7 @@
 #include "element.glsl"
 
 /* cm_reducer */
-const uint SUM = 0, MAX = 1, MIN = 2, ARGMAX = 3, ARGMIN = 4;
+const uint SUM = 0, PRODUCT = 1, MAX = 2, MIN = 3, ARGMAX = 4, ARGMIN = 5;
 
 layout(local_size_x = GROUP_SIZE) in;
 layout(constant_id = 0) const uint REDUCER = SUM;
@@ -44,6 +44,9 @@ int locate(uint index, int rank, uvec4 sizes, uvec4 strides) {
 /* A candidate is a value and its position. */
 uvec3 combine(uvec3 a, uvec3 b) {
     if (REDUCER == SUM) return uvec3(add(TYPE, a.xy, b.xy), 0);
+    if (REDUCER == PRODUCT)
+        return uvec3(
+            TYPE == F32 ? from_float(as_float(a.xy) * as_float(b.xy)) : multiply64(a.xy, b.xy), 0);
     if (beats(TYPE, FINDS_MAXIMUM, b.xy, a.xy)) return b;
     return FINDS_POSITION && b.z < a.z && !beats(TYPE, FINDS_MAXIMUM, a.xy, b.xy) ? b : a;
 }
@@ -58,6 +61,7 @@ void main() {
     uint end = slice < slices ? min(items, (slice + 1) * slice_items) : 0;
 
     uvec3 best = uvec3(REDUCER == SUM ? ZERO : FINDS_MAXIMUM ? lowest(TYPE) : highest(TYPE), ~0u);
+    if (REDUCER == PRODUCT) best.xy = TYPE == F32 ? from_float(1) : ONE;
     for (uint item = slice * slice_items + lane; item < end; item += LANES) {
         uint position = item;
         if (HAS_WINNERS)

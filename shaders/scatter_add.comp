@@ -1,6 +1,6 @@
 #version 450
 /* An invocation adds a line of the source into a line of y, in order, so that the sums are the same
- * in every run. */
+ * in every run. Unless it ADDS, it overwrites. */
 #include "common.glsl"
 #include "element.glsl"
 #include "failure.glsl"
@@ -8,6 +8,7 @@
 #include "walk.glsl"
 
 layout(constant_id = 2) const uint TYPE = F32;
+layout(constant_id = 3) const bool ADDS = true;
 
 OUTPUT(1, y)
 INPUT(2, indices)
@@ -22,6 +23,6 @@ void main() {
         if (position < 0) return;
         int target = at[0] + position * y_stride;
         uvec2 term = load_source(TYPE, at[2] + i * source_stride);
-        store_y(TYPE, target, add(TYPE, load_y(TYPE, target), term));
+        store_y(TYPE, target, ADDS ? add(TYPE, load_y(TYPE, target), term) : term);
     }
 }

@@ -12,6 +12,17 @@
 /* ---- Products ---- */
 
 CM_API cm_tensor *cm_matmul(cm_tensor *a, cm_tensor *b);
+/* Of vectors (n) and (m), the matrix (n, m). */
+CM_API cm_tensor *cm_outer(cm_tensor *a, cm_tensor *b);
+
+/* A sum of products, as in cm_einsum("bhqd,bhkd->bhqk", queries, keys). Each axis has a letter, and
+ * "..." stands for those that have none. Axes with one letter go together: within an operand that
+ * takes a diagonal, and between operands a size of 1 broadcasts. Letters that the result lacks are
+ * summed over. Without "->", the result has "...", then the letters that appear once, in ASCII
+ * order. Types are promoted. Operands are multiplied from left to right, so order them well. */
+#define cm_einsum(equation, ...) cm_einsum_list(equation, CM_TENSORS(__VA_ARGS__))
+CM_API cm_tensor *cm_einsum_list(const char *equation, cm_tensor *const operands[]);
+
 /* x (..., in) times the transpose of weight (out, in), plus bias (out) unless it is NULL. */
 CM_API cm_tensor *cm_linear(cm_tensor *x, cm_tensor *weight, cm_tensor *bias);
 

@@ -24,6 +24,7 @@ cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv;
 
 /* The weight among the inputs of a task of CM_FAMILY_STORED. */
 cm_stored_rows cm_stored_rows_of(const cm_task *task, cm_storage *const slots[]);
+cm_cpu_kernel cm_cpu_argsort, cm_cpu_cumsum;
 
 /* Keeps OpenBLAS to the calling thread, since the pool divides the work. */
 void cm_cpu_prepare_blas(void);

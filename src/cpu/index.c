@@ -11,7 +11,7 @@ struct indexing {
     char *indexed, *other;
     cm_layout layouts[OPERANDS];
     int64_t size, stride; /* of the axis */
-    bool scatters;
+    bool scatters, adds;
 };
 
 static cm_status check(const cm_op *op, const struct indexing *indexing) {
@@ -37,6 +37,9 @@ static cm_status check(const cm_op *op, const struct indexing *indexing) {
 #define GATHER(bytes)    \
     if (size == (bytes)) \
     EACH(memcpy(indexing->other + here * (bytes), indexing->indexed + there * (bytes), bytes))
+#define SET(bytes)       \
+    if (size == (bytes)) \
+    EACH(memcpy(indexing->indexed + there * (bytes), indexing->other + here * (bytes), bytes))
 #define SCATTER(condition, type) \
     if (condition) EACH(((type *)indexing->indexed)[there] += ((const type *)indexing->other)[here])
 
@@ -51,6 +54,8 @@ static void move_run(const struct indexing *indexing, int64_t at, int64_t length
     size_t size = cm_dtype_size(dtype);
     if (!indexing->scatters) {
         GATHER(1) GATHER(2) GATHER(4) GATHER(8)
+    } else if (!indexing->adds) {
+        SET(1) SET(2) SET(4) SET(8)
     } else if (cm_dtype_is_float(dtype)) {
         SCATTER(size == 4, float) SCATTER(size == 8, double)
     } else {
@@ -77,7 +82,7 @@ static cm_status prepare(struct indexing *indexing, const cm_task *task, cm_stor
         slots[index->slot]->memory,  cm_base(indexed, slots),
         cm_base(other, slots),       {index->layout, indexed->layout, other->layout},
         indexed->layout.sizes[axis], indexed->layout.strides[axis],
-        indexed == task->outputs};
+        indexed == task->outputs,    task->op == &cm_op_scatter_add};
     indexing->layouts[INDEXED].strides[axis] = 0;
     cm_layout_collapse(indexing->layouts, OPERANDS);
     return check(task->op, indexing);

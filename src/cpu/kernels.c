@@ -51,6 +51,19 @@ ALWAYS_INLINE float f32_tanh(float x) {
 #define f32_cos cosf
 #define f32_erf erff
 #define f32_pow powf
+#define f32_rint rintf
+#define f32_expm1 expm1f
+#define f32_log1p log1pf
+#define f32_log2 log2f
+#define f32_log10 log10f
+#define f32_tan tanf
+#define f32_asin asinf
+#define f32_acos acosf
+#define f32_atan atanf
+#define f32_sinh sinhf
+#define f32_cosh coshf
+#define f32_atan2 atan2f
+#define f32_fmod fmodf
 #define MATH(name) f32_##name
 
 #define DEFINE(function, value) CM_DEFINE_MAP_LOOP(map_##function, float, INDEPENDENT, value)

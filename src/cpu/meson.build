@@ -7,6 +7,7 @@ library_sources += files(
   'elementwise.c',
   'grid.c',
   'index.c',
+  'lines.c',
   'matmul.c',
   'pool.c',
   'provider.c',

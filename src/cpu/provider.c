@@ -33,6 +33,8 @@ static const struct {
     [CM_FAMILY_REDUCE] = {cm_cpu_reduce, NULL},
     [CM_FAMILY_GATHER] = {cm_cpu_gather, NULL},
     [CM_FAMILY_SCATTER_ADD] = {cm_cpu_scatter_add, is_not_half},
+    [CM_FAMILY_SORT] = {cm_cpu_argsort, NULL},
+    [CM_FAMILY_CUMSUM] = {cm_cpu_cumsum, NULL},
     [CM_FAMILY_MATMUL] = {cm_cpu_matmul, is_not_half},
     [CM_FAMILY_CONV] = {cm_cpu_conv, is_f32},
     [CM_FAMILY_POOL] = {cm_cpu_pool, is_f32},

@@ -27,7 +27,9 @@ typedef void combiner(cm_reducer reducer, struct tally *tally, const union lanes
         bool rising = reducer == CM_REDUCE_MAX || reducer == CM_REDUCE_ARGMAX;                     \
         for (int64_t i = 0; reducer == CM_REDUCE_SUM && i < count; i++)                            \
             tally->best.sum_lane[across ? i : 0] += values->sum_lane[i];                           \
-        for (int64_t i = 0; reducer != CM_REDUCE_SUM && i < count; i++) {                          \
+        for (int64_t i = 0; reducer == CM_REDUCE_PRODUCT && i < count; i++)                        \
+            tally->best.sum_lane[across ? i : 0] *= values->sum_lane[i];                           \
+        for (int64_t i = 0; reducer >= CM_REDUCE_MAX && i < count; i++) {                          \
             int64_t own = across ? i : 0;                                                          \
             type value = values->lane[i], best = tally->best.lane[own];                            \
             if (is_nan(best) || (rising ? value <= best : value >= best)) continue;                \
@@ -113,10 +115,11 @@ cm_status cm_cpu_reduce(const cm_task *task, cm_storage *const slots[]) {
     cm_layout_collapse(&r.reduced, 1);
 
     bool rising = r.reducer == CM_REDUCE_MAX || r.reducer == CM_REDUCE_ARGMAX;
-    double start = r.reducer == CM_REDUCE_SUM ? 0
-                   : !rising                  ? INFINITY
-                   : x->dtype == CM_BOOL      ? 0
-                                              : -INFINITY;
+    double start = r.reducer == CM_REDUCE_SUM       ? 0
+                   : r.reducer == CM_REDUCE_PRODUCT ? 1
+                   : !rising                        ? INFINITY
+                   : x->dtype == CM_BOOL            ? 0
+                                                    : -INFINITY;
     cm_element lowest_or_highest;
     cm_element_store(x->dtype, &lowest_or_highest, start);
     cm_convert(r.lane, &r.start, 1, x->dtype, &lowest_or_highest, 1, 1);

@@ -25,6 +25,22 @@
     X(CM_ERF, MATH(erf)(a)) \
     X(CM_TANH, MATH(tanh)(a)) \
     X(CM_SIGMOID, 1 / (1 + MATH(exp)(-a))) \
+    X(CM_ROUND, MATH(rint)(a)) \
+    X(CM_RECIPROCAL, 1 / a) \
+    X(CM_EXPM1, MATH(expm1)(a)) \
+    X(CM_LOG1P, MATH(log1p)(a)) \
+    X(CM_LOG2, MATH(log2)(a)) \
+    X(CM_LOG10, MATH(log10)(a)) \
+    X(CM_TAN, MATH(tan)(a)) \
+    X(CM_ASIN, MATH(asin)(a)) \
+    X(CM_ACOS, MATH(acos)(a)) \
+    X(CM_ATAN, MATH(atan)(a)) \
+    X(CM_SINH, MATH(sinh)(a)) \
+    X(CM_COSH, MATH(cosh)(a)) \
+    X(CM_IS_NAN, a != a) \
+    X(CM_IS_INFINITE, MATH(fabs)(a) == INFINITY) \
+    X(CM_ATAN2, MATH(atan2)(a, b)) \
+    X(CM_FMOD, MATH(fmod)(a, b)) \
     X(CM_ADD, a + b) \
     X(CM_SUB, a - b) \
     X(CM_MUL, a * b) \
@@ -48,7 +64,8 @@
     X(CM_MINIMUM, a < b ? a : b) \
     X(CM_MAXIMUM, a > b ? a : b) \
     X(CM_AND, a && b) \
-    X(CM_OR, a || b)
+    X(CM_OR, a || b) \
+    X(CM_XOR, a != b)
 /* clang-format on */
 
 /* Defines a cm_map_loop. `hint` stands before its loop. */

@@ -3,6 +3,8 @@
 
 #include <cameo/ops.h>
 
+#include <math.h>
+
 static const cm_elementwise *row_of(const cm_op *op) {
     return &cm_elementwise_ops[op->variant];
 }
@@ -78,6 +80,69 @@ DERIVATIVE(minimum, share_of(g, cm_less(x[!i], x[i]), x))
 DERIVATIVE(maximum, share_of(g, cm_less(x[i], x[!i]), x))
 DERIVATIVE(where, i == 1 ? cm_where(x[0], g, ZERO) : cm_where(x[0], ZERO, g))
 
+/* The root of 1 - x^2, which does not cancel near 1. */
+static cm_tensor *other_leg(cm_tensor *x) {
+    return cm_sqrt(cm_mul(cm_sub(ONE, x), cm_add(ONE, x)));
+}
+
+/* 1 / (a^2 + b^2), times `factor`; and 0 at the origin. */
+static cm_tensor *over_squared_length(cm_tensor *factor, cm_tensor *const x[]) {
+    cm_tensor *squares = cm_add(cm_square(x[0]), cm_square(x[1]));
+    return cm_div(factor, unless_zero(squares, ONE, squares));
+}
+
+DERIVATIVE(reciprocal, cm_neg(cm_mul(cm_mul(g, y), y)))
+DERIVATIVE(expm1, cm_mul(g, cm_exp(x[0])))
+DERIVATIVE(log1p, cm_div(g, cm_add(x[0], ONE)))
+DERIVATIVE(log2, cm_div(g, cm_mul(x[0], cm_scalar(M_LN2))))
+DERIVATIVE(log10, cm_div(g, cm_mul(x[0], cm_scalar(M_LN10))))
+DERIVATIVE(tan, cm_mul(g, cm_add(cm_square(y), ONE)))
+DERIVATIVE(asin, cm_div(g, other_leg(x[0])))
+DERIVATIVE(acos, cm_neg(cm_div(g, other_leg(x[0]))))
+DERIVATIVE(atan, cm_div(g, cm_add(cm_square(x[0]), ONE)))
+DERIVATIVE(sinh, cm_mul(g, cm_cosh(x[0])))
+DERIVATIVE(cosh, cm_mul(g, cm_sinh(x[0])))
+DERIVATIVE(atan2, cm_mul(g, over_squared_length(i ? cm_neg(x[0]) : x[1], x)))
+DERIVATIVE(fmod, i ? cm_mul(g, cm_round(cm_div(cm_sub(y, x[0]), x[1]))) : g)
+
+/* ---- Bodies, for the functions that ONNX lacks ---- */
+
+/* u - 1 is exact for the rounded u = exp(x), and x / log(u) makes up for the rounding (Kahan). */
+static cm_tensor *expm1_body(const cm_request *request) {
+    cm_tensor *x = request->inputs[0], *u = cm_exp(x), *rough = cm_sub(u, ONE);
+    cm_tensor *fine = unless_zero(rough, x, cm_mul(rough, cm_div(x, cm_log(u))));
+    return cm_where(cm_less(cm_abs(x), ONE), fine, rough);
+}
+
+/* Likewise, x / (u - 1) makes up for the rounding of u = 1 + x. */
+static cm_tensor *log1p_body(const cm_request *request) {
+    cm_tensor *x = request->inputs[0], *u = cm_add(x, ONE), *kept = cm_sub(u, ONE);
+    cm_tensor *ratio = cm_where(cm_equal(kept, x), ONE, cm_div(x, kept));
+    return unless_zero(kept, x, cm_mul(cm_log(u), ratio));
+}
+
+/* A whole power of the base gives a whole number, so that rounding the result down is safe. */
+static cm_tensor *logarithm_body(const cm_request *request) {
+    double base = request->op->variant == CM_LOG2 ? 2 : 10;
+    cm_tensor *x = request->inputs[0], *y = cm_div(cm_log(x), cm_scalar(log(base)));
+    cm_tensor *whole = cm_round(y);
+    return cm_where(cm_equal(cm_pow(cm_scalar(base), whole), x), whole, y);
+}
+
+/* The reciprocal shows the sign of a zero, and the number that of an infinity. */
+static cm_tensor *has_minus_sign(cm_tensor *x) {
+    return cm_less(cm_add(x, cm_reciprocal(x)), ZERO);
+}
+
+static cm_tensor *atan2_body(const cm_request *request) {
+    cm_tensor *y = request->inputs[0], *x = request->inputs[1];
+    cm_tensor *rise = cm_abs(y), *run = cm_abs(x);
+    /* Two zeros have a slope of 0, and two infinities of 1. */
+    cm_tensor *angle = cm_atan(cm_where(cm_equal(rise, run), cm_sign(run), cm_div(rise, run)));
+    angle = cm_where(has_minus_sign(x), cm_sub(cm_scalar(M_PI), angle), angle);
+    return cm_where(has_minus_sign(y), cm_neg(angle), angle);
+}
+
 static cm_tensor *relu_gradient_body(const cm_request *request) {
     return cm_where(cm_less_equal(request->inputs[1], ZERO), ZERO, request->inputs[0]);
 }
@@ -145,12 +210,28 @@ const cm_elementwise cm_elementwise_ops[CM_SCALAR_FUNCTION_COUNT] = {
     SMOOTH(CM_TANH, tanh, FLOAT, ),
     SMOOTH(CM_SIGMOID, sigmoid, FLOAT, ),
     SMOOTH(CM_RELU, relu, NUMBER, ),
+    FLAT(CM_ROUND, round, FLOAT),
+    SMOOTH(CM_RECIPROCAL, reciprocal, FLOAT, ),
+    SMOOTH(CM_EXPM1, expm1, FLOAT, .body = expm1_body),
+    SMOOTH(CM_LOG1P, log1p, FLOAT, .body = log1p_body),
+    SMOOTH(CM_LOG2, log2, FLOAT, .body = logarithm_body),
+    SMOOTH(CM_LOG10, log10, FLOAT, .body = logarithm_body),
+    SMOOTH(CM_TAN, tan, FLOAT, ),
+    SMOOTH(CM_ASIN, asin, FLOAT, ),
+    SMOOTH(CM_ACOS, acos, FLOAT, ),
+    SMOOTH(CM_ATAN, atan, FLOAT, ),
+    SMOOTH(CM_SINH, sinh, FLOAT, ),
+    SMOOTH(CM_COSH, cosh, FLOAT, ),
+    LOGICAL(CM_IS_NAN, isnan, FLOAT, ),
+    LOGICAL(CM_IS_INFINITE, isinf, FLOAT, ),
     LOGICAL(CM_NOT, not, BOOL, ),
     SMOOTH(CM_ADD, add, NUMBER, .fold = fold_add),
     SMOOTH(CM_SUB, sub, NUMBER, .fold = fold_sub),
     SMOOTH(CM_MUL, mul, NUMBER, .fold = fold_mul),
     SMOOTH(CM_DIV, div, NUMBER, .fold = fold_div),
     SMOOTH(CM_POW, pow, NUMBER, ),
+    SMOOTH(CM_ATAN2, atan2, FLOAT, .body = atan2_body),
+    SMOOTH(CM_FMOD, fmod, FLOAT, ),
     SMOOTH(CM_MINIMUM, minimum, NUMBER, .fold = fold_minimum),
     SMOOTH(CM_MAXIMUM, maximum, NUMBER, .fold = fold_maximum),
     SMOOTH(CM_RELU_GRADIENT, relu_gradient, FLOAT, .body = relu_gradient_body),
@@ -159,5 +240,33 @@ const cm_elementwise cm_elementwise_ops[CM_SCALAR_FUNCTION_COUNT] = {
     LOGICAL(CM_LESS_EQUAL, less_equal, NUMBER, ),
     LOGICAL(CM_AND, and, BOOL, ),
     LOGICAL(CM_OR, or, BOOL, ),
+    LOGICAL(CM_XOR, xor, BOOL, ),
     SMOOTH(CM_WHERE, where, ANY, .moves = 2 | 4),
+};
+
+/* ---- Clamp ---- */
+
+static cm_tensor *clamp_body(const cm_request *request) {
+    const cm_clamp_attributes *clamp = request->attributes;
+    cm_tensor *x = request->inputs[0];
+    if (clamp->low > -INFINITY) x = cm_maximum(x, cm_constant(cm_dtype_of(x), clamp->low));
+    if (clamp->high < INFINITY) x = cm_minimum(x, cm_constant(cm_dtype_of(x), clamp->high));
+    return cm_share(x);
+}
+
+/* On a bound it all passes, where cm_maximum would share it. */
+static void clamp_gradient(const cm_pullback *pullback) {
+    const cm_clamp_attributes *clamp = pullback->attributes;
+    if (clamp->low > clamp->high) return;
+    cm_tensor *inside = cm_equal(pullback->inputs[0], pullback->outputs[0]);
+    pullback->results[0] = cm_where(inside, pullback->upstream[0], ZERO);
+}
+
+const cm_op cm_op_clamp = {
+    .name = "clamp",
+    CM_ATTRIBUTES(cm_clamp_attributes, CM_FIELD(cm_clamp_attributes, FLOAT, low),
+                  CM_FIELD(cm_clamp_attributes, FLOAT, high)),
+    .infer = cm_infer_same,
+    .body = clamp_body,
+    .gradient = clamp_gradient,
 };

@@ -23,12 +23,28 @@ typedef enum cm_scalar_function {
     CM_TANH,
     CM_SIGMOID,
     CM_RELU,
+    CM_ROUND,
+    CM_RECIPROCAL,
+    CM_EXPM1,
+    CM_LOG1P,
+    CM_LOG2,
+    CM_LOG10,
+    CM_TAN,
+    CM_ASIN,
+    CM_ACOS,
+    CM_ATAN,
+    CM_SINH,
+    CM_COSH,
+    CM_IS_NAN,
+    CM_IS_INFINITE,
     CM_NOT,
     CM_ADD,
     CM_SUB,
     CM_MUL,
     CM_DIV,
     CM_POW,
+    CM_ATAN2,
+    CM_FMOD,
     CM_MINIMUM,
     CM_MAXIMUM,
     CM_RELU_GRADIENT,
@@ -37,6 +53,7 @@ typedef enum cm_scalar_function {
     CM_LESS_EQUAL,
     CM_AND,
     CM_OR,
+    CM_XOR,
     CM_WHERE,
     CM_SCALAR_FUNCTION_COUNT,
 } cm_scalar_function;
@@ -53,5 +70,11 @@ extern const cm_elementwise cm_elementwise_ops[CM_SCALAR_FUNCTION_COUNT];
 
 /* Applies one as it is, with no promotion. */
 #define CM_MAP(function, ...) CM_APPLY(&cm_elementwise_ops[function].op, NULL, __VA_ARGS__)
+
+/* A composite: min(max(x, low), high), with each bound converted to the type of x. */
+typedef struct cm_clamp_attributes {
+    double low, high;
+} cm_clamp_attributes;
+extern const cm_op cm_op_clamp;
 
 #endif

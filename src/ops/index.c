@@ -1,5 +1,6 @@
 #include "ops/index.h"
 
+#include "ops/create.h"
 #include "ops/stored.h"
 #include "ops/view.h"
 
@@ -35,12 +36,12 @@ static const char *infer_gather(const cm_signature *signature, cm_type outputs[]
     return NULL;
 }
 
-static const char *infer_scatter_add(const cm_signature *signature, cm_type outputs[]) {
+static const char *infer_scatter(const cm_signature *signature, cm_type outputs[]) {
     const char *problem = infer_gather(signature, outputs);
     const cm_type *source = signature->inputs[2];
     if (problem) return problem;
-    if (source->dtype != outputs[0].dtype || source->dtype == CM_BOOL)
-        return "the source must hold numbers of the tensor's type";
+    if (source->dtype != outputs[0].dtype) return "the source must have the tensor's type";
+    if (source->dtype == CM_BOOL && signature->op == &cm_op_scatter_add) return "it needs numbers";
     if (cm_shape_differs(&source->shape, &outputs[0].shape))
         return "the source must have the index's shape";
     return cm_infer_same(signature, outputs);
@@ -59,6 +60,18 @@ static void scatter_add_gradient(const cm_pullback *pullback) {
         pullback->results[2] = cm_gather(g, axis_of(pullback->attributes), pullback->inputs[1]);
 }
 
+static void scatter_gradient(const cm_pullback *pullback) {
+    int axis = axis_of(pullback->attributes);
+    cm_tensor *g = pullback->upstream[0], *index = pullback->inputs[1];
+    if (pullback->needs[0]) pullback->results[0] = cm_scatter(g, axis, index, cm_scalar(0));
+    if (!pullback->needs[2]) return;
+    /* Scattering the source's own positions shows which of them were overwritten. */
+    cm_tensor *places = cm_expand(cm_places_along(index, axis), index->type.shape);
+    cm_tensor *winners = cm_scatter(cm_full(CM_I64, cm_shape_of(g), 0), axis, index, places);
+    pullback->results[2] = cm_where(cm_equal(cm_gather(winners, axis, index), places),
+                                    cm_gather(g, axis, index), cm_scalar(0));
+}
+
 const cm_op cm_op_gather = {
     .name = "gather",
     CM_AXIS_ATTRIBUTES,
@@ -73,9 +86,19 @@ const cm_op cm_op_gather = {
 const cm_op cm_op_scatter_add = {
     .name = "scatter_add",
     CM_AXIS_ATTRIBUTES,
-    .infer = infer_scatter_add,
+    .infer = infer_scatter,
     .family = CM_FAMILY_SCATTER_ADD,
     .gradient = scatter_add_gradient,
+    .strided = true,
+    .can_fail = true,
+};
+
+const cm_op cm_op_scatter = {
+    .name = "scatter",
+    CM_AXIS_ATTRIBUTES,
+    .infer = infer_scatter,
+    .family = CM_FAMILY_SCATTER_ADD,
+    .gradient = scatter_gradient,
     .strided = true,
     .can_fail = true,
 };
@@ -136,7 +159,8 @@ static cm_tensor *indexed(const cm_op *op, cm_tensor *x, int axis, cm_tensor *in
     CM_REQUIRE(cm_check_tensor(x, op->name) ||
                cm_resolve_axis(&axis, x->type.shape.rank, op->name));
     cm_tensor *inputs[] = {x, cm_as_index(index, op->name), source};
-    return cm_apply(op, &(cm_axis_attributes){axis}, inputs, op == &cm_op_scatter_add ? 3 : 2);
+    return cm_apply(op, &(cm_axis_attributes){axis}, inputs,
+                    op->family == CM_FAMILY_SCATTER_ADD ? 3 : 2);
 }
 
 cm_tensor *cm_gather(cm_tensor *x, int axis, cm_tensor *index) {
@@ -149,4 +173,30 @@ cm_tensor *cm_scatter_add(cm_tensor *x, int axis, cm_tensor *index, cm_tensor *s
 
 cm_tensor *cm_index_select(cm_tensor *x, int axis, cm_tensor *index) {
     return indexed(&cm_op_index_select, x, axis, index, NULL);
+}
+
+cm_tensor *cm_scatter(cm_tensor *x, int axis, cm_tensor *index, cm_tensor *source) {
+    CM_REQUIRE_TENSOR(x);
+    CM_REQUIRE_TENSOR(index);
+    CM_REQUIRE_TENSOR(source);
+    if (!source->type.shape.rank)
+        source = cm_expand(cm_cast(source, x->type.dtype), index->type.shape);
+    return indexed(&cm_op_scatter, x, axis, index, source);
+}
+
+cm_tensor *cm_one_hot_dim(cm_tensor *labels, cm_dim classes) {
+    CM_REQUIRE(cm_check_tensor(labels, "cm_one_hot"));
+    if (!(cm_dtype_kind(labels->type.dtype) & CM_KIND_INTEGER))
+        return cm_fail(CM_ERROR_SHAPE, "one_hot of %s: the labels must be integers",
+                       cm_type_text(&labels->type).chars);
+    cm_scope scope = cm_scope_begin();
+    cm_shape shape = cm_shape_splice(labels->type.shape, cm_rank(labels), 0, CM_SHAPE(classes));
+    /* A negative label must be out of range, not counted from the end. */
+    labels = cm_cast(labels, CM_I64);
+    labels = cm_where(cm_less(labels, cm_scalar(0)), cm_dim_tensor(classes), labels);
+    cm_tensor *y =
+        cm_scatter(cm_full(CM_I64, shape, 0), -1, cm_unsqueeze(labels, -1), cm_scalar(1));
+    if (cm_status_of(y) == CM_ERROR_RANGE)
+        cm_explain("one_hot needs labels from 0 to %" PRId64, classes.size - 1);
+    return cm_scope_return(scope, y);
 }

@@ -9,6 +9,10 @@
  * x; the source has the index's shape. Sums are taken in the order of the index. */
 extern const cm_op cm_op_gather, cm_op_scatter_add;
 
+/* scatter(x, index, source) sets where scatter_add adds, so the last of a repeated index wins. The
+ * two share their kernels. */
+extern const cm_op cm_op_scatter;
+
 /* index_select(x, index): a composite. */
 extern const cm_op cm_op_index_select;
 

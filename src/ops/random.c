@@ -66,12 +66,55 @@ cm_tensor *cm_rand_like(cm_tensor *x) {
 }
 
 /* Box and Muller's transform. */
-cm_tensor *cm_randn(cm_shape shape) {
+static cm_tensor *normal(cm_shape shape, cm_device *device) {
     cm_scope scope = cm_scope_begin();
     cm_tensor *radius =
-        cm_sqrt(cm_mul(cm_log(cm_sub(cm_scalar(1), cm_rand(shape))), cm_scalar(-2)));
-    cm_tensor *angle = cm_mul(cm_rand(shape), cm_scalar(6.283185307179586));
+        cm_sqrt(cm_mul(cm_log(cm_sub(cm_scalar(1), uniform(shape, device))), cm_scalar(-2)));
+    cm_tensor *angle = cm_mul(uniform(shape, device), cm_scalar(6.283185307179586));
     return cm_scope_return(scope, cm_mul(radius, cm_cos(angle)));
+}
+
+cm_tensor *cm_randn(cm_shape shape) {
+    return normal(shape, cm_cpu());
+}
+
+cm_tensor *cm_randn_like(cm_tensor *x) {
+    CM_REQUIRE_TENSOR(x);
+    cm_tensor *y = normal(x->type.shape, cm_device_of(x));
+    return cm_dtype_is_float(x->type.dtype) ? cm_cast(y, x->type.dtype) : y;
+}
+
+cm_tensor *cm_bernoulli(cm_tensor *probabilities) {
+    CM_REQUIRE_TENSOR(probabilities);
+    if (!cm_dtype_is_float(probabilities->type.dtype))
+        return cm_fail(CM_ERROR_SHAPE, "bernoulli of %s: it needs floats",
+                       cm_type_text(&probabilities->type).chars);
+    return cm_cast(cm_less(cm_rand_like(probabilities), probabilities), probabilities->type.dtype);
+}
+
+/* I64, uniform from 0 to 2^63 - 1: one draw alone has too few bits for a wide range. */
+static cm_tensor *random_bits(cm_shape shape) {
+    cm_tensor *radix = cm_scalar(1 << 21), *bits = NULL;
+    for (int digit = 0; digit < 3; digit++) {
+        cm_tensor *next = cm_cast(cm_mul(cm_rand(shape), radix), CM_I64);
+        bits = digit ? cm_add(cm_mul(bits, radix), next) : next;
+    }
+    return bits;
+}
+
+cm_tensor *cm_randint(int64_t low, int64_t high, cm_shape shape) {
+    int64_t range;
+    if (high <= low || __builtin_sub_overflow(high, low, &range))
+        return cm_fail(CM_ERROR_ARGUMENT, "cm_randint: the range from %lld to %lld is %s",
+                       (long long)low, (long long)high, high <= low ? "empty" : "too wide");
+    cm_scope scope = cm_scope_begin();
+    cm_tensor *offsets = cm_remainder(random_bits(shape), cm_dim_tensor(cm_fixed(range)));
+    return cm_scope_return(scope, cm_add(offsets, cm_dim_tensor(cm_fixed(low))));
+}
+
+cm_tensor *cm_randperm_dim(cm_dim count) {
+    cm_scope scope = cm_scope_begin();
+    return cm_scope_return(scope, cm_argsort(random_bits(CM_SHAPE(count)), 0));
 }
 
 cm_tensor *cm_dropout(cm_tensor *x, double probability) {

@@ -4,6 +4,8 @@
 
 #include <cameo/ops.h>
 
+#include <math.h>
+
 static cm_shape reduced_shape(const cm_shape *shape, int64_t axes, bool keep_dims) {
     cm_shape result = {0};
     for (int axis = 0; axis < shape->rank; axis++) {
@@ -24,8 +26,8 @@ static const char *infer(const cm_signature *signature, cm_type outputs[]) {
     const cm_reduce_attributes *reduce = signature->attributes;
     const cm_type *x = signature->inputs[0];
     outputs[0] = (cm_type){x->dtype, reduced_shape(&x->shape, reduce->axes, reduce->keep_dims)};
-    if (signature->op == &cm_op_mean) return cm_dtype_is_float(x->dtype) ? NULL : "it needs floats";
-    if (signature->op->variant == CM_REDUCE_SUM && x->dtype == CM_BOOL) return "it needs numbers";
+    if (signature->op->body) return cm_dtype_is_float(x->dtype) ? NULL : "it needs floats";
+    if (signature->op->variant < CM_REDUCE_MAX && x->dtype == CM_BOOL) return "it needs numbers";
     if (signature->op->variant < CM_REDUCE_ARGMAX) return NULL;
     outputs[0].dtype = CM_I64;
     return cm_dim_is(reduced_count(&x->shape, reduce->axes), 0) ? "the axis is empty" : NULL;
@@ -74,6 +76,53 @@ static void extreme_gradient(const cm_pullback *pullback) {
     pullback->results[0] = cm_mul(wins, cm_div(g, sum_over(wins, axes_of(pullback), true)));
 }
 
+/* The product of the others. Zeros are set aside before dividing. Where one other element is zero,
+ * its product is written as a sum, which has the right gradient too. */
+static void product_gradient(const cm_pullback *pullback) {
+    cm_reduce_attributes along = {axes_of(pullback), true};
+    cm_tensor *x = cm_cast(pullback->inputs[0], counting_dtype(pullback->inputs[0]));
+    cm_tensor *zero = cm_scalar(0), *one = cm_scalar(1), *is_zero = cm_equal(x, zero);
+    cm_tensor *factors = cm_where(is_zero, one, x), *zeros = cm_where(is_zero, x, zero);
+    cm_tensor *count = cm_cast(is_zero, CM_F32);
+    count = cm_sub(sum_over(count, along.axes, true), count);
+    zeros = cm_sub(sum_over(zeros, along.axes, true), zeros);
+    zeros = cm_where(cm_equal(count, zero), one, cm_where(cm_equal(count, one), zeros, zero));
+    cm_tensor *others = cm_div(CM_APPLY(pullback->op, &along, factors), factors);
+    pullback->results[0] = cm_mul(kept(pullback, pullback->upstream[0]), cm_mul(others, zeros));
+}
+
+static void logsumexp_gradient(const cm_pullback *pullback) {
+    cm_tensor *shares = cm_exp(cm_sub(pullback->inputs[0], kept(pullback, pullback->outputs[0])));
+    pullback->results[0] = cm_mul(kept(pullback, pullback->upstream[0]), shares);
+}
+
+static cm_tensor *one_for_zero(cm_tensor *x) {
+    return cm_where(cm_equal(x, cm_scalar(0)), cm_scalar(1), x);
+}
+
+static void norm_gradient(const cm_pullback *pullback) {
+    cm_tensor *norm = one_for_zero(kept(pullback, pullback->outputs[0]));
+    pullback->results[0] =
+        cm_mul(kept(pullback, pullback->upstream[0]), cm_div(pullback->inputs[0], norm));
+}
+
+/* ---- Bodies ---- */
+
+static cm_tensor *logsumexp_body(const cm_request *request) {
+    const cm_reduce_attributes *reduce = request->attributes;
+    cm_tensor *x = request->inputs[0];
+    cm_tensor *top =
+        CM_APPLY(&cm_reduce_ops[CM_REDUCE_MAX], (&(cm_reduce_attributes){reduce->axes, true}), x);
+    top = cm_where(cm_isfinite(top), top, cm_scalar(0));
+    cm_tensor *y = cm_log(sum_over(cm_exp(cm_sub(x, top)), reduce->axes, reduce->keep_dims));
+    return cm_add(y, cm_reshape(top, cm_shape_of(y)));
+}
+
+static cm_tensor *norm_body(const cm_request *request) {
+    const cm_reduce_attributes *reduce = request->attributes;
+    return cm_sqrt(sum_over(cm_square(request->inputs[0]), reduce->axes, reduce->keep_dims));
+}
+
 static cm_tensor *mean_body(const cm_request *request) {
     const cm_reduce_attributes *reduce = request->attributes;
     cm_tensor *x = request->inputs[0];
@@ -92,6 +141,7 @@ static cm_tensor *mean_body(const cm_request *request) {
 
 const cm_op cm_reduce_ops[CM_REDUCER_COUNT] = {
     KERNEL(CM_REDUCE_SUM, "sum", .gradient = sum_gradient),
+    KERNEL(CM_REDUCE_PRODUCT, "prod", .gradient = product_gradient),
     KERNEL(CM_REDUCE_MAX, "max", .gradient = extreme_gradient),
     KERNEL(CM_REDUCE_MIN, "min", .gradient = extreme_gradient),
     KERNEL(CM_REDUCE_ARGMAX, "argmax", .no_gradient = "its result is a position"),
@@ -99,6 +149,9 @@ const cm_op cm_reduce_ops[CM_REDUCER_COUNT] = {
 };
 
 const cm_op cm_op_mean = REDUCTION("mean", .body = mean_body, .gradient = mean_gradient);
+const cm_op cm_op_logsumexp =
+    REDUCTION("logsumexp", .body = logsumexp_body, .gradient = logsumexp_gradient);
+const cm_op cm_op_norm = REDUCTION("norm", .body = norm_body, .gradient = norm_gradient);
 
 cm_tensor *cm_sum_to(cm_tensor *x, const cm_shape *shape) {
     CM_REQUIRE_TENSOR(x);
@@ -123,20 +176,31 @@ cm_tensor *cm_sum_to(cm_tensor *x, const cm_shape *shape) {
 
 /* ---- Public functions ---- */
 
-static cm_tensor *reduce(const cm_op *op, cm_tensor *x, const cm_reduce_options *given) {
-    CM_READ_OPTIONS(cm_reduce_options, options, given);
-    CM_REQUIRE(cm_check_tensor(x, op->name) || cm_check_rank(options.axes.count, op->name));
+static cm_status read_axes(const cm_tensor *x, cm_axes axes, const char *name, int64_t *bits) {
+    CM_TRY(cm_check_tensor(x, name));
+    CM_TRY(cm_check_rank(axes.count, name));
     int rank = x->type.shape.rank;
-    cm_reduce_attributes attributes = {options.axes.count ? 0 : (INT64_C(1) << rank) - 1,
-                                       options.keep_dims};
-    for (int i = 0; i < options.axes.count; i++) {
-        int axis = options.axes.items[i];
-        CM_REQUIRE(cm_resolve_axis(&axis, rank, op->name));
-        if (attributes.axes >> axis & 1)
-            return cm_fail(CM_ERROR_SHAPE, "%s: axis %d is named twice", op->name, axis);
-        attributes.axes |= INT64_C(1) << axis;
+    *bits = axes.count ? 0 : (INT64_C(1) << rank) - 1;
+    for (int i = 0; i < axes.count; i++) {
+        int axis = axes.items[i];
+        CM_TRY(cm_resolve_axis(&axis, rank, name));
+        if (*bits >> axis & 1)
+            return cm_raise(CM_ERROR_SHAPE, "%s: axis %d is named twice", name, axis);
+        *bits |= INT64_C(1) << axis;
     }
+    return CM_OK;
+}
+
+static cm_tensor *reduce_as(const char *name, const cm_op *op, cm_tensor *x,
+                            const cm_reduce_options *given) {
+    CM_READ_OPTIONS(cm_reduce_options, options, given);
+    cm_reduce_attributes attributes = {.keep_dims = options.keep_dims};
+    CM_REQUIRE(read_axes(x, options.axes, name, &attributes.axes));
     return CM_APPLY(op, &attributes, x);
+}
+
+static cm_tensor *reduce(const cm_op *op, cm_tensor *x, const cm_reduce_options *options) {
+    return reduce_as(op->name, op, x, options);
 }
 
 static cm_tensor *floats_or(cm_dtype dtype, cm_tensor *x, const char *function) {
@@ -160,6 +224,24 @@ cm_tensor *cm_min_with(cm_tensor *x, const cm_reduce_options *options) {
     return reduce(&cm_reduce_ops[CM_REDUCE_MIN], x, options);
 }
 
+cm_tensor *cm_prod_with(cm_tensor *x, const cm_reduce_options *options) {
+    return reduce(&cm_reduce_ops[CM_REDUCE_PRODUCT], floats_or(CM_I64, x, "cm_prod"), options);
+}
+
+cm_tensor *cm_logsumexp_with(cm_tensor *x, const cm_reduce_options *options) {
+    return reduce(&cm_op_logsumexp, floats_or(CM_F32, x, "cm_logsumexp"), options);
+}
+
+cm_tensor *cm_any_with(cm_tensor *x, const cm_reduce_options *options) {
+    CM_REQUIRE(cm_check_tensor(x, "cm_any"));
+    return reduce_as("any", &cm_reduce_ops[CM_REDUCE_MAX], cm_cast(x, CM_BOOL), options);
+}
+
+cm_tensor *cm_all_with(cm_tensor *x, const cm_reduce_options *options) {
+    CM_REQUIRE(cm_check_tensor(x, "cm_all"));
+    return reduce_as("all", &cm_reduce_ops[CM_REDUCE_MIN], cm_cast(x, CM_BOOL), options);
+}
+
 static cm_tensor *position(cm_reducer reducer, cm_tensor *x, int axis) {
     cm_reduce_options along = {CM_SIZED_(cm_reduce_options), .axes = CM_AXES(axis)};
     return reduce(&cm_reduce_ops[reducer], x, &along);
@@ -171,4 +253,56 @@ cm_tensor *cm_argmax(cm_tensor *x, int axis) {
 
 cm_tensor *cm_argmin(cm_tensor *x, int axis) {
     return position(CM_REDUCE_ARGMIN, x, axis);
+}
+
+/* ---- Norms and spread, which widen halves so that powers do not overflow ---- */
+
+/* x^p, whose gradient is zero where x is. */
+static cm_tensor *flat_power(cm_tensor *x, double p) {
+    cm_tensor *base = one_for_zero(x), *y = p == 0.5 ? cm_sqrt(base) : cm_pow(base, cm_scalar(p));
+    return cm_where(cm_equal(x, cm_scalar(0)), cm_scalar(pow(0, p)), y);
+}
+
+static cm_tensor *general_norm(cm_tensor *x, double p, const cm_reduce_options *options) {
+    const cm_op *op = &cm_reduce_ops[!isinf(p) ? CM_REDUCE_SUM
+                                     : p > 0   ? CM_REDUCE_MAX
+                                               : CM_REDUCE_MIN];
+    cm_tensor *sizes = cm_cast(p == 0 ? cm_cast(x, CM_BOOL) : cm_abs(x), counting_dtype(x));
+    if (p == 0 || p == 1 || isinf(p)) return reduce_as("norm", op, sizes, options);
+    return flat_power(reduce_as("norm", op, flat_power(sizes, p), options), 1 / p);
+}
+
+cm_tensor *cm_norm_with(cm_tensor *x, double p, const cm_reduce_options *options) {
+    x = floats_or(CM_F32, x, "cm_norm");
+    if (cm_status_of(x)) return x;
+    if (p == 2) return reduce(&cm_op_norm, x, options);
+    cm_scope scope = cm_scope_begin();
+    return cm_scope_return(scope, cm_cast(general_norm(x, p, options), x->type.dtype));
+}
+
+static cm_tensor *spread(cm_tensor *x, bool root, const cm_variance_options *given) {
+    CM_READ_OPTIONS(cm_variance_options, options, given);
+    const char *name = root ? "cm_std" : "cm_var";
+    if (options.biased && options.correction != 0)
+        return cm_fail(CM_ERROR_ARGUMENT, "%s: a biased estimate takes no correction", name);
+    double correction = options.biased ? 0 : options.correction != 0 ? options.correction : 1;
+    cm_reduce_attributes along = {.keep_dims = true};
+    x = floats_or(CM_F32, x, name);
+    CM_REQUIRE(read_axes(x, options.axes, name, &along.axes));
+
+    cm_scope scope = cm_scope_begin();
+    cm_tensor *wide = cm_cast(x, counting_dtype(x));
+    cm_tensor *squares = cm_square(cm_sub(wide, CM_APPLY(&cm_op_mean, &along, wide)));
+    cm_tensor *count = cm_dim_tensor(reduced_count(&x->type.shape, along.axes));
+    count = cm_relu(cm_sub(cm_cast(count, counting_dtype(x)), cm_scalar(correction)));
+    cm_tensor *y = cm_div(sum_over(squares, along.axes, options.keep_dims), count);
+    return cm_scope_return(scope, cm_cast(root ? flat_power(y, 0.5) : y, x->type.dtype));
+}
+
+cm_tensor *cm_var_with(cm_tensor *x, const cm_variance_options *options) {
+    return spread(x, false, options);
+}
+
+cm_tensor *cm_std_with(cm_tensor *x, const cm_variance_options *options) {
+    return spread(x, true, options);
 }

@@ -9,6 +9,7 @@
  * the I64 position of its first extreme or first NaN. */
 typedef enum cm_reducer {
     CM_REDUCE_SUM,
+    CM_REDUCE_PRODUCT,
     CM_REDUCE_MAX,
     CM_REDUCE_MIN,
     CM_REDUCE_ARGMAX,
@@ -23,8 +24,8 @@ typedef struct cm_reduce_attributes {
 
 extern const cm_op cm_reduce_ops[CM_REDUCER_COUNT];
 
-/* A composite, for floats. */
-extern const cm_op cm_op_mean;
+/* Composites, for floats. The norm is the root of the sum of squares. */
+extern const cm_op cm_op_mean, cm_op_logsumexp, cm_op_norm;
 
 /* Undoes broadcasting: sums `x` down to `shape`. */
 cm_tensor *cm_sum_to(cm_tensor *x, const cm_shape *shape);

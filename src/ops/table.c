@@ -2,11 +2,13 @@
 
 #include "ops/activation.h"
 #include "ops/adamw.h"
+#include "ops/arrange.h"
 #include "ops/attention.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
 #include "ops/index.h"
+#include "ops/lines.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/random.h"
@@ -33,7 +35,16 @@ static const cm_op *const singles[] = {
     &cm_op_gather,
     &cm_op_scatter_add,
     &cm_op_index_select,
+    &cm_op_scatter,
+    &cm_op_tile,
+    &cm_op_pad_edges,
+    &cm_op_triangle,
+    &cm_op_clamp,
+    &cm_op_argsort,
+    &cm_op_cumsum,
     &cm_op_mean,
+    &cm_op_logsumexp,
+    &cm_op_norm,
     &cm_op_matmul,
     &cm_op_linear,
     &cm_op_dequantize,

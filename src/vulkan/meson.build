@@ -3,8 +3,8 @@ library_dependencies += dependency('vulkan').partial_dependency(compile_args: tr
 
 glslc = find_program('glslc')
 foreach shader : [
-  'adamw', 'conv', 'conv_texels', 'copy', 'elementwise', 'gather', 'matmul', 'matmul_texels',
-  'pool', 'reduce', 'scatter_add', 'softmax', 'uniform',
+  'adamw', 'conv', 'conv_texels', 'copy', 'elementwise', 'gather', 'lines', 'matmul',
+  'matmul_texels', 'pool', 'reduce', 'scatter_add', 'softmax', 'uniform',
 ]
   # NAME_texels is NAME.comp again, reading its operands as texels.
   library_sources += custom_target(
@@ -27,6 +27,7 @@ library_sources += files(
   'kernels/elementwise.c',
   'kernels/index.c',
   'kernels/kernels.c',
+  'kernels/lines.c',
   'kernels/matmul.c',
   'kernels/pool.c',
   'kernels/product.c',

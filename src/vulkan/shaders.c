@@ -18,6 +18,9 @@ static const uint32_t elementwise[] = {
 static const uint32_t gather[] = {
 #include "vulkan/gather.spv.h"
 };
+static const uint32_t lines[] = {
+#include "vulkan/lines.spv.h"
+};
 static const uint32_t matmul[] = {
 #include "vulkan/matmul.spv.h"
 };
@@ -50,6 +53,7 @@ const cm_vk_code cm_vk_shaders[CM_VK_SHADER_COUNT] = {
     [CM_VK_COPY] = {CODE(copy), 3, AT(1)},
     [CM_VK_ELEMENTWISE] = {CODE(elementwise), 5, AT(1)},
     [CM_VK_GATHER] = {CODE(gather), 4, AT(0) | AT(1)},
+    [CM_VK_LINES] = {CODE(lines), 3, AT(0)},
     [CM_VK_MATMUL] = {CODE(matmul), 4, AT(0)},
     [CM_VK_MATMUL_TEXELS] = {CODE(matmul_texels), 4, AT(0), AT(1) | AT(2)},
     [CM_VK_POOL] = {CODE(pool), 3, AT(0)},

@@ -11,6 +11,7 @@ typedef enum cm_vk_shader {
     CM_VK_COPY,
     CM_VK_ELEMENTWISE,
     CM_VK_GATHER,
+    CM_VK_LINES,
     CM_VK_MATMUL,
     CM_VK_MATMUL_TEXELS,
     CM_VK_POOL,

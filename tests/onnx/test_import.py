@@ -410,9 +410,9 @@ class Refusals(Case):
             a = Det(x)
             b = other.Relu(a)
             d = Det(b)
-            y = If<then_branch = t () => (e) { e = Acos(d) }, else_branch = u () => (d) {}>(c)
+            y = If<then_branch = t () => (e) { e = Other(d) }, else_branch = u () => (d) {}>(c)
         }"""
-        listed = "Det (opset 17), other.Relu (opset 3), Acos (opset 17)"
+        listed = "Det (opset 17), other.Relu (opset 3), Other (opset 17)"
         self.refused(model_of(text), f"these operators are not supported: {listed}")
         self.refused(model_of("(float[2] x) => (y) { y = Gelu(x) }", 19), "Gelu (opset 19)")
         self.refused(model_of("(float[2] x) => (y) { y = Relu(x) }", 27), "opset 27 is not")

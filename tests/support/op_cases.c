@@ -30,7 +30,7 @@
     static double value_##name(const struct array x[], const struct array *y, \
                                const int64_t at[]) {                          \
         int64_t i = at[0], j = at[1], k = at[2], l = at[3];                   \
-        (void)y, (void)i, (void)j, (void)k, (void)l;                          \
+        (void)x, (void)y, (void)i, (void)j, (void)k, (void)l;                 \
         return reference;                                                     \
     }
 CASES(DEFINE)

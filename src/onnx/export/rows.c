@@ -2,9 +2,11 @@
 
 #include "onnx/export/sizes.h"
 #include "onnx/export/stored.h"
+#include "ops/arrange.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
+#include "ops/lines.h"
 #include "ops/matmul.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
@@ -166,6 +168,19 @@ static const cm_export_row rows[] = {
     {MAP(CM_TANH), "Tanh", FLOATS, plain},
     {MAP(CM_SIGMOID), "Sigmoid", FLOATS, plain},
     {MAP(CM_RELU), "Relu", FLOATS, plain, integer_relu},
+    {MAP(CM_ROUND), "Round", FLOATS, plain},
+    {MAP(CM_RECIPROCAL), "Reciprocal", FLOATS, plain},
+    {MAP(CM_TAN), "Tan", FLOATS, plain},
+    {MAP(CM_ASIN), "Asin", FLOATS, plain},
+    {MAP(CM_ACOS), "Acos", FLOATS, plain},
+    {MAP(CM_ATAN), "Atan", FLOATS, plain},
+    {MAP(CM_SINH), "Sinh", FLOATS, plain},
+    {MAP(CM_COSH), "Cosh", FLOATS, plain},
+    {MAP(CM_IS_NAN), "IsNaN", FLOATS, plain},
+    {MAP(CM_IS_INFINITE), "IsInf", FLOATS & ~TYPE(CM_F16), plain},
+    {MAP(CM_FMOD), "Mod", FLOATS, cm_write_fmod},
+    {&cm_op_clamp, "Clip", NUMBERS, cm_write_clamp},
+    {MAP(CM_XOR), "Xor", ANY, plain},
     {MAP(CM_NOT), "Not", ANY, plain},
     {MAP(CM_ADD), "Add", NUMBERS, plain},
     {MAP(CM_SUB), "Sub", NUMBERS, plain},
@@ -187,6 +202,11 @@ static const cm_export_row rows[] = {
     {&cm_reduce_ops[CM_REDUCE_ARGMAX], "ArgMax", NUMBERS, reduce},
     {&cm_reduce_ops[CM_REDUCE_ARGMIN], "ArgMin", NUMBERS, reduce},
     {&cm_op_mean, "ReduceMean", FLOATS, reduce, no_axes},
+    {&cm_reduce_ops[CM_REDUCE_PRODUCT], "ReduceProd", NUMBERS, reduce, no_axes},
+    {&cm_op_logsumexp, "ReduceLogSumExp", FLOATS, reduce, no_axes},
+    {&cm_op_norm, "ReduceL2", FLOATS & ~TYPE(CM_F16), reduce},
+    {&cm_op_argsort, "TopK", NUMBERS, cm_write_argsort},
+    {&cm_op_cumsum, "CumSum", NUMBERS & ~TYPE(CM_F16), cm_write_cumsum},
 
     {&cm_op_identity, "Identity", ANY, plain},
     {&cm_op_cast, "Cast", ANY, cast},
@@ -199,6 +219,10 @@ static const cm_export_row rows[] = {
     {&cm_op_permute, "Transpose", ANY, cm_write_permute},
     {&cm_op_slice, "Slice", ANY, cm_write_slice, cm_slice_fallback},
     {&cm_op_pad, "Pad", NUMBERS, cm_write_pad},
+    {&cm_op_pad_edges, "Pad", NUMBERS, cm_write_pad_edges, cm_pad_edges_fallback},
+    {&cm_op_tile, "Tile", NUMBERS | TYPE(CM_BOOL), cm_write_tile},
+    {&cm_op_triangle, "Trilu", ANY, cm_write_triangle, cm_triangle_fallback, .lowest_opset = 14},
+    {&cm_op_scatter, "ScatterElements", NUMBERS | TYPE(CM_BOOL), along_axis},
     {&cm_op_concat, "Concat", ANY, along_axis},
     {&cm_op_gather, "GatherElements", ANY, along_axis},
     {&cm_op_index_select, "Gather", ANY, along_axis},

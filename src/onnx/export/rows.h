@@ -43,6 +43,11 @@ extern const cm_export_row cm_layer_rows[];
 cm_export_writer cm_write_reshape, cm_write_expand, cm_write_permute, cm_write_slice, cm_write_pad;
 cm_export_fallback cm_reshape_fallback, cm_slice_fallback;
 
+/* tensors.c */
+cm_export_writer cm_write_clamp, cm_write_fmod, cm_write_argsort, cm_write_cumsum, cm_write_tile,
+    cm_write_pad_edges, cm_write_triangle;
+cm_export_fallback cm_pad_edges_fallback, cm_triangle_fallback;
+
 /* windows.c */
 cm_export_writer cm_write_conv, cm_write_conv_transpose, cm_write_pool, cm_write_pool_indices;
 cm_export_fallback cm_conv_transpose_fallback, cm_pool_fallback;

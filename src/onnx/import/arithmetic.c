@@ -47,17 +47,6 @@ static cm_tensor *power(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_cast(CM_MAP(CM_POW, cm_cast(x[0], both), cm_cast(x[1], both)), base);
 }
 
-static cm_tensor *truncated_mod(cm_tensor *a, cm_tensor *b) {
-    return CM_MAP(CM_SUB, a, CM_MAP(CM_MUL, CM_MAP(CM_DIV, a, b), b));
-}
-
-cm_tensor *cm_floor_mod(cm_tensor *a, cm_tensor *b) {
-    cm_tensor *rest = truncated_mod(a, b);
-    if (cm_dtype_kind(cm_dtype_of(a)) == CM_KIND_UNSIGNED) return rest;
-    cm_tensor *opposed = cm_less(cm_mul(cm_sign(rest), cm_sign(b)), cm_scalar(0));
-    return cm_where(opposed, cm_add(rest, b), rest);
-}
-
 /* The remainders of dynamic sizes by one divisor stay formulas. NULL for anything else. */
 static cm_tensor *mod_of_sizes(cm_tensor *const x[]) {
     cm_shape sizes, by;
@@ -71,21 +60,10 @@ static cm_tensor *mod_of_sizes(cm_tensor *const x[]) {
 }
 
 static cm_tensor *mod(const cm_onnx_node *node, cm_tensor *const x[]) {
-    if (cm_dtype_is_float(x[0]->type.dtype))
-        return cm_fail(CM_ERROR_UNSUPPORTED, "the remainder of floats is not supported");
-    if (cm_integer_attribute(node, "fmod", 0)) return truncated_mod(x[0], x[1]);
+    if (x[0]->type.dtype != x[1]->type.dtype) return cm_fail(CM_ERROR_SHAPE, "the types differ");
+    if (cm_integer_attribute(node, "fmod", 0)) return cm_fmod(x[0], x[1]);
     cm_tensor *sizes = mod_of_sizes(x);
-    return sizes ? sizes : cm_floor_mod(x[0], x[1]);
-}
-
-static cm_tensor *reciprocal(const cm_onnx_node *node, cm_tensor *const x[]) {
-    (void)node;
-    return cm_div(cm_scalar(1), x[0]);
-}
-
-static cm_tensor *tangent(const cm_onnx_node *node, cm_tensor *const x[]) {
-    (void)node;
-    return cm_div(cm_sin(x[0]), cm_cos(x[0]));
+    return sizes ? sizes : cm_remainder(x[0], x[1]);
 }
 
 static cm_tensor *clip(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -100,15 +78,6 @@ static cm_tensor *clip_by_attributes(const cm_onnx_node *node, cm_tensor *const 
 }
 
 /* ---- Tests and logic ---- */
-
-static cm_tensor *exclusive_or(const cm_onnx_node *node, cm_tensor *const x[]) {
-    return cm_not(map(node, x));
-}
-
-static cm_tensor *is_nan(const cm_onnx_node *node, cm_tensor *const x[]) {
-    (void)node;
-    return cm_not_equal(x[0], x[0]);
-}
 
 static cm_tensor *is_infinite(const cm_onnx_node *node, cm_tensor *const x[]) {
     /* Nothing equals NaN. */
@@ -145,8 +114,14 @@ const cm_operator cm_arithmetic_operators[] = {
     {"Tanh", 6, 0, "T", "", map, CM_TANH},
     {"Sigmoid", 6, 0, "T", "", map, CM_SIGMOID},
     {"Relu", 6, 0, "T", "", map, CM_RELU},
-    {"Reciprocal", 6, 0, "T", "", reciprocal},
-    {"Tan", 7, 0, "T", "", tangent, .in_f32 = true},
+    {"Reciprocal", 6, 0, "T", "", map, CM_RECIPROCAL},
+    {"Round", 11, 0, "T", "", map, CM_ROUND},
+    {"Tan", 7, 0, "T", "", map, CM_TAN},
+    {"Asin", 7, 0, "T", "", map, CM_ASIN},
+    {"Acos", 7, 0, "T", "", map, CM_ACOS},
+    {"Atan", 7, 0, "T", "", map, CM_ATAN},
+    {"Sinh", 9, 0, "T", "", map, CM_SINH},
+    {"Cosh", 9, 0, "T", "", map, CM_COSH},
 
     {"Add", 6, 6, "TT", "broadcast:i axis:i", aligned, CM_ADD},
     {"Add", 7, 0, "TT", "", map, CM_ADD},
@@ -171,12 +146,12 @@ const cm_operator cm_arithmetic_operators[] = {
     {"LessOrEqual", 12, 0, "TT", "", map, CM_LESS_EQUAL},
     {"Greater", 7, 0, "TT", "", swapped, CM_LESS},
     {"GreaterOrEqual", 12, 0, "TT", "", swapped, CM_LESS_EQUAL},
-    {"IsNaN", 9, 0, "T", "", is_nan},
+    {"IsNaN", 9, 0, "T", "", map, CM_IS_NAN},
     {"IsInf", 10, 0, "T", "detect_negative:i detect_positive:i", is_infinite},
     {"Not", 1, 0, "T", "", map, CM_NOT},
     {"And", 7, 0, "TT", "", map, CM_AND},
     {"Or", 7, 0, "TT", "", map, CM_OR},
-    {"Xor", 7, 0, "TT", "", exclusive_or, CM_EQUAL},
+    {"Xor", 7, 0, "TT", "", map, CM_XOR},
     {"Where", 9, 0, "TTT", "", map, CM_WHERE},
 
     {"Identity", 1, 0, "T", "", fold},

@@ -82,8 +82,7 @@ static cm_tensor *scatter(const cm_onnx_node *node, cm_tensor *const x[]) {
     int axis, adds;
     CM_REQUIRE(cm_axis_attribute(node, 0, x[0]->type.shape.rank, &axis) ||
                cm_choice_attribute(node, "reduction", CM_NAMES("none", "add"), &adds));
-    if (!adds) return cm_fail(CM_ERROR_UNSUPPORTED, "the reduction 'none' is not supported");
-    return cm_scatter_add(x[0], axis, x[1], x[2]);
+    return (adds ? cm_scatter_add : cm_scatter)(x[0], axis, x[1], x[2]);
 }
 
 /* 0 to size - 1, on the device of `beside`. */
@@ -98,6 +97,23 @@ static cm_tensor *triangle(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_tensor *kept = cm_integer_attribute(node, "upper", 1) ? cm_greater_equal(diagonals, edge)
                                                              : cm_less_equal(diagonals, edge);
     return cm_where(kept, x[0], cm_constant(x[0]->type.dtype, 0));
+}
+
+/* An index out of range marks nothing. From opset 11, a negative one counts from the end. */
+static cm_tensor *one_hot(const cm_onnx_node *node, cm_tensor *const x[]) {
+    int rank = x[0]->type.shape.rank + 1, axis;
+    cm_shape depth;
+    CM_REQUIRE(cm_axis_attribute(node, -1, rank, &axis) ||
+               cm_read_shape(node, "depth", cm_flatten(cm_cast(x[1], CM_I64), 0), &depth));
+    if (depth.rank != 1 || cm_shape_differs(&x[2]->type.shape, &CM_SHAPE(2)))
+        return cm_fail(CM_ERROR_SHAPE, "it needs one depth and two values");
+    cm_tensor *index = cm_unsqueeze(cm_cast(x[0], CM_I64), axis);
+    if (node->opset >= 11)
+        index = cm_where(cm_less(index, cm_scalar(0)), cm_add(index, cm_dim_tensor(depth.dims[0])),
+                         index);
+    cm_tensor *classes = places(depth.dims[0], x[0]);
+    while (++axis < rank) classes = cm_unsqueeze(classes, -1);
+    return cm_where(cm_equal(index, classes), cm_select(x[2], 0, 1), cm_select(x[2], 0, 0));
 }
 
 /* ---- Pad. A negative count crops. ---- */
@@ -125,10 +141,10 @@ static cm_tensor *repeat_edges(cm_tensor *x, int axis, cm_dim before, cm_dim aft
     if (mode == EDGE) {
         at = cm_minimum(cm_relu(at), cm_dim_tensor(last));
     } else if (mode == WRAP) {
-        at = cm_floor_mod(at, cm_dim_tensor(size));
+        at = cm_remainder(at, cm_dim_tensor(size));
     } else {
         cm_tensor *period = cm_dim_tensor(cm_dim_max(cm_dim_add(last, last), cm_fixed(1)));
-        at = cm_floor_mod(at, period);
+        at = cm_remainder(at, period);
         at = cm_minimum(at, cm_sub(period, at));
     }
     return cm_index_select(x, axis, at);
@@ -173,7 +189,10 @@ const cm_operator cm_indexing_operators[] = {
     {"Slice", 10, 0, "THHhh", "", slice},
     {"Gather", 1, 0, "TT", "axis:i", gather, WHOLE_SLICES},
     {"GatherElements", 11, 0, "TT", "axis:i", gather, ELEMENTS},
+    {"Scatter", 9, 10, "TTT", "axis:i", scatter},
+    {"ScatterElements", 11, 15, "TTT", "axis:i", scatter},
     {"ScatterElements", 16, 0, "TTT", "axis:i reduction:s", scatter},
+    {"OneHot", 9, 0, "THT", "axis:i", one_hot},
     {"Trilu", 14, 0, "Tt", "upper:i", triangle},
     {"Pad", 2, 10, "T", "pads:I! mode:s value:f", pad},
     {"Pad", 11, 17, "THs", "mode:s", pad},

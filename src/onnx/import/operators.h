@@ -36,6 +36,7 @@ extern const cm_operator cm_attention_operators[], cm_resize_operators[];
 extern const cm_operator cm_activation_operators[], cm_arithmetic_operators[];
 extern const cm_operator cm_constant_operators[], cm_indexing_operators[], cm_layer_operators[];
 extern const cm_operator cm_reduction_operators[], cm_shape_operators[], cm_window_operators[];
+extern const cm_operator cm_ordering_operators[];
 
 extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_recurrent_operators[];
 
@@ -46,10 +47,5 @@ cm_input_kind cm_input_kind_of(const cm_operator *row, size_t input);
 
 /* Checks a node's inputs and attributes against its row. */
 cm_status cm_check_node(const cm_operator *row, const cm_node_proto *node);
-
-/* ---- What families share ---- */
-
-/* The integer remainder with the sign of `b`. */
-cm_tensor *cm_floor_mod(cm_tensor *a, cm_tensor *b);
 
 #endif

@@ -2,12 +2,8 @@
 #include "onnx/import/operators.h"
 #include "ops/reduce.h"
 
-#include <cameo/autograd.h>
-
-#include <math.h>
-
 /* Those from MEAN on compute in floats. */
-enum { SUM, MAX, MIN, L1, SUM_SQUARE, MEAN, L2, LOG_SUM, LOG_SUM_EXP };
+enum { SUM, PRODUCT, MAX, MIN, L1, SUM_SQUARE, MEAN, L2, LOG_SUM, LOG_SUM_EXP };
 
 static cm_tensor *over(const cm_op *op, cm_tensor *x, cm_reduce_attributes along) {
     return along.axes ? CM_APPLY(op, &along, x) : x;
@@ -17,23 +13,19 @@ static cm_tensor *sum_over(cm_tensor *x, cm_reduce_attributes along) {
     return over(&cm_reduce_ops[CM_REDUCE_SUM], x, along);
 }
 
-static cm_tensor *log_sum_exp(cm_tensor *x, cm_reduce_attributes along) {
-    cm_reduce_attributes kept = {along.axes, true};
-    cm_tensor *top = cm_detach(over(&cm_reduce_ops[CM_REDUCE_MAX], x, kept));
-    top = cm_where(cm_less(cm_abs(top), cm_scalar(INFINITY)), top, cm_scalar(0));
-    cm_tensor *y = cm_log(sum_over(cm_exp(cm_sub(x, top)), along));
-    return cm_add(y, cm_reshape(top, cm_shape_of(y)));
-}
-
 static cm_tensor *reduce_as(int kind, cm_tensor *x, cm_reduce_attributes along) {
     if (kind >= MEAN && !cm_dtype_is_float(x->type.dtype)) x = cm_cast(x, CM_F64);
     if (kind == MAX) return over(&cm_reduce_ops[CM_REDUCE_MAX], x, along);
     if (kind == MIN) return over(&cm_reduce_ops[CM_REDUCE_MIN], x, along);
     if (kind == MEAN) return over(&cm_op_mean, x, along);
-    if (kind == LOG_SUM_EXP) return log_sum_exp(x, along);
-    bool squares = kind == SUM_SQUARE || kind == L2;
-    cm_tensor *sum = sum_over(kind == L1 ? cm_abs(x) : squares ? cm_mul(x, x) : x, along);
-    return kind == L2 ? cm_sqrt(sum) : kind == LOG_SUM ? cm_log(sum) : sum;
+    if (kind == LOG_SUM_EXP) return over(&cm_op_logsumexp, x, along);
+    if (kind == L2) return CM_APPLY(&cm_op_norm, &along, x);
+    if (kind == PRODUCT) return over(&cm_reduce_ops[CM_REDUCE_PRODUCT], x, along);
+    cm_tensor *sum = sum_over(kind == L1           ? cm_abs(x)
+                              : kind == SUM_SQUARE ? cm_square(x)
+                                                   : x,
+                              along);
+    return kind == LOG_SUM ? cm_log(sum) : sum;
 }
 
 static int64_t bits_of(cm_axes axes) {
@@ -69,6 +61,14 @@ static cm_tensor *position(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_sub(cm_dim_tensor(last), over(op, reversed, along));
 }
 
+static cm_tensor *einsum(const cm_onnx_node *node, cm_tensor *const x[]) {
+    ProtobufCBinaryData text = cm_attribute(node, "equation")->s;
+    char *equation = cm_temporary(text.len + 1, 1);
+    if (!equation) return cm_failure();
+    if (text.len) memcpy(equation, text.data, text.len);
+    return cm_einsum_list(equation, x);
+}
+
 /* The axes are an attribute until they become an input. */
 #define REDUCTION(name, kind, input_from)                                                \
     {name, 1, (input_from)-1, "T", "axes:I keepdims:i", reduce, kind, .in_f32 = true}, { \
@@ -78,6 +78,7 @@ static cm_tensor *position(const cm_onnx_node *node, cm_tensor *const x[]) {
 
 const cm_operator cm_reduction_operators[] = {
     REDUCTION("ReduceSum", SUM, 13),
+    REDUCTION("ReduceProd", PRODUCT, 18),
     REDUCTION("ReduceMax", MAX, 18),
     REDUCTION("ReduceMin", MIN, 18),
     REDUCTION("ReduceMean", MEAN, 18),
@@ -91,5 +92,6 @@ const cm_operator cm_reduction_operators[] = {
     {"ArgMax", 12, 0, "T", "axis:i keepdims:i select_last_index:i", position, CM_REDUCE_ARGMAX},
     {"ArgMin", 1, 11, "T", "axis:i keepdims:i", position, CM_REDUCE_ARGMIN},
     {"ArgMin", 12, 0, "T", "axis:i keepdims:i select_last_index:i", position, CM_REDUCE_ARGMIN},
+    {"Einsum", 12, 0, "T*", "equation:s!", einsum, .in_f32 = true},
     {0},
 };

@@ -106,16 +106,7 @@ static cm_tensor *tile(const cm_onnx_node *node, cm_tensor *const x[]) {
     CM_REQUIRE(cm_read_shape(node, "repeats", x[1], &repeats));
     if (repeats.rank != x[0]->type.shape.rank)
         return cm_fail(CM_ERROR_SHAPE, "it needs a count for each axis");
-    cm_tensor *y = x[0];
-    for (int axis = 0; axis < repeats.rank; axis++) {
-        cm_dim count = repeats.dims[axis], length = x[0]->type.shape.dims[axis];
-        if (cm_dim_is(count, 1)) continue;
-        cm_shape copies = cm_shape_splice(cm_shape_of(y), axis, 0, CM_SHAPE(count));
-        y = cm_reshape_axes(cm_expand(cm_unsqueeze(y, axis), copies), axis, 2,
-                            CM_SHAPE(cm_dim_mul(count, length)));
-        if (cm_status_of(y)) break;
-    }
-    return y;
+    return cm_tile(x[0], repeats);
 }
 
 const cm_operator cm_shape_operators[] = {

@@ -1,4 +1,4 @@
-/* gather and scatter_add. */
+/* gather, scatter and scatter_add. */
 #include "ops/index.h"
 
 #include "vulkan/kernels/walk.h"
@@ -41,7 +41,7 @@ static cm_status record_scatter_add(const cm_vk_job *job) {
         cm_vk_view places = narrowed(index, axis, first, steps);
         cm_vk_view terms = narrowed(source, axis, first, steps);
         cm_vk_walk walk = {
-            {CM_VK_SCATTER_ADD, {[2] = y.layout.dtype}},
+            {CM_VK_SCATTER_ADD, {[2] = y.layout.dtype, job->task->op == &cm_op_scatter_add}},
             .binds_status = true,
             .places_per_group = CM_VK_GROUP_SIZE,
             .parameters = {(int32_t)job->number, (int32_t)y.layout.sizes[axis],

@@ -31,6 +31,7 @@ extern const cm_vk_kernel cm_vk_copy_kernel, cm_vk_assemble_kernel, cm_vk_elemen
     cm_vk_reduce_kernel, cm_vk_gather_kernel, cm_vk_scatter_add_kernel, cm_vk_matmul_kernel,
     cm_vk_conv_kernel, cm_vk_pool_kernel, cm_vk_softmax_kernel, cm_vk_random_kernel,
     cm_vk_adamw_kernel;
+extern const cm_vk_kernel cm_vk_argsort_kernel, cm_vk_cumsum_kernel;
 
 bool cm_vk_takes(const cm_request *request);
 cm_status cm_vk_record_task(const cm_vk_job *job);
