@@ -14,11 +14,13 @@
 #include <cameo/error.h>
 #include <cameo/function.h>
 #include <cameo/functional.h>
+#include <cameo/memory.h>
 #include <cameo/module.h>
 #include <cameo/nn.h>
 #include <cameo/onnx.h>
 #include <cameo/ops.h>
 #include <cameo/optimizer.h>
+#include <cameo/print.h>
 #include <cameo/progress.h>
 #include <cameo/random.h>
 #include <cameo/recurrent.h>

@@ -63,7 +63,7 @@ static cm_status fill(cm_storage **slot, cm_tensor *x) {
 }
 
 static bool is_ours_alone(const cm_tensor *x) {
-    return cm_is_unshared(x) && cm_is_unshared(x->storage);
+    return cm_is_unshared(x) && cm_is_unshared(x->storage) && !cm_storage_is_borrowed(x->storage);
 }
 
 static cm_status fill_inputs(const cm_plan *plan, cm_storage *slots[], cm_tensor *const inputs[]) {

@@ -1,4 +1,5 @@
 library_sources += files(
+  'borrow.c',
   'dim.c',
   'dim_algebra.c',
   'dtype.c',

@@ -41,6 +41,10 @@ uint64_t cm_new_ids(int count);
 /* For the caller to release; NULL on failure. The contents are not set. */
 cm_storage *cm_storage_on_host(size_t bytes);
 
+/* Whether its memory is the program's, which may be aligned only to its elements. It must never be
+ * written, nor become a variable's. */
+bool cm_storage_is_borrowed(const cm_storage *storage);
+
 /* A tensor of a checked type with nothing else yet, and one over `storage`, which it retains. */
 cm_tensor *cm_tensor_bare(const cm_type *type);
 cm_tensor *cm_tensor_over(cm_storage *storage, const cm_layout *layout);

@@ -99,7 +99,8 @@ cm_status cm_storage_copy(cm_storage *to, size_t to_offset, const cm_storage *fr
 cm_tensor *cm_tensor_on(cm_device *device, const cm_type *type);
 
 /* These take concrete tensors, keep no history, and work under a trace too. Each returns `x` if it
- * is already as asked: in the device's memory; or there, dense and alone in its storage. */
+ * is already as asked: in the device's memory; or there, dense and alone in storage that is
+ * not borrowed. */
 cm_tensor *cm_transfer(cm_tensor *x, cm_device *device);
 cm_tensor *cm_compact(cm_tensor *x, cm_device *device);
 

@@ -80,8 +80,9 @@ cm_tensor *cm_transfer(cm_tensor *x, cm_device *device) {
 
 cm_tensor *cm_compact(cm_tensor *x, cm_device *device) {
     x = cm_transfer(cm_dense(x), device);
-    if (cm_status_of(x) || x->storage->bytes == cm_layout_bytes(&x->layout)) return x;
-    return copy_span(x, device);
+    if (cm_status_of(x)) return x;
+    bool alone = x->storage->bytes == cm_layout_bytes(&x->layout);
+    return alone && !cm_storage_is_borrowed(x->storage) ? x : copy_span(x, device);
 }
 
 cm_tensor *cm_to(cm_tensor *x, cm_device *device) {

@@ -1,12 +1,17 @@
 check_programs += {
   'io': {
-    'sources': files('files.c', 'loader.c', 'progress.c'),
+    'sources': files('files.c', 'loader.c', 'print.c', 'progress.c'),
     'dependencies': dependency('zlib'),
   },
 }
 
 convert_array = executable('convert_array', 'convert_array.c', dependencies: cameo_dep)
 python_programs += {
+  'dlpack': {
+    'script': files('test_dlpack.py'),
+    'env': {'LIBRARY': libcameo.get_shared_lib().full_path()},
+    'depends': libcameo.get_shared_lib(),
+  },
   'numpy': {
     'script': files('test_numpy.py'),
     'env': {'CONVERT_ARRAY': convert_array.full_path()},
