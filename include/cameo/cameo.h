@@ -28,6 +28,7 @@
 #include <cameo/scope.h>
 #include <cameo/session.h>
 #include <cameo/shape.h>
+#include <cameo/state_dict.h>
 #include <cameo/storage.h>
 #include <cameo/tensor.h>
 

@@ -12,6 +12,8 @@
 
 #include <cameo/device.h>
 
+#include <stdio.h>
+
 typedef struct cm_module cm_module;
 
 /* Runs in a scope of its own. `inputs` ends in NULL. */
@@ -66,5 +68,8 @@ CM_API const cm_named *cm_variables(cm_module *module);
 
 /* The number of elements in all parameters. */
 CM_API int64_t cm_parameter_count(cm_module *module);
+
+/* Prints a row for each module, with its parameters' shapes and count, and then the totals. */
+CM_API cm_status cm_print_summary(cm_module *module, FILE *stream);
 
 #endif

@@ -7,5 +7,6 @@ library_sources += files(
   'npy.c',
   'print.c',
   'progress.c',
+  'safetensors.c',
 )
-library_dependencies += dependency('zlib')
+library_dependencies += [dependency('jansson'), dependency('zlib')]

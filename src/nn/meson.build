@@ -3,6 +3,8 @@ library_sources += files(
   'module.c',
   'norms.c',
   'recurrent.c',
+  'state_dict.c',
   'storage.c',
+  'summary.c',
   'transformer.c',
 )

@@ -9,21 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* In the order that PyTorch lists them. */
-enum role { PARAMETER, BUFFER, CHILD, ROLES };
-
-struct member {
-    char *name;
-    enum role role;
-    void *handle;
-};
-
 struct cm_module {
     cm_object object;
     char *type;
     char *name; /* in its first parent, for paths in messages and graphs */
     cm_forward_function *forward;
-    CM_VECTOR(struct member) members;
+    CM_VECTOR(cm_member_entry) members;
     cm_map by_name; /* from the hash of a name to the first member that has it */
     void *failure, *held;
     atomic_int training;
@@ -46,8 +37,8 @@ static void destroy_module(void *object) {
 
 static const cm_class module_class = {"module", destroy_module};
 
-#define EACH_MEMBER(member, module)                             \
-    for (const struct member *member = (module)->members.items; \
+#define EACH_MEMBER(member, module)                               \
+    for (const cm_member_entry *member = (module)->members.items; \
          (member) && (member) < (module)->members.items + (module)->members.count; (member)++)
 
 static cm_status check_own(const cm_module *module, const char *function) {
@@ -58,7 +49,7 @@ static cm_status check_own(const cm_module *module, const char *function) {
 cm_status cm_check_module(const cm_module *module, const char *function) {
     CM_TRY(check_own(module, function));
     EACH_MEMBER(member, module) {
-        if (member->role == CHILD) CM_TRY(cm_check_module(member->handle, function));
+        if (member->role == CM_MEMBER_CHILD) CM_TRY(cm_check_module(member->handle, function));
     }
     return CM_OK;
 }
@@ -92,10 +83,10 @@ void cm_module_hold(cm_module *module, void *object) {
     if (cm_is(module, &module_class)) cm_replace(&module->held, object);
 }
 
-static const struct member *find_own(const cm_module *module, const char *name, size_t length) {
+static const cm_member_entry *find_own(const cm_module *module, const char *name, size_t length) {
     ptrdiff_t first = cm_map_get_index(&module->by_name, cm_hash_bytes(0, name, length));
     for (size_t i = (size_t)first; first >= 0 && i < module->members.count; i++) {
-        const struct member *member = &module->members.items[i];
+        const cm_member_entry *member = &module->members.items[i];
         if (!strncmp(member->name, name, length) && !member->name[length]) return member;
     }
     return NULL;
@@ -103,12 +94,12 @@ static const struct member *find_own(const cm_module *module, const char *name, 
 
 static bool contains(const cm_module *module, const cm_module *part) {
     EACH_MEMBER(member, module) {
-        if (member->role == CHILD && contains(member->handle, part)) return true;
+        if (member->role == CM_MEMBER_CHILD && contains(member->handle, part)) return true;
     }
     return module == part;
 }
 
-static void *attach(cm_module *module, const char *name, enum role role, void *handle) {
+static void *attach(cm_module *module, const char *name, cm_member_kind role, void *handle) {
     CM_REQUIRE(cm_pass(handle));
     if (!name || !*name)
         return cm_fail(CM_ERROR_ARGUMENT, "a member of a %s needs a name", module->type);
@@ -116,7 +107,7 @@ static void *attach(cm_module *module, const char *name, enum role role, void *h
         return cm_fail(CM_ERROR_ARGUMENT, "a %s already has a member named '%s'", module->type,
                        name);
     uint64_t hash = cm_hash_bytes(0, name, strlen(name));
-    struct member member = {cm_copy_string(name), role, handle};
+    cm_member_entry member = {cm_copy_string(name), role, handle};
     if (!member.name || !cm_push(&module->members, member)) {
         free(member.name);
         return cm_failure();
@@ -136,7 +127,7 @@ static cm_module *add_child(cm_module *module, const char *name, cm_module *chil
     CM_REQUIRE(check_own(child, "cm_add_child"));
     if (contains(child, module))
         return cm_fail(CM_ERROR_ARGUMENT, "cm_add_child: a %s cannot contain itself", module->type);
-    child = attach(module, name, CHILD, child);
+    child = attach(module, name, CM_MEMBER_CHILD, child);
     if (cm_status_of(child) || child->name) return child;
     child->name = cm_copy_string(name);
     return child->name ? child : cm_failure();
@@ -147,22 +138,22 @@ cm_module *cm_add_child(cm_module *module, const char *name, cm_module *child) {
     return remember_failure(module, add_child(module, name, child));
 }
 
-static cm_tensor *add_variable(cm_module *module, const char *name, enum role role,
+static cm_tensor *add_variable(cm_module *module, const char *name, cm_member_kind role,
                                cm_tensor *value, const char *function) {
     CM_REQUIRE(cm_check(module, &module_class, function));
     if (cm_check_tensor(value, function))
         value = cm_failure();
     else if (!value->slot)
-        value = role == PARAMETER ? cm_parameter(value) : cm_variable(value);
+        value = role == CM_MEMBER_PARAMETER ? cm_parameter(value) : cm_variable(value);
     return remember_failure(module, attach(module, name, role, value));
 }
 
 cm_tensor *cm_add_parameter(cm_module *module, const char *name, cm_tensor *value) {
-    return add_variable(module, name, PARAMETER, value, __func__);
+    return add_variable(module, name, CM_MEMBER_PARAMETER, value, __func__);
 }
 
 cm_tensor *cm_add_buffer(cm_module *module, const char *name, cm_tensor *value) {
-    return add_variable(module, name, BUFFER, value, __func__);
+    return add_variable(module, name, CM_MEMBER_BUFFER, value, __func__);
 }
 
 /* ---- Running ---- */
@@ -188,7 +179,7 @@ cm_status cm_set_training(cm_module *module, bool training) {
     CM_TRY(check_own(module, __func__));
     module->training = training;
     EACH_MEMBER(member, module) {
-        if (member->role == CHILD) CM_TRY(cm_set_training(member->handle, training));
+        if (member->role == CM_MEMBER_CHILD) CM_TRY(cm_set_training(member->handle, training));
     }
     return CM_OK;
 }
@@ -213,19 +204,19 @@ cm_module *cm_module_to(cm_module *module, cm_device *device) {
 /* ---- Looking inside ---- */
 
 /* A name may hold dots itself, as those in an imported file do. */
-static const struct member *find(const cm_module *module, const char *path) {
-    const struct member *whole = find_own(module, path, strlen(path));
+static const cm_member_entry *find(const cm_module *module, const char *path) {
+    const cm_member_entry *whole = find_own(module, path, strlen(path));
     for (const char *dot = path; !whole && (dot = strchr(dot, '.')); dot++) {
-        const struct member *step = find_own(module, path, (size_t)(dot - path));
-        if (step && step->role == CHILD) whole = find(step->handle, dot + 1);
+        const cm_member_entry *step = find_own(module, path, (size_t)(dot - path));
+        if (step && step->role == CM_MEMBER_CHILD) whole = find(step->handle, dot + 1);
     }
     return whole;
 }
 
 static void *look_up(cm_module *module, const char *path, bool child, const char *function) {
     CM_REQUIRE(check_own(module, function));
-    const struct member *member = path ? find(module, path) : NULL;
-    if (member && (member->role == CHILD) == child) return cm_share(member->handle);
+    const cm_member_entry *member = path ? find(module, path) : NULL;
+    if (member && (member->role == CM_MEMBER_CHILD) == child) return cm_share(member->handle);
     return cm_fail(CM_ERROR_ARGUMENT, "%s: a %s has no %s '%s'", function, module->type,
                    child ? "child" : "parameter or buffer", path ? path : "");
 }
@@ -239,12 +230,18 @@ cm_tensor *cm_member(cm_module *module, const char *path) {
 }
 
 cm_tensor *cm_optional_member(cm_module *module, const char *name) {
-    return find(module, name) ? cm_member(module, name) : NULL;
+    const cm_member_entry *member = find(module, name);
+    return member && member->role != CM_MEMBER_CHILD ? cm_share(member->handle) : NULL;
 }
 
 cm_module *cm_child_at(const cm_module *module, size_t index) {
-    bool exists = index < module->members.count && module->members.items[index].role == CHILD;
+    bool exists =
+        index < module->members.count && module->members.items[index].role == CM_MEMBER_CHILD;
     return exists ? module->members.items[index].handle : NULL;
+}
+
+const cm_member_entry *cm_entry_at(const cm_module *module, size_t index) {
+    return index < module->members.count ? &module->members.items[index] : NULL;
 }
 
 struct listing {
@@ -253,27 +250,28 @@ struct listing {
     CM_VECTOR(cm_named) found;
 };
 
-static cm_status list_member(struct listing *listing, const struct member *member,
+static cm_status list_member(struct listing *listing, const cm_member_entry *member,
                              const char *prefix);
 
 static cm_status list_module(struct listing *listing, const cm_module *module, const char *prefix) {
     CM_TRY(cm_pass(module->failure));
-    for (enum role role = PARAMETER; role < ROLES; role++) {
+    for (cm_member_kind role = CM_MEMBER_PARAMETER; role < CM_MEMBER_KINDS; role++) {
         EACH_MEMBER(member, module) {
-            if (member->role == role && (role != BUFFER || listing->with_buffers))
+            if (member->role == role && (role != CM_MEMBER_BUFFER || listing->with_buffers))
                 CM_TRY(list_member(listing, member, prefix));
         }
     }
     return CM_OK;
 }
 
-static cm_status list_member(struct listing *listing, const struct member *member,
+static cm_status list_member(struct listing *listing, const cm_member_entry *member,
                              const char *prefix) {
     size_t size = strlen(prefix) + strlen(member->name) + 2;
     char *path = cm_temporary(size, 1);
     if (!path) return CM_ERROR_MEMORY;
-    snprintf(path, size, "%s%s%s", prefix, member->name, member->role == CHILD ? "." : "");
-    if (member->role == CHILD) return list_module(listing, member->handle, path);
+    snprintf(path, size, "%s%s%s", prefix, member->name,
+             member->role == CM_MEMBER_CHILD ? "." : "");
+    if (member->role == CM_MEMBER_CHILD) return list_module(listing, member->handle, path);
     cm_tensor *variable = member->handle;
     if (cm_map_get(&listing->seen, variable->id)) return CM_OK;
     bool added = cm_share(variable) == variable &&

@@ -17,6 +17,23 @@ void cm_module_hold(cm_module *module, void *object);
 cm_tensor *cm_optional_member(cm_module *module, const char *name);
 cm_module *cm_child_at(const cm_module *module, size_t index);
 
+/* In the order that PyTorch lists them. */
+typedef enum cm_member_kind {
+    CM_MEMBER_PARAMETER,
+    CM_MEMBER_BUFFER,
+    CM_MEMBER_CHILD,
+    CM_MEMBER_KINDS
+} cm_member_kind;
+
+typedef struct cm_member_entry {
+    char *name;
+    cm_member_kind role;
+    void *handle;
+} cm_member_entry;
+
+/* A sound module's own members, in the order they were added. NULL after the last. */
+const cm_member_entry *cm_entry_at(const cm_module *module, size_t index);
+
 /* cm_forward_list as a cm_callback. */
 cm_tensor *cm_module_callback(void *module, cm_tensor *const inputs[]);
 

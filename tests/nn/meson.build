@@ -1,1 +1,1 @@
-check_programs += {'nn': {'sources': files('modules.c', 'recurrent.c', 'storage.c')}}
+check_programs += {'nn': {'sources': files('modules.c', 'recurrent.c', 'state_dicts.c', 'storage.c')}}
