@@ -167,6 +167,7 @@ cm_tensor *cm_conv_transpose_with(cm_tensor *x, cm_tensor *weight, cm_tensor *bi
     if (problem)
         return cm_fail(CM_ERROR_SHAPE, "conv_transpose of %s and %s: %s",
                        cm_type_text(&x->type).chars, cm_type_text(&weight->type).chars, problem);
+    weight = cm_beside(weight, x);
     if (!bias) return CM_APPLY(&cm_op_conv_transpose, &window, x, weight);
-    return CM_APPLY(&cm_op_biased_conv_transpose, &window, x, weight, bias);
+    return CM_APPLY(&cm_op_biased_conv_transpose, &window, x, weight, cm_beside(bias, x));
 }

@@ -1,1 +1,3 @@
-check_programs += {'nn': {'sources': files('modules.c', 'recurrent.c', 'state_dicts.c', 'storage.c')}}
+check_programs += {
+  'nn': {'sources': files('layers.c', 'modules.c', 'recurrent.c', 'state_dicts.c', 'storage.c')},
+}

@@ -92,7 +92,7 @@ class Case(unittest.TestCase):
 
 
 class BackendSuite(Case):
-    LEAST_RUN = 962
+    LEAST_RUN = 1016
 
     def test_each_case_is_right_or_refused_at_load(self):
         data = Path(onnx.__file__).parent / "backend/test/data"
@@ -288,6 +288,25 @@ class Models(Case):
                 self.check(
                     model_of(f"(float[{sizes}] x) => (y) {{ y = {line} }}", 22, **weights), x
                 )
+
+    def test_resizing_by_every_rule(self):
+        places = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+        rules = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+        modes = ['mode = "linear"', *(f'nearest_mode = "{rule}"' for rule in rules)]
+        for place in places:
+            for mode in modes:
+                resize = f'Resize<coordinate_transformation_mode = "{place}", {mode}>'
+                text = f"""(float[n, 2, h, w] x) => (a, b, c) {{
+                    a = {resize}(x, , scales)
+                    b = {resize}(x, , , sizes)
+                    c = {resize}(x, , , line)
+                }}"""
+                scales = np.float32([1, 1, 2, 0.75])
+                model = model_of(text, scales=scales, sizes=[1, 2, 2, 9], line=[1, 2, 1, 16])
+                with self.subTest(resize):
+                    self.check(model, floats(1, 2, 4, 8))
+        cubic = '(float[2, 2] x) => (y) { y = Resize<mode = "cubic">(x, , , sizes) }'
+        self.refused(model_of(cubic, sizes=[3, 3]), "'cubic' is not supported")
 
     def test_integer_ranges_and_uneven_parts(self):
         text = """(float[n] x) => (up, down, a, b, c, d, e) {

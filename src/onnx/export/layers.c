@@ -38,6 +38,11 @@ static const char *gelu_tanh(cm_builder *builder, const cm_export_task *task) {
     return result;
 }
 
+/* ONNX Runtime cannot load Swish in a file of a later opset than the one that brought it. */
+static cm_tensor *swish_after_24(const cm_request *request, int opset) {
+    return opset > 24 ? cm_decompose(request) : NULL;
+}
+
 /* ---- Normalizations ---- */
 
 static const char *norm(cm_builder *builder, const cm_export_task *task) {
@@ -166,7 +171,7 @@ const cm_export_row cm_layer_rows[] = {
     {ACTIVATION(CM_SELU), "Selu", FLOATS, with_alpha},
     {ACTIVATION(CM_GELU), "Gelu", FLOATS, plain, .lowest_opset = 20},
     {ACTIVATION(CM_GELU_TANH), "Gelu", FLOATS, gelu_tanh, .lowest_opset = 20},
-    {ACTIVATION(CM_SWISH), "Swish", FLOATS, with_alpha, .lowest_opset = 24},
+    {ACTIVATION(CM_SWISH), "Swish", FLOATS, with_alpha, swish_after_24, 24},
     {ACTIVATION(CM_SOFTPLUS), "Softplus", FLOATS, plain},
     {ACTIVATION(CM_MISH), "Mish", FLOATS, plain, .lowest_opset = 18},
     {ACTIVATION(CM_HARD_SIGMOID), "HardSigmoid", FLOATS, with_alpha},

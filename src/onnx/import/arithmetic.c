@@ -66,8 +66,14 @@ static cm_tensor *mod(const cm_onnx_node *node, cm_tensor *const x[]) {
     return sizes ? sizes : cm_remainder(x[0], x[1]);
 }
 
+static bool is_float_constant(cm_tensor *x, double value) {
+    return x && !x->trace && !x->requires_grad && cm_dtype_is_float(x->type.dtype) &&
+           !x->type.shape.rank && cm_item(x) == value;
+}
+
 static cm_tensor *clip(const cm_onnx_node *node, cm_tensor *const x[]) {
     (void)node;
+    if (is_float_constant(x[1], 0) && is_float_constant(x[2], 6)) return cm_relu6(x[0]);
     cm_tensor *y = x[1] ? CM_MAP(CM_MAXIMUM, x[0], cm_reshape(x[1], CM_SCALAR_SHAPE)) : x[0];
     return x[2] ? CM_MAP(CM_MINIMUM, y, cm_reshape(x[2], CM_SCALAR_SHAPE)) : y;
 }

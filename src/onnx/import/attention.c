@@ -24,7 +24,7 @@ static cm_tensor *after(cm_tensor *past, cm_tensor *x) {
     return past ? cm_concat(CM_TENSORS(past, x), 2) : x;
 }
 
-/* A mask that is short hides the keys beyond it. */
+/* From opset 24, a mask that is short hides the keys beyond it. */
 static cm_tensor *as_long_as(cm_tensor *mask, cm_dim keys) {
     if (!mask || !mask->type.shape.rank) return mask;
     cm_dim missing = cm_dim_sub(keys, cm_dim_of(mask, -1));
@@ -43,11 +43,12 @@ static cm_tensor *attention(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_tensor *query = by_head(node, "q_num_heads", x[0]);
     cm_tensor *key = after(x[4], by_head(node, "kv_num_heads", x[1]));
     cm_tensor *value = after(x[5], by_head(node, "kv_num_heads", x[2]));
-    cm_tensor *y = cm_attention(query, key, cm_cast(value, x[0]->type.dtype),
-                                .mask = as_long_as(x[3], cm_dim_of(key, 2)),
-                                .causal = cm_integer_attribute(node, "is_causal", 0),
-                                .past = x[4] ? cm_dim_of(x[4], 2) : cm_fixed(0),
-                                .scale = cm_float_attribute(node, "scale", 0));
+    cm_tensor *y =
+        cm_attention(query, key, cm_cast(value, x[0]->type.dtype),
+                     .mask = node->opset < 24 ? x[3] : as_long_as(x[3], cm_dim_of(key, 2)),
+                     .causal = cm_integer_attribute(node, "is_causal", 0),
+                     .past = x[4] ? cm_dim_of(x[4], 2) : cm_fixed(0),
+                     .scale = cm_float_attribute(node, "scale", 0));
     return cm_tuple(laid_out_as(y, x[0]), key, value);
 }
 
