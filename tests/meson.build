@@ -37,7 +37,7 @@ python_programs = {}
 
 foreach folder : [
   'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx', 'train',
-  'cli', 'project',
+  'cli', 'project', 'parity',
 ]
   subdir(folder)
 endforeach
