@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* One AdamW step: see src/ops/adamw.h. The results may be in the inputs' place. */
 #include "common.glsl"
 #include "gate.glsl"

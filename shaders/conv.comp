@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* The convolution and its gradients as products, one for each group, whose b is read through the
  * window and never laid out:
  *

@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* Copies between any two layouts, converting the type. */
 #include "common.glsl"
 #include "element.glsl"

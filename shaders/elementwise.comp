@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* One scalar function of up to three broadcast inputs. */
 #include "common.glsl"
 #include "element.glsl"

@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* Each element of y is picked by its index from a line of x. */
 #include "common.glsl"
 #include "element.glsl"

@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* One pass of a sort or of running totals, over the lines of (outer, size, inner).
  *
  * A sort's pass merges sorted runs of `width` positions in pairs: each finds its new place by a

@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* Products of strided matrices, whose broadcast leading axes are listed from the innermost. */
 #include "common.glsl"
 #define OWN_PARAMETERS                                                             \

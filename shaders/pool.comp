@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* An invocation finds the winner of one window. A dispatch covers a lattice of the windows; for the
  * gradient they are far enough apart not to overlap, so each can add to its winner. */
 #include "common.glsl"

@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* One pass of a reduction. The items of each result are cut into slices, LANES invocations combine
  * a slice, and y is (slices, results).
  *

@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* An invocation adds a line of the source into a line of y, in order, so that the sums are the same
  * in every run. Unless it ADDS, it overwrites. */
 #include "common.glsl"

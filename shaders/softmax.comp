@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* The softmax family over dense rows. LANES invocations share a row. */
 #include "common.glsl"
 #include "element.glsl"

@@ -1,4 +1,5 @@
 #version 450
+#extension GL_GOOGLE_include_directive : require
 /* An invocation makes one block of four numbers, as cm_philox does. */
 #include "common.glsl"
 #include "element.glsl"

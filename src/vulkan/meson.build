@@ -1,7 +1,15 @@
 # Only the headers: the loader is opened at run time.
 library_dependencies += dependency('vulkan').partial_dependency(compile_args: true, includes: true)
 
-glslc = find_program('glslc')
+glslc = find_program('glslc', required: false)
+if glslc.found()
+  compile_shader = [glslc, '--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num', '-MD', '-MF']
+else
+  # Ubuntu 22.04 has only this.
+  glslang = find_program('glslangValidator')
+  compile_shader = [glslang, '-V', '--target-env', 'vulkan1.1', '--quiet', '-x', '--depfile']
+endif
+
 foreach shader : [
   'adamw', 'conv', 'conv_texels', 'copy', 'elementwise', 'gather', 'lines', 'matmul',
   'matmul_texels', 'pool', 'reduce', 'scatter_add', 'softmax', 'uniform',
@@ -12,7 +20,7 @@ foreach shader : [
     output: shader + '.spv.h',
     depfile: shader + '.spv.d',
     command: [
-      glslc, '--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num', '-MD', '-MF', '@DEPFILE@',
+      compile_shader, '@DEPFILE@',
       shader.endswith('_texels') ? ['-DTEXELS'] : [], '@INPUT@', '-o', '@OUTPUT@',
     ],
   )
