@@ -26,7 +26,8 @@ CM_API cm_status cm_write_safetensors_with(const char *path, const cm_named tens
 
 /* ---- Modules ---- */
 
-/* Writes cm_variables: the parameters and buffers, with a tied one under its first path. */
+/* Writes cm_variables: the parameters and buffers, with a tied one under its first path. Without a
+ * `dtype`, weights in small storage are written as they are stored: see docs/storage.md. */
 #define cm_save_state(...) CM_SAVE_(cm_save_state_with, __VA_ARGS__, CM_SIZED_(cm_save_options))
 CM_API cm_status cm_save_state_with(cm_module *module, const char *path,
                                     const cm_save_options *options);

@@ -28,7 +28,7 @@ typedef struct cm_storage_options {
  * use them are traced again; a session keeps its snapshot.
  *
  * It leaves alone a parameter whose values the storage cannot hold, such as a mask of -1e9 as F16.
- * Q8 is only for parameters of at least 2 rows of at least 4 elements, so not biases and norms. */
+ * Q8 is for parameters with two axes longer than 1 and rows of 4 or more: not biases and norms. */
 #define cm_convert_weights(...) \
     CM_STORAGE_(cm_convert_weights_with, __VA_ARGS__, CM_SIZED_(cm_storage_options))
 #define CM_STORAGE_(function, what, storage, ...) \

@@ -5,6 +5,7 @@ library_sources += files(
   'recurrent.c',
   'state_dict.c',
   'storage.c',
+  'stored_state.c',
   'summary.c',
   'transformer.c',
 )

@@ -1,6 +1,7 @@
 /* Matching named tensors with a module's variables. */
 #include "base/map.h"
 #include "nn/module.h"
+#include "nn/storage.h"
 #include "trace/apply.h"
 #include "trace/trace.h"
 #include "trace/variable.h"
@@ -13,11 +14,13 @@
 
 enum { MOST_NAMED = 4 };
 
-cm_status cm_save_state_with(cm_module *module, const char *path, const cm_save_options *options) {
+cm_status cm_save_state_with(cm_module *module, const char *path, const cm_save_options *given) {
+    CM_READ_OPTIONS(cm_save_options, options, given);
     CM_TRY(cm_check_module(module, "cm_save_state"));
     cm_scope scope = cm_scope_begin();
     const cm_named *variables = cm_variables(module);
-    if (!cm_scope_status()) cm_write_safetensors_with(path, variables, options);
+    if (!options.dtype) variables = cm_split_stored(variables);
+    if (!cm_scope_status()) cm_write_safetensors_with(path, variables, given);
     return cm_scope_leave(scope);
 }
 
@@ -71,8 +74,13 @@ static cm_status match_one(struct match *match, cm_module *module, const char *p
     if (!cm_map_put_index(&match->places, variable->id, match->count)) return CM_ERROR_MEMORY;
     match->variables[match->count] = variable;
     match->keys[match->count] = given->name;
+    /* A stored value is not expanded, so that a variable of the same storage can take its parts. */
+    bool as_it_is = cm_packing_of(given->tensor) &&
+                    given->tensor->type.dtype == variable->type.dtype &&
+                    cm_device_of(given->tensor) == cm_cpu();
     match->values[match->count++] =
-        cm_to(cm_cast(given->tensor, variable->type.dtype), cm_device_of(variable));
+        as_it_is ? given->tensor
+                 : cm_to(cm_cast(given->tensor, variable->type.dtype), cm_device_of(variable));
     return cm_scope_status();
 }
 
@@ -134,6 +142,8 @@ static void destroy_report(void *object) {
 
 static cm_status load(struct match *match, cm_module *module, const cm_named tensors[],
                       const cm_load_options *options, struct report *report) {
+    tensors = cm_join_stored(tensors);
+    if (!tensors) return cm_last_status();
     CM_TRY(match_all(match, module, tensors, options->prefix ? options->prefix : ""));
     if (report) {
         report->missing = pack(match->missing.items, match->missing.count);

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { DEFAULT_BLOCK = 32, LEAST_ROWS = 2, LEAST_ROW_LENGTH = 4 };
+enum { DEFAULT_BLOCK = 32, LEAST_ROW_LENGTH = 4 };
 
 struct store {
     cm_store base;
@@ -96,6 +96,13 @@ static cm_tensor *encode(const cm_tensor *variable, cm_tensor *value) {
     return parts ? parts : fail_to_fit(value, CM_Q8, "cm_assign");
 }
 
+static bool is_like(const cm_tensor *variable, const cm_tensor *other) {
+    return cm_storage_of(variable) == cm_storage_of(other) &&
+           cm_packing_of(variable)->block == cm_packing_of(other)->block &&
+           variable->type.dtype == other->type.dtype &&
+           cm_shape_same(&variable->type.shape, &other->type.shape);
+}
+
 static void destroy_store(void *object) {
     cm_store *store = object;
     for (int i = 0; i < store->count; i++) cm_release(store->parts[i]);
@@ -110,6 +117,7 @@ static cm_store *new_store(const cm_packing *packing, cm_tensor *parts, cm_devic
     store->base.frozen = packing->block != 0;
     store->base.decode = decode;
     store->base.encode = encode;
+    store->base.is_like = is_like;
     for (int i = 0; i < cm_part_count(packing); i++) {
         cm_tensor *part = cm_variable(cm_to(cm_member_at(parts, i), device));
         CM_REQUIRE(cm_status_of(part));
@@ -214,8 +222,11 @@ cm_tensor *cm_store_as_with(cm_tensor *variable, cm_dtype storage,
 static bool is_wanted(const cm_tensor *x, cm_dtype storage) {
     if (!cm_dtype_is_float(x->type.dtype)) return false;
     if (storage != CM_Q8) return cm_storage_of(x) != storage;
-    return x->type.shape.rank > 1 && x->type.shape.dims[0].size >= LEAST_ROWS &&
-           row_length(x) >= LEAST_ROW_LENGTH;
+    /* A file may shape a bias or a norm as (1, channels, 1, 1). */
+    int long_axes = 0;
+    for (int axis = 0; axis < x->type.shape.rank; axis++)
+        long_axes += x->type.shape.dims[axis].size > 1;
+    return long_axes > 1 && row_length(x) >= LEAST_ROW_LENGTH;
 }
 
 static cm_status convert_all(const cm_named parameters[], cm_dtype storage,

@@ -110,7 +110,6 @@ cm_tensor *cm_variable_read(cm_tensor *variable) {
 
 /* A value from the host goes to the variable's device; one from a device brings it along. */
 static cm_tensor *prepare(cm_tensor *variable, cm_tensor *value) {
-    CM_REQUIRE(cm_check_variable(variable, "cm_assign"));
     if (cm_is(value, &cm_tensor_class) && value->is_literal)
         value = cm_constant(variable->type.dtype, value->literal);
     value = cm_resolve(value, "cm_assign");
@@ -130,14 +129,19 @@ struct change {
 
 /* Adds one at `*end` for the variable, or for each part of its store. */
 static cm_status add_changes(cm_tensor *variable, cm_tensor *value, struct change **end) {
-    if (value) value = prepare(variable, value);
-    CM_TRY(cm_status_of(value));
+    CM_TRY(cm_check_variable(variable, "cm_assign"));
     const cm_store *store = store_of(variable);
+    const cm_store *source =
+        store && cm_is(value, &cm_tensor_class) && value->slot ? store_of(value) : NULL;
+    bool is_like = source && store->is_like(variable, value);
+    if (value && !is_like) value = prepare(variable, value);
+    CM_TRY(cm_status_of(value));
     if (!store) {
         *(*end)++ = (struct change){variable, value};
         return cm_tracing() && !cm_trace_state(variable) ? CM_ERROR_MEMORY : CM_OK;
     }
-    cm_tensor *parts = store->encode(variable, value);
+    cm_tensor *parts =
+        is_like ? cm_pack(source->parts, source->count) : store->encode(variable, value);
     CM_TRY(cm_status_of(parts));
     for (int i = 0; i < store->count; i++)
         CM_TRY(add_changes(store->parts[i], cm_member_at(parts, i), end));

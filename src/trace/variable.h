@@ -16,6 +16,8 @@ typedef struct cm_store {
     /* The value, deferred if eager; and the parts for a value, several as a tuple. */
     cm_tensor *(*decode)(const cm_tensor *variable);
     cm_tensor *(*encode)(const cm_tensor *variable, cm_tensor *value);
+    /* Whether the other's parts are fit for this one as they are. */
+    bool (*is_like)(const cm_tensor *variable, const cm_tensor *other);
 } cm_store;
 
 typedef struct cm_slot {

@@ -4,6 +4,7 @@
 #include "support/test.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 static const cm_dtype storages[] = {CM_Q8, CM_F16, CM_BF16};
@@ -215,6 +216,59 @@ TEST_EACH(a_step_moves_halves_and_leaves_q8_alone, 2 * COUNT(storages)) {
                  storage == CM_Q8 ? 0 : 2e-3);
     ck_assert(cm_item(cm_max(cm_abs(cm_sub(cm_member(twin, "matrix"), before)))) > 1e-2);
     ck_assert_int_eq(cm_storage_of(cm_member(model, "matrix")), storage);
+}
+
+static int64_t bytes_in(const cm_named *list) {
+    int64_t bytes = 0;
+    for (; list->name; list++) bytes += cm_storage_bytes(list->tensor);
+    return bytes;
+}
+
+/* Into the same storage, and into F32. */
+TEST_EACH(state_dicts_keep_small_storage_exactly, 2 * COUNT(storages)) {
+    cm_dtype storage = storages[_i / 2];
+    cm_module *model = new_model(), *other = new_model();
+    for (const cm_named *named = cm_parameters(other); named->name; named++)
+        cm_assign(named->tensor, cm_zeros(cm_shape_of(named->tensor)));
+    cm_convert_weights(model, storage, .block = storage == CM_Q8 ? 23 : 0);
+    if (_i % 2) cm_convert_weights(other, storage, .block = storage == CM_Q8 ? 23 : 0);
+    ck_assert(!cm_save_state(model, "small.safetensors"));
+    ck_assert_int_eq(bytes_in(cm_read_safetensors("small.safetensors")),
+                     bytes_in(cm_variables(model)) + (storage == CM_Q8 ? 4 * 8 : 0));
+    ck_assert(!cm_load_state(other, "small.safetensors"));
+    for (const cm_named *named = cm_parameters(model); named->name; named++)
+        assert_equal(cm_member(other, named->name), named->tensor);
+    ck_assert_int_eq(cm_storage_of(cm_member(other, "table")), _i % 2 ? storage : CM_F32);
+
+    ck_assert(!cm_save_state(model, "wide.safetensors", .dtype = CM_F32));
+    ck_assert_int_eq(bytes_in(cm_read_safetensors("wide.safetensors")),
+                     4 * cm_parameter_count(model));
+}
+
+TEST(a_q8_entry_whose_parts_disagree_is_refused) {
+    cm_module *layer = cm_nn_linear(8, 2, .no_bias = true);
+    cm_named entries[] = {{"weight", cm_full(CM_I8, CM_SHAPE(2, 8), 3)},
+                          {"weight.scales", cm_full(CM_F32, CM_SHAPE(2, 2), 0.5)},
+                          {"weight.block", INTEGERS(3)},
+                          {0}};
+    assert_fails(cm_set_state(layer, entries), CM_ERROR_SHAPE, "the scales must be [2, 3]");
+    entries[2].tensor = INTEGERS(0);
+    assert_fails(cm_set_state(layer, entries), CM_ERROR_FORMAT, "0 is not a block size");
+    entries[2].tensor = INTEGERS(4);
+    ck_assert(!cm_set_state(layer, entries));
+    assert_equal(cm_member(layer, "weight"), cm_full(CM_F32, CM_SHAPE(2, 8), 1.5));
+}
+
+TEST(a_summary_shows_the_storage) {
+    cm_module *layer = cm_nn_linear(64, 2);
+    cm_convert_weights(layer, CM_Q8);
+    char text[512] = "";
+    FILE *stream = fopen("summary.txt", "w+");
+    ck_assert(stream && !cm_print_summary(layer, stream) && !fseek(stream, 0, SEEK_SET));
+    ck_assert(fread(text, 1, sizeof text - 1, stream) && !fclose(stream));
+    ck_assert_msg(strstr(text, "weight Q8 [2, 64] frozen") &&
+                      strstr(text, "2 trainable; 152 bytes"),
+                  "%s", text);
 }
 
 static cm_tensor *assign(void *variable, cm_tensor *const inputs[]) {
