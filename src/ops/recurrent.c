@@ -103,7 +103,7 @@ cm_tensor *cm_recur(const cm_op *op, cm_recurrent_attributes attributes, cm_tens
     cm_tensor *x = given[CM_RECURRENT_X], *inputs[CM_RECURRENT_STATES + 2];
     CM_REQUIRE(cm_check_tensor(x, op->name));
     int count = CM_RECURRENT_STATES + op->extra_outputs;
-    cm_dim biases = cm_dim_mul(CM_DIM(2 * cm_gate_count(op)), CM_DIM(attributes.hidden));
+    cm_dim biases = cm_dim_mul(CM_DIM(2 * (int64_t)cm_gate_count(op)), CM_DIM(attributes.hidden));
     cm_shape state =
         CM_SHAPE(1, x->type.shape.rank > 1 ? x->type.shape.dims[1] : CM_DIM(1), attributes.hidden);
     for (int i = 0; i < count; i++)

@@ -27,7 +27,7 @@ static inline int cm_gate_count(const cm_op *op) {
 
 /* Applies one of them, from the last step to the first if `backwards`. A NULL bias or state is
  * zero. */
-cm_tensor *cm_recur(const cm_op *op, cm_recurrent_attributes attributes, cm_tensor *const inputs[],
+cm_tensor *cm_recur(const cm_op *op, cm_recurrent_attributes attributes, cm_tensor *const given[],
                     bool backwards);
 
 #endif

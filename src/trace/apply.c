@@ -81,7 +81,8 @@ cm_tensor *cm_apply(const cm_op *op, const void *attributes, cm_tensor *const in
     if (!trace) return run_eagerly(&request);
     if (!trace->rule) return trace_request(&request);
     /* An identity only marks history, which a rewritten graph has no more use for. */
-    return op == &cm_op_identity ? resolved[0] : trace->rule(trace->rule_context, &request);
+    return op == &cm_op_identity && count == 1 ? resolved[0]
+                                               : trace->rule(trace->rule_context, &request);
 }
 
 cm_tensor *cm_record(const cm_request *request) {

@@ -57,8 +57,8 @@ TEST_EACH(recurrent_layers_match_pytorch, COUNT(trials)) {
     ck_assert_str_eq(named[-1].name, trial->last_parameter);
 
     cm_tensor *inputs[4] = {wave(CM_SHAPE(2, 4, 3), 0)}, *expected[5] = {NULL};
-    cm_shape state = CM_SHAPE(trial->options.layers * (1 + trial->options.bidirectional),
-                              trial->options.batch_first ? 2 : 4, 2);
+    int states = trial->options.layers * (1 + trial->options.bidirectional);
+    cm_shape state = CM_SHAPE(states, trial->options.batch_first ? 2 : 4, 2);
     for (int i = 1; i <= trial->given_states; i++) inputs[i] = wave(state, i);
     for (int i = 0; i < 2 + trial->is_lstm; i++) expected[i] = cm_scalar(trial->sums[i]);
     expected[2 + trial->is_lstm] = cm_scalar(trial->gradients);
