@@ -2,6 +2,7 @@
 
 #include "ops/elementwise.h"
 
+#include <math.h>
 #include <string.h>
 
 /* ---- Cases that are hard for an exporter ---- */
@@ -80,6 +81,40 @@ static cm_tensor *slope_of_a_cube(cm_tensor *const x[]) {
     return cm_gradient(cm_mul(watched, cm_mul(watched, watched)), watched);
 }
 
+/* Scaled back up, so that the tolerance is relative. 1 + x alone would round all of these away. */
+static cm_tensor *precision_near_zero(cm_tensor *const x[]) {
+    cm_tensor *scales = cm_unsqueeze(FLOATS(1e-3f, 1e-5f, 1e-7f, 1e-20f), 1);
+    cm_tensor *small = cm_mul(x[0], scales);
+    return cm_div(cm_stack(CM_TENSORS(cm_log1p(small), cm_expm1(small)), 0), scales);
+}
+
+static cm_tensor *logarithms_of_whole_powers(cm_tensor *const x[]) {
+    cm_tensor *powers = cm_cast(x[0], CM_F32);
+    return cm_add(cm_floor(cm_log2(cm_pow(cm_scalar(2), powers))),
+                  cm_floor(cm_log10(cm_cast(cm_pow(cm_scalar(10), x[1]), CM_F32))));
+}
+
+/* The input picks them, so that nothing is computed before the file is written. */
+static cm_tensor *special_values(cm_tensor *const x[]) {
+    cm_tensor *values = FLOATS(0, -0.0f, 1, -1, 200, -200, INFINITY, -INFINITY, NAN);
+    cm_tensor *a = cm_index_select(values, 0, x[0]), *b = cm_index_select(values, 0, x[1]);
+    cm_tensor *ordered =
+        cm_masked_fill(cm_stack(CM_TENSORS(a, b), 0), cm_isnan(cm_sub(a, b)), -INFINITY);
+    return cm_stack(CM_TENSORS(cm_atan2(a, b), cm_log1p(a), cm_expm1(a), cm_log2(a),
+                               cm_remainder(a, b), cm_floor_divide(a, b), cm_clamp(a, 0, INFINITY),
+                               cm_logsumexp(ordered, .axes = CM_AXES(0))),
+                    0);
+}
+
+/* It is empty when n is 1. */
+static cm_tensor *lines_of_nothing(cm_tensor *const x[]) {
+    cm_tensor *rest = cm_slice(x[0], 0, 1, CM_END);
+    cm_tensor *lines = cm_cumsum(cm_at(cm_sort(cm_roll(rest, 1, 0), 0), 0), 0);
+    return cm_stack(CM_TENSORS(cm_norm(cm_tile(lines, CM_SHAPE(2, 2)), 2), cm_prod(rest),
+                               cm_logsumexp(cm_tril(rest, 0))),
+                    0);
+}
+
 #define CASE(function, inputs, output) \
     { #function, function, NULL, inputs, output }
 
@@ -101,6 +136,10 @@ static const op_case hard_cases[] = {
     CASE(pool_with_a_window_in_padding, "f(2,1,5,5)", "F"),
     CASE(stacked_windows, "f(1,1,m,n) f(1,1,3,3)", "F"),
     CASE(slope_of_a_cube, "f(n)", "-"),
+    CASE(precision_near_zero, "f(50)", "-"),
+    CASE(logarithms_of_whole_powers, "i127(400) i10(400)", "-"),
+    CASE(special_values, "i9(600) i9(600)", "-"),
+    CASE(lines_of_nothing, "f(n,2)", "-"),
 };
 
 int export_case_count(void) {
@@ -153,15 +192,24 @@ TYPED(scatter, cm_scatter_add(a, 2, cm_full(CM_I64, cm_shape_of(b), 1), b))
 TYPED(matmul, cm_matmul(a, cm_transpose(b, 1, 2)))
 TYPED(linear, cm_linear(a, cm_reshape(b, CM_SHAPE(4, 4)), NULL))
 TYPED(pool, cm_max_pool(a, 2))
+TYPED(remainder, cm_clamp(cm_remainder(a, cm_scalar(3)), 1, INFINITY))
+TYPED(order,
+      cm_add(cm_prod(b, .keep_dims = true, .axes = CM_AXES(2)), cm_cumsum(cm_argsort(a, 2), 1)))
+TYPED(totals, cm_cumsum(a, 2))
+TYPED(copies,
+      cm_tile(cm_pad_edges(cm_tril(a, 1), CM_SHAPE(1), CM_SHAPE(2), CM_REFLECT), CM_SHAPE(2)))
+TYPED(replace, cm_scatter(a, 2, cm_full(CM_I64, CM_SHAPE(2, 2, 1), 1), cm_slice(b, 2, 0, 1)))
+TYPED(tests, cm_or(cm_isnan(cm_div(a, b)), cm_isinf(cm_div(a, b))))
 
 #define ROW(name) \
     { {#name, NULL, NULL, "i5(2,2,4) i5(2,2,4)"}, typed_##name }
 
 bool typed_case_at(int index, typed_case *which) {
     static const typed_case rows[] = {
-        ROW(neg),   ROW(abs),    ROW(relu),    ROW(product), ROW(quotient),       ROW(square),
-        ROW(equal), ROW(choice), ROW(sum),     ROW(max),     ROW(max_of_nothing), ROW(argmax),
-        ROW(moves), ROW(pad),    ROW(scatter), ROW(matmul),  ROW(linear),         ROW(pool),
+        ROW(neg),       ROW(abs),    ROW(relu),    ROW(product), ROW(quotient),       ROW(square),
+        ROW(equal),     ROW(choice), ROW(sum),     ROW(max),     ROW(max_of_nothing), ROW(argmax),
+        ROW(moves),     ROW(pad),    ROW(scatter), ROW(matmul),  ROW(linear),         ROW(pool),
+        ROW(remainder), ROW(order),  ROW(totals),  ROW(copies),  ROW(replace),        ROW(tests),
     };
     static const cm_dtype dtypes[] = {CM_F32, CM_F64, CM_F16, CM_BF16, CM_I8,  CM_U8,  CM_I16,
                                       CM_U16, CM_I32, CM_U32, CM_I64,  CM_U64, CM_BOOL};

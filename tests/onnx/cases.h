@@ -21,7 +21,7 @@ typedef struct typed_case {
     cm_dtype dtype;
 } typed_case;
 
-enum { TYPED_CASE_COUNT = 18 * 13 };
+enum { TYPED_CASE_COUNT = 24 * 13 };
 
 /* Returns false for a pairing that Cameo does not compute, or that ONNX cannot express. */
 bool typed_case_at(int index, typed_case *which);

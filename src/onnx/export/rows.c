@@ -203,7 +203,7 @@ static const cm_export_row rows[] = {
     {&cm_reduce_ops[CM_REDUCE_ARGMIN], "ArgMin", NUMBERS, reduce},
     {&cm_op_mean, "ReduceMean", FLOATS, reduce, no_axes},
     {&cm_reduce_ops[CM_REDUCE_PRODUCT], "ReduceProd", NUMBERS, reduce, no_axes},
-    {&cm_op_logsumexp, "ReduceLogSumExp", FLOATS, reduce, no_axes},
+    /* logsumexp is written as its body: ONNX Runtime's ReduceLogSumExp of -inf and -200 is -inf. */
     {&cm_op_norm, "ReduceL2", FLOATS & ~TYPE(CM_F16), reduce},
     {&cm_op_argsort, "TopK", NUMBERS, cm_write_argsort},
     {&cm_op_cumsum, "CumSum", NUMBERS & ~TYPE(CM_F16), cm_write_cumsum},
