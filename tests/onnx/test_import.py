@@ -92,7 +92,7 @@ class Case(unittest.TestCase):
 
 
 class BackendSuite(Case):
-    LEAST_RUN = 1016
+    LEAST_RUN = 1043
 
     def test_each_case_is_right_or_refused_at_load(self):
         data = Path(onnx.__file__).parent / "backend/test/data"
