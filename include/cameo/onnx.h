@@ -82,6 +82,24 @@ CM_API cm_status cm_export_with(cm_module *module, const char *path, const cm_po
 CM_API cm_status cm_export_function_with(cm_callback *callback, void *context, const char *path,
                                          const cm_port inputs[], const cm_export_options *options);
 
+/* ---- Converting ---- */
+
+typedef struct cm_convert_options {
+    size_t size;
+    cm_dtype weights; /* as for cm_convert_weights; by default they stay as they are */
+    int opset;        /* from 13 to 26; by default the file's, but at least 13 with `weights` */
+    bool optimize;    /* fold constants, and drop nodes that repeat another or do nothing */
+    bool external_data;
+    char end_;
+} cm_convert_options;
+
+/* Writes a file that loads to `to`, which may be the same, as an export would. It keeps its names,
+ * dynamic axes and metadata, and each operator that the opset has. */
+#define cm_convert(...) CM_CONVERT_(__VA_ARGS__, CM_SIZED_(cm_convert_options))
+#define CM_CONVERT_(from, to, ...) cm_convert_with(from, to, &(cm_convert_options){__VA_ARGS__})
+CM_API cm_status cm_convert_with(const char *from, const char *to,
+                                 const cm_convert_options *options);
+
 /* ---- Running ---- */
 
 #define cm_session_open(...) CM_SESSION_OPEN_(__VA_ARGS__, CM_SIZED_(cm_session_options))
@@ -129,6 +147,10 @@ typedef struct cm_model_info {
 
 /* It lasts as long as the model. NULL for an error-carrying handle. */
 CM_API const cm_model_info *cm_model_describe(const cm_model *model);
+
+/* The graph in Graphviz's DOT language, which lasts as long as the current scope. NULL on failure.
+ */
+CM_API const char *cm_model_dot(const cm_model *model);
 
 /* ---- Tensors as TensorProto files (.pb), as the ONNX test layout holds them ---- */
 

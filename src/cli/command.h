@@ -36,6 +36,7 @@ struct flag {
     int *count;       /* a whole number, */
     double *real;     /* or any finite one, */
     bool may_be_zero; /* which is otherwise above zero */
+    char letter;      /* of its short form, if it has one */
 };
 
 struct command {
@@ -50,7 +51,8 @@ struct command {
     cm_status (*run)(struct words operands);
 };
 
-extern const struct command bench_command, inspect_command, run_command, test_command;
+extern const struct command bench_command, convert_command, inspect_command, run_command,
+    test_command;
 
 /* Sets the command's flags from the arguments that follow its name, and returns the operands.
  * Exits after --help, and on wrong usage. */

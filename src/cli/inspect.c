@@ -4,11 +4,13 @@
 #include "tensors.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-static bool as_json;
+static bool as_json, as_dot;
 
 static const struct flag flags[] = {
     {"json", NULL, "print one JSON object", .on = &as_json},
+    {"dot", NULL, "print the graph, for Graphviz to draw", .on = &as_dot},
     {0},
 };
 
@@ -89,9 +91,20 @@ static json_t *model_json(const cm_model_info *info) {
     return object;
 }
 
+static cm_status print_dot(const cm_model *model) {
+    const char *line = cm_model_dot(model);
+    if (!line) return cm_last_status();
+    for (const char *end; (end = strchr(line, '\n')); line = end + 1)
+        print_line("%.*s", (int)(end - line), line);
+    return CM_OK;
+}
+
 static cm_status inspect(struct words operands) {
-    const cm_model_info *info = cm_model_describe(cm_model_open(operands.items[0]));
+    if (as_json && as_dot) wrong_usage("--json and --dot do not go together");
+    const cm_model *model = cm_model_open(operands.items[0]);
+    const cm_model_info *info = cm_model_describe(model);
     if (!info) return cm_last_status();
+    if (as_dot) return print_dot(model);
     if (as_json)
         print_json(model_json(info));
     else

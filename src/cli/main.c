@@ -6,10 +6,7 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &run_command,
-    &test_command,
-    &inspect_command,
-    &bench_command,
+    &run_command, &test_command, &inspect_command, &bench_command, &convert_command,
 };
 
 static void show_help(FILE *stream) {

@@ -1,6 +1,7 @@
 # The top meson.build links these, so that the command is build/cameo.
 command_sources = files(
   'bench.c',
+  'convert.c',
   'inputs.c',
   'inspect.c',
   'main.c',

@@ -64,7 +64,8 @@ static _Noreturn void show_help(const struct flag *const flags[], int count) {
            current->many_operands ? "..." : "", current->description);
     for (int i = 0; i < count; i++) {
         char form[64];
-        snprintf(form, sizeof form, "--%s %s", flags[i]->name,
+        const char short_form[] = {'-', flags[i]->letter, ',', ' ', '\0'};
+        snprintf(form, sizeof form, "%s--%s %s", flags[i]->letter ? short_form : "", flags[i]->name,
                  flags[i]->value ? flags[i]->value : "");
         print_line("  %-21s %s", form, flags[i]->help);
     }
@@ -77,19 +78,24 @@ struct words parse_arguments(const struct command *command, int argc, char **arg
     current = command;
     const struct flag *flags[MOST_FLAGS];
     struct option options[MOST_FLAGS + 2] = {{0}};
+    /* The '-' keeps operands in order among the flags, and the ':' leaves messages to us. */
+    char letters[2 * MOST_FLAGS + sizeof "-:h"] = "-:h", *next_letter = letters + strlen(letters);
     int count = 0;
     for (size_t list = 0; list < COUNT(command->flags) && command->flags[list]; list++) {
         for (const struct flag *flag = command->flags[list]; flag->name && count < MOST_FLAGS;
              flag++, count++) {
             flags[count] = flag;
+            if (flag->letter) *next_letter++ = flag->letter;
+            if (flag->letter && !flag->on) *next_letter++ = ':';
             options[count] = (struct option){flag->name, flag->on ? no_argument : required_argument,
                                              NULL, FIRST_FLAG + count};
         }
     }
     options[count] = (struct option){"help", no_argument, NULL, 'h'};
 
-    /* The '-' keeps operands in order among the flags, and the ':' leaves messages to us. */
-    for (int found; (found = getopt_long(argc, argv, "-:h", options, NULL)) != -1;) {
+    for (int found; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+        for (int i = 0; i < count; i++)
+            if (flags[i]->letter && found == flags[i]->letter) found = FIRST_FLAG + i;
         if (found == 'h') show_help(flags, count);
         if (found == ':') wrong_usage("%s needs a value", argv[optind - 1]);
         if (found == OPERAND)

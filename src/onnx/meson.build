@@ -18,6 +18,10 @@ library_dependencies += declare_dependency(sources: onnx_generated[1], dependenc
 library_sources += files(
   'arena.c',
   'captures.c',
+  'convert/convert.c',
+  'convert/opsets.c',
+  'convert/prune.c',
+  'dot.c',
   'export/builder.c',
   'export/control.c',
   'export/examples.c',

@@ -268,7 +268,7 @@ static cm_tensor *scan(struct loop *loop) {
                            (long long)length.size, (long long)own.size);
         length = cm_dim_either(length, own);
     }
-    if (!cm_tracing() && length.size) {
+    if (cm_is_eager() && length.size) {
         cm_tensor *last = cm_retain(cm_tuple_new(loop->inputs, loop->state_count));
         cm_tensor *result = run_scan(loop, length.size, &last);
         cm_release(last);
@@ -294,7 +294,7 @@ static cm_tensor *repeat(struct loop *loop, cm_tensor *start) {
     start = as_condition(start, loop->function);
     if (cm_status_of(start)) return start;
     if (!loop->state_count) return cm_fail(CM_ERROR_ARGUMENT, "cm_while: there must be a state");
-    if (cm_tracing()) {
+    if (!cm_is_eager()) {
         cm_closure closure;
         cm_control *control = trace_step(loop, cm_fixed(0), &closure);
         return control ? cm_control_apply(control, loop->inputs, &closure, 1, start) : cm_failure();

@@ -49,6 +49,7 @@ typedef struct cm_trace {
     bool inference; /* modules are in evaluation mode, and nothing may be assigned */
     bool for_export;
     bool snapshot; /* variables are read as constants */
+    bool is_eager; /* the rule computes each op, so every tensor has its data */
     cm_rule *rule;
     void *rule_context;
     struct cm_enclosure *enclosure; /* of a graph within a graph: see closure.h */
@@ -81,6 +82,9 @@ bool cm_graph_is_current(const cm_graph *graph);
 /* NULL and 0 when none is running. */
 cm_trace *cm_tracing(void);
 uint64_t cm_trace_id(void);
+static inline bool cm_is_eager(void) {
+    return !cm_tracing() || cm_tracing()->is_eager;
+}
 /* Makes `trace` the running one, and returns the one that was. */
 cm_trace *cm_trace_switch(cm_trace *trace);
 

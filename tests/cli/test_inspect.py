@@ -1,10 +1,14 @@
 import json
+import shutil
+import subprocess
+import unittest
 from pathlib import Path
 
 import numpy as np
 import tap
 from command import FLOAT, CommandTest, identity_model, save_model, unknown_operator_model
 
+import onnx
 from onnx import TensorProto, helper
 
 
@@ -76,6 +80,62 @@ class Inspect(CommandTest):
         spelled = name.decode(errors="backslashreplace")
         self.assertEqual(self.describe(path)["operators"], {f"com.example.{spelled}": 1})
         self.assertIn(spelled, self.cameo("inspect", path).stdout)
+
+    def test_what_a_model_says_of_itself(self):
+        model = onnx.load(layers_model())
+        model.domain, model.doc_string, model.model_version = "org.example", "Two\nlines", 7
+        helper.set_model_props(model, {"license": "MIT"})
+        onnx.save(model, "m.onnx")
+        facts = self.describe("m.onnx")
+        described = [facts[key] for key in ("domain", "doc", "model_version", "metadata")]
+        self.assertEqual(described, ["org.example", "Two\nlines", 7, {"license": "MIT"}])
+        expected = [
+            "domain: org.example",
+            "model version: 7",
+            r"doc: Two\x0alines",
+            "metadata:",
+            "  license: MIT",
+        ]
+        self.assertEqual(self.cameo("inspect", "m.onnx").stdout.splitlines()[:5], expected)
+
+
+@unittest.skipUnless(shutil.which("dot"), "Graphviz is not installed")
+class Dot(CommandTest):
+    def draw(self, model):
+        """The text that Graphviz shows in each box, and the edges between their first lines."""
+        text = self.cameo("inspect", model, "--dot").stdout
+        done = subprocess.run(["dot", "-Tjson"], input=text, capture_output=True, text=True)
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        graph = json.loads(done.stdout)
+        boxes = [
+            [step["text"] for step in box["_ldraw_"] if "text" in step] for box in graph["objects"]
+        ]
+        return boxes, sorted((boxes[e["tail"]][0], boxes[e["head"]][0]) for e in graph["edges"])
+
+    def test_nodes_weights_and_edges(self):
+        boxes, edges = self.draw(layers_model())
+        gemm = ["Gemm", "w: F32 [4, 3]", "b: F32 [3]"]
+        self.assertEqual(
+            boxes, [["x", "F32 [batch, 4]"], ["Relu"], gemm, ["Relu"], ["y", "F32 [batch, 3]"]]
+        )
+        self.assertEqual(edges, [("Gemm", "Relu"), ("Relu", "Gemm"), ("Relu", "y"), ("x", "Relu")])
+
+    def test_names_stay_text(self):
+        for name in ['"]; 9 -> 8 [URL="x', "\\N\\", "<b>&amp;{a|b}", "é😀"]:
+            boxes, edges = self.draw(identity_model(shape=[name], name=name))
+            self.assertEqual(boxes[0], [name, f"F32 [{name}]"])
+            self.assertEqual(len(edges), 2)
+        self.assertEqual(self.draw(identity_model(name="a\nb"))[0][0][0], r"a\x0ab")
+        self.assertEqual(self.draw(identity_model(name="é" * 20000))[0][0][0], "é" * 100 + "...")
+
+    def test_a_subgraph_reads_from_outside(self):
+        text = """<ir_version: 8, opset_import: ["": 17]>
+            main (bool c, float[2] x) => (float[2] y) {
+            y = If(c) <then_branch = a () => (float[2] p) { p = Neg(x) },
+                       else_branch = b () => (float[2] q) { q = Abs(x) }> }"""
+        onnx.save(onnx.parser.parse_model(text), "m.onnx")
+        expected = "Abs q, If y, Neg p, c If, p If, q If, x Abs, x Neg"
+        self.assertEqual(", ".join(map(" ".join, self.draw("m.onnx")[1])), expected)
 
 
 if __name__ == "__main__":

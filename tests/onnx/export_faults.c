@@ -36,3 +36,22 @@ TEST(a_gradient_is_not_frozen) {
                        .verify = &(cm_verification){0}, .examples = CM_TENSORS(FLOATS(1)));
     assert_equal(run_file("f.onnx", FLOATS(3)), FLOATS(6));
 }
+
+TEST(a_frozen_batch_norm_keeps_its_statistics_in_a_model_that_is_training) {
+    cm_module *net = cm_nn_sequential(cm_nn_batch_norm(1, .frozen = true));
+    cm_tensor *x = cm_reshape(FLOATS(0, 4), CM_SHAPE(2, 1));
+    assert_close(cm_forward(net, x), x, 1e-4);
+    for (int training = 0; training < 2; training++) {
+        cm_export(net, "net.onnx", CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("batch", 1))),
+                  .training = training);
+        assert_close(run_file("net.onnx", x), x, 1e-4);
+    }
+}
+
+TEST_EACH(an_uneven_adaptive_pool_equals_eager, 2) {
+    cm_module *pool = cm_nn_adaptive_avg_pool(CM_SHAPE(7, 7));
+    cm_shape shape = _i ? CM_SHAPE("batch", 3, "height", "width") : CM_SHAPE("batch", 3, 12, 12);
+    cm_export(pool, "pool.onnx", CM_INPUTS({"x", CM_F32, shape}), .verify = &(cm_verification){0});
+    cm_tensor *x = cm_randn(CM_SHAPE(2, 3, 12, 12));
+    assert_close(run_file("pool.onnx", x), cm_forward(pool, x), 1e-6);
+}

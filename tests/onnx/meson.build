@@ -7,6 +7,7 @@ check_programs += {
 
 write_cases = executable('write_cases', 'write_cases.c', 'cases.c', dependencies: test_support)
 run_models = executable('run_models', 'run_models.c', dependencies: cameo_dep)
+write_options = executable('write_options', 'write_options.c', dependencies: cameo_dep)
 python_programs += {
   'onnx_export': {
     'script': files('test_export.py'),
@@ -17,6 +18,11 @@ python_programs += {
     'script': files('test_import.py'),
     'env': {'RUN_MODELS': run_models.full_path()},
     'depends': run_models,
+  },
+  'onnx_options_judged': {
+    'script': files('test_options.py'),
+    'env': {'WRITE_OPTIONS': write_options.full_path()},
+    'depends': write_options,
   },
   'onnx_schema': {
     'script': files('test_schema.py'),

@@ -22,6 +22,29 @@ TEST(a_network_proves_itself_and_is_left_as_it_was) {
     assert_equal(drawn, cm_rand(CM_SHAPE(3)));
 }
 
+TEST_EACH(small_storage_proves_itself, 2) {
+    cm_module *net = cm_nn_sequential(cm_nn_linear(6, 70), cm_nn_relu(), cm_nn_linear(70, 3));
+    cm_convert_weights(net, _i ? CM_Q8 : CM_F16);
+    cm_export(net, "net.onnx", ROWS, .verify = &proof);
+    assert_ok();
+    ck_assert(proof.compared == 1 && proof.largest_error < 1e-5);
+}
+
+TEST(no_case_raises_a_false_alarm) {
+    for (int i = 0; i < export_case_count(); i++) {
+        const op_case *which = export_case(i);
+        cm_scope scope = cm_scope_begin();
+        cm_tensor *examples[CASE_SIZINGS + 1] = {NULL};
+        for (int sizing = 0; sizing < CASE_SIZINGS; sizing++)
+            examples[sizing] = cm_tuple_of(case_inputs(which, sizing));
+        for (int backward = 0; backward <= case_has_gradient(which); backward++)
+            cm_export_function(backward ? case_backward : case_forward, (void *)which, NULL,
+                               case_ports(which), .to_memory = &(cm_buffer){0}, .verify = &proof,
+                               .examples = examples);
+        ck_assert_msg(!cm_scope_end(scope), "%s: %s", which->name, cm_last_error());
+    }
+}
+
 /* A plain integer is not what a trace's sizes are, so this takes one branch when traced. */
 static cm_tensor *branching(cm_module *self, cm_tensor *const x[]) {
     (void)self;

@@ -47,6 +47,7 @@ static cm_tensor *call_eagerly(void *context, cm_tensor *const none[]) {
     const struct eager_run *run = context;
     const cm_graph *traced = run->exporter->traced;
     cm_trace *trace = cm_tracing();
+    trace->is_eager = true;
     trace->rule = compute_now;
     trace->rule_context = context;
     trace->graph->key = cm_retain(cm_tensor_new(CM_I64, CM_SHAPE(2), (int64_t[2]){0}));
@@ -72,9 +73,9 @@ static cm_tensor *final_value(const cm_graph *graph, const cm_tensor *variable) 
 }
 
 cm_status cm_run_example(const cm_exporter *exporter, cm_example *example, cm_tensor_list *seen) {
-    cm_trace_mode mode = exporter->options.training ? CM_TRACE_STATEFUL : CM_TRACE_INFERENCE;
-    const cm_graph *graph = cm_trace_function(
-        call_eagerly, &(struct eager_run){exporter, example->inputs, seen}, NULL, 0, mode);
+    const cm_graph *graph =
+        cm_trace_function(call_eagerly, &(struct eager_run){exporter, example->inputs, seen}, NULL,
+                          0, exporter->mode);
     CM_TRY(cm_status_of(graph));
     if (graph->outputs.count != exporter->traced->outputs.count)
         return cm_raise(CM_ERROR_TRACE, "the function gave %zu outputs, but %zu when traced",

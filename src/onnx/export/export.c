@@ -43,8 +43,9 @@ static cm_status trace(cm_exporter *exporter, const cm_port inputs[]) {
         if (types[i].shape.rank < 0)
             return cm_raise(CM_ERROR_ARGUMENT, "the input '%s' needs a shape", inputs[i].name);
     }
-    cm_trace_mode mode = exporter->options.training ? CM_TRACE_STEP : CM_TRACE_INFERENCE;
-    exporter->traced = cm_trace_function(exporter->callback, exporter->context, types, count, mode);
+    exporter->mode = exporter->options.training ? CM_TRACE_STEP : CM_TRACE_INFERENCE;
+    exporter->traced =
+        cm_trace_function(exporter->callback, exporter->context, types, count, exporter->mode);
     CM_TRY(cm_status_of(exporter->traced));
     return check_repeatable(exporter->traced);
 }

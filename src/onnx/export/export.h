@@ -16,6 +16,7 @@ typedef struct cm_exporter {
     void *context;
     cm_export_options options;
 
+    cm_trace_mode mode;
     const cm_graph *traced;
     CM_VECTOR(cm_export_port) inputs, outputs;
     cm_map paths; /* of variables, by their id */
