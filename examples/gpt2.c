@@ -31,7 +31,7 @@ static cm_module *new_dense(int in, int out) {
 /* ---- A block: (x, past key, past value) to (x, key, value) ---- */
 
 /* A third of `packed` (batch, length, 3 * WIDTH), as (batch, HEADS, length, HEAD_WIDTH). */
-static cm_tensor *heads_of(cm_tensor *packed, int third) {
+static cm_tensor *heads_of(cm_tensor *packed, int64_t third) {
     cm_tensor *part = cm_slice(packed, 2, third * WIDTH, (third + 1) * WIDTH);
     cm_shape split = CM_SHAPE(cm_dim_of(part, 0), cm_dim_of(part, 1), HEADS, HEAD_WIDTH);
     return cm_transpose(cm_reshape(part, split), 1, 2);

@@ -142,9 +142,9 @@ static cm_tensor *whole_mask(const cm_request *request, int opset) {
     const cm_attention_attributes *attributes = request->attributes;
     cm_tensor *const *x = request->inputs, *mask = request->input_count > 3 ? x[3] : NULL;
     if (attributes->scale < 0) return cm_decompose(request);
-    if (!mask && cm_dim_is(attributes->past, 0)) return NULL;
-    if (attributes->causal) mask = cm_attention_bias(request);
-    CM_REQUIRE(cm_check_tensor(mask, request->op->name));
+    if (attributes->causal && (mask || !cm_dim_is(attributes->past, 0)))
+        mask = cm_attention_bias(request);
+    if (!mask || cm_status_of(mask)) return mask;
     int leading = CM_MAX(mask->type.shape.rank - 2, 0);
     cm_shape whole = cm_shape_splice(mask->type.shape, leading, mask->type.shape.rank - leading,
                                      CM_SHAPE(cm_dim_of(x[0], 2), cm_dim_of(x[1], 2)));
