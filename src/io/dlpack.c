@@ -47,7 +47,7 @@ static cm_status read_type(const struct managed *managed, cm_type *type) {
     int32_t place = managed->device_type;
     if (place != ON_CPU && place != PINNED_BY_CUDA && place != PINNED_BY_ROCM)
         return cm_raise(CM_ERROR_UNSUPPORTED, "%s: device type %d is not host memory", name, place);
-    for (int dtype = 0; dtype < CM_DTYPE_LIMIT; dtype++)
+    for (cm_dtype dtype = CM_F32; (int)dtype < CM_DTYPE_LIMIT; dtype++)
         if (managed->bits && managed->bits == 8 * cm_dtype_size(dtype) &&
             managed->code == code_of(dtype))
             type->dtype = dtype;

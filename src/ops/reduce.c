@@ -268,6 +268,8 @@ static cm_tensor *general_norm(cm_tensor *x, double p, const cm_reduce_options *
                                      : p > 0   ? CM_REDUCE_MAX
                                                : CM_REDUCE_MIN];
     cm_tensor *sizes = cm_cast(p == 0 ? cm_cast(x, CM_BOOL) : cm_abs(x), counting_dtype(x));
+    /* The largest of no sizes is 0, not -INFINITY. */
+    if (p == INFINITY) return cm_relu(reduce_as("norm", op, sizes, options));
     if (p == 0 || p == 1 || isinf(p)) return reduce_as("norm", op, sizes, options);
     return flat_power(reduce_as("norm", op, flat_power(sizes, p), options), 1 / p);
 }

@@ -71,6 +71,7 @@ TEST(reductions_of_nothing_give_their_identities) {
     assert_equal(FLAT(cm_prod(NOTHING)), FLOATS(1));
     assert_equal(FLAT(cm_logsumexp(NOTHING)), FLOATS(-INFINITY));
     assert_equal(FLAT(cm_norm(NOTHING, 2)), FLOATS(0));
+    assert_equal(FLAT(cm_norm(NOTHING, INFINITY)), FLOATS(0));
     assert_equal(FLAT(cm_var(NOTHING)), FLOATS(NAN));
     ck_assert(cm_item(cm_any(NOTHING)) == 0 && cm_item(cm_all(NOTHING)) == 1);
     assert_type(cm_cumsum(cm_zeros(CM_SHAPE(2, 0)), 1), "F32 [2, 0]");
