@@ -1,7 +1,8 @@
 """Checks what the C files named as arguments include. Run it from the project's root.
 
 A layer of the library includes only from itself and those before it in src/meson.build. The public
-headers, the command and the examples include only public headers and their own neighbours.
+headers, the command and the examples include only public headers and their own neighbours. A
+benchmark may also include an example.
 """
 
 import re
@@ -37,6 +38,8 @@ def faults(path: Path, layers: list[str]) -> Iterator[str]:
     if part == "tests":
         return
     allowed = {"include", part, *(layers[: layers.index(part)] if part in layers else [])}
+    if part == "bench":
+        allowed.add("examples")
     for number, line in enumerate(path.read_text().splitlines(), 1):
         match = INCLUDE.match(line)
         included = locate(match[1], path) if match else None
