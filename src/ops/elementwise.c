@@ -163,9 +163,15 @@ static bool known_apart(cm_dim a, cm_dim b) {
            (b_negative && cm_dim_is_nonnegative(a));
 }
 
-/* Toward zero: the quotient of the positive part, less that of the negative part. */
+/* Toward zero: the quotient of the positive part, less that of the negative part. The divisor may
+ * have either sign. */
 static cm_dim truncated(cm_dim a, cm_dim b) {
-    cm_dim zero = cm_fixed(0);
+    cm_dim zero = cm_fixed(0), down = cm_dim_div(a, b);
+    if (cm_dim_same(cm_dim_mul(down, b), a)) return down;
+    if (!cm_dim_is_nonnegative(b)) {
+        cm_dim sign = cm_dim_max(cm_dim_min(b, cm_fixed(1)), cm_fixed(-1));
+        return cm_dim_mul(sign, truncated(a, cm_dim_max(cm_dim_max(b, cm_dim_sub(zero, b)), zero)));
+    }
     return cm_dim_sub(cm_dim_div(cm_dim_max(a, zero), b),
                       cm_dim_div(cm_dim_max(cm_dim_sub(zero, a), zero), b));
 }
@@ -173,7 +179,7 @@ static cm_dim truncated(cm_dim a, cm_dim b) {
 FOLD(add, true, cm_dim_add(a, b))
 FOLD(sub, true, cm_dim_sub(a, b))
 FOLD(mul, true, cm_dim_mul(a, b))
-FOLD(div, cm_dim_is_nonnegative(b) && !cm_dim_is(b, 0), truncated(a, b))
+FOLD(div, !cm_dim_is(b, 0), truncated(a, b))
 FOLD(minimum, true, cm_dim_min(a, b))
 FOLD(maximum, true, cm_dim_max(a, b))
 FOLD(equal, cm_dim_same(a, b) || known_apart(a, b), cm_fixed(cm_dim_same(a, b)))

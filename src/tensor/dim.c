@@ -8,9 +8,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_WEIGHT = 2048 };
+/* A formula may use a part many times over, so from some depth on, parts are evaluated once. */
+enum { MOST_WEIGHT = 2048, MOST_DEPTH = 1024, REMEMBERED_DEPTH = 8 };
 
 static cm_mutex lock = CM_MUTEX_INIT;
 static cm_map interned; /* hash to a chain of expressions */
@@ -65,30 +67,59 @@ static int weight_of(cm_dim dim) {
     return dim.expression ? dim.expression->weight : 1;
 }
 
+static int depth_of(cm_dim dim) {
+    return dim.expression ? dim.expression->depth : 0;
+}
+
 cm_dim cm_dim_intern(cm_expression_kind kind, cm_dim a, cm_dim b) {
     if (cm_dim_is_invalid(a) || cm_dim_is_invalid(b)) return cm_dim_invalid();
     cm_expression wanted = {.kind = kind, .a = a, .b = b};
     wanted.hash = cm_dim_hash(cm_dim_hash(cm_hash(0, kind), a), b);
-    wanted.weight = 1 + weight_of(a) + weight_of(b);
+    bool is_opened = kind == CM_DIM_ADD || kind == CM_DIM_MUL || kind == CM_DIM_BROADCAST;
+    wanted.weight = is_opened ? 1 + weight_of(a) + weight_of(b) : 1;
+    wanted.depth = 1 + CM_MAX(depth_of(a), depth_of(b));
     int sure_parts = cm_dim_is_nonnegative(a) + cm_dim_is_nonnegative(b);
     wanted.nonnegative = kind == CM_DIM_BROADCAST || sure_parts >= (kind == CM_DIM_MAX ? 1 : 2);
-    if (wanted.weight <= MOST_WEIGHT) return intern(&wanted, "");
-    cm_fail(CM_ERROR_UNSUPPORTED, "a dynamic size has a formula of over %d terms", MOST_WEIGHT);
+    if (wanted.weight <= MOST_WEIGHT && wanted.depth <= MOST_DEPTH) return intern(&wanted, "");
+    cm_fail(CM_ERROR_UNSUPPORTED, "a dynamic size has a formula of over %d terms or %d levels",
+            MOST_WEIGHT, MOST_DEPTH);
     return cm_dim_invalid();
 }
 
-cm_dim cm_dim_evaluate(cm_dim dim, const cm_binding bindings[], size_t count) {
+struct evaluation {
+    const cm_binding *bindings;
+    size_t count;
+    cm_map places; /* of the deep parts, in `sizes` */
+    CM_VECTOR(int64_t) sizes;
+};
+
+static cm_dim evaluate(struct evaluation *so_far, cm_dim dim) {
     const cm_expression *expression = dim.expression;
     if (!expression || expression->kind == CM_DIM_INVALID) return dim;
-    for (size_t i = 0; i < count; i++)
-        if (bindings[i].axis == expression) return cm_fixed(bindings[i].size);
-    if (expression->kind != CM_DIM_NAMED) {
-        cm_dim a = cm_dim_evaluate(expression->a, bindings, count);
-        return cm_dim_combine(expression->kind, a, cm_dim_evaluate(expression->b, bindings, count));
+    for (size_t i = 0; i < so_far->count; i++)
+        if (so_far->bindings[i].axis == expression) return cm_fixed(so_far->bindings[i].size);
+    if (expression->kind == CM_DIM_NAMED) {
+        cm_fail(CM_ERROR_SHAPE, "no input has an axis named '%s', so its size is unknown",
+                expression->name);
+        return cm_dim_invalid();
     }
-    cm_fail(CM_ERROR_SHAPE, "no input has an axis named '%s', so its size is unknown",
-            expression->name);
-    return cm_dim_invalid();
+    ptrdiff_t place = cm_map_get_index(&so_far->places, (uintptr_t)expression);
+    if (place >= 0 && so_far->sizes.items) return cm_fixed(so_far->sizes.items[place]);
+    cm_dim a = evaluate(so_far, expression->a);
+    if (a.expression) return a;
+    cm_dim size = cm_dim_combine(expression->kind, a, evaluate(so_far, expression->b));
+    if (size.expression || expression->depth < REMEMBERED_DEPTH) return size;
+    bool kept = cm_push(&so_far->sizes, size.size) &&
+                cm_map_put_index(&so_far->places, (uintptr_t)expression, so_far->sizes.count - 1);
+    return kept ? size : cm_dim_invalid();
+}
+
+cm_dim cm_dim_evaluate(cm_dim dim, const cm_binding bindings[], size_t count) {
+    struct evaluation so_far = {bindings, count};
+    cm_dim size = evaluate(&so_far, dim);
+    cm_map_free(&so_far.places);
+    free(so_far.sizes.items);
+    return size;
 }
 
 static const struct notation {
@@ -102,6 +133,7 @@ static const struct notation {
 
 static void write_dim(cm_text *text, cm_dim dim, int context) {
     const cm_expression *expression = dim.expression;
+    if (text->length + 1 == sizeof text->chars) return;
     if (!expression) {
         cm_append(text, "%" PRId64, dim.size);
     } else if (expression->kind == CM_DIM_NAMED || expression->kind == CM_DIM_INVALID) {

@@ -23,7 +23,9 @@ typedef struct cm_expression {
     cm_expression_kind kind;
     cm_dim a, b;
     uint64_t hash; /* of its structure, so the same in every run */
-    int weight;    /* nodes when written out; bounded, so that recursion is safe */
+    /* Both are bounded. The algebra writes out sums, products and broadcasts, and takes any other
+     * part as one node; `weight` counts the nodes that makes. */
+    int weight, depth;
     bool nonnegative;
     const struct cm_expression *next; /* in the intern table */
     char name[];

@@ -131,13 +131,30 @@ static cm_dim combine_fixed(cm_expression_kind kind, int64_t a, int64_t b) {
     return cm_dim_invalid();
 }
 
+/* Long division, where it leaves nothing over. */
+static bool divide_exactly(struct polynomial top, const struct polynomial *bottom, cm_dim b,
+                           struct polynomial *whole) {
+    struct term leading = bottom->terms[0];
+    int64_t sign = leading.coefficient < 0 ? -1 : 1;
+    if (__builtin_mul_overflow(leading.coefficient, sign, &leading.coefficient)) return false;
+    while (top.count) {
+        struct term term = top.terms[0];
+        if (!divide_term(&term, &leading) || !multiply_term(&term, sign < 0 ? &minus_one : &one) ||
+            !add_term(whole, &term) || !multiply_term(&term, &minus_one) || !expand(&top, b, &term))
+            return false;
+    }
+    return true;
+}
+
 /* floor((b q + r) / b) = q + floor(r / b). A fixed divisor leaves a constant in 0 to b - 1. */
 static cm_dim divide(cm_dim a, cm_dim b) {
     struct polynomial top = {0}, bottom = {0}, whole = {0}, rest = {0};
     if (cm_dim_same(a, b)) return cm_fixed(1);
-    if (!expand(&top, a, &one) || !expand(&bottom, b, &one) || bottom.count != 1 ||
-        bottom.terms[0].coefficient <= 0)
+    if (!expand(&top, a, &one) || !expand(&bottom, b, &one) || !bottom.count)
         return cm_dim_intern(CM_DIM_DIV, a, b);
+    if (bottom.count > 1 || bottom.terms[0].coefficient < 0)
+        return divide_exactly(top, &bottom, b, &whole) ? rebuild(&whole)
+                                                       : cm_dim_intern(CM_DIM_DIV, a, b);
     for (int i = 0; i < top.count; i++) {
         struct term *term = &top.terms[i];
         if (!term->count && !b.expression) {

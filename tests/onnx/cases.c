@@ -26,6 +26,25 @@ static cm_tensor *size_rounds_down(cm_tensor *const x[]) {
     return cm_add(x[0], cm_dim_tensor(cm_dim_div(gap, CM_DIM(4))));
 }
 
+/* The divisor is negative at some sizings. */
+static cm_tensor *range_by_a_difference(cm_tensor *const x[]) {
+    cm_dim n = cm_dim_of(x[0], 0), m = cm_dim_of(x[0], 1);
+    cm_dim divisor = cm_dim_sub(cm_dim_mul(n, CM_DIM(2)), m);
+    cm_tensor *truncated = CM_MAP(CM_DIV, cm_dim_tensor(m), cm_dim_tensor(divisor));
+    return cm_add(cm_arange(cm_dim_add(cm_dim_div(m, divisor), m)), truncated);
+}
+
+/* Written out, the size that a reader of the file finds would have millions of terms. */
+static cm_tensor *sizes_upon_sizes(cm_tensor *const x[]) {
+    cm_tensor *y = x[0];
+    for (int round = 0; round < 12; round++) {
+        cm_dim have = cm_dim_of(y, 0), want = cm_dim_add(have, CM_DIM(round % 2 ? -1 : 2));
+        cm_dim copies = cm_dim_add(cm_dim_div(want, have), CM_DIM(1));
+        y = cm_slice(cm_flatten(cm_expand(y, CM_SHAPE(copies, have)), 0), 0, 0, want);
+    }
+    return y;
+}
+
 /* min(n, 2) is 1 or 2, so only a run tells whether it broadcasts. */
 static cm_tensor *axes_that_may_broadcast(cm_tensor *const x[]) {
     return cm_mul(cm_slice(x[0], 0, 0, 2), cm_slice(x[1], 0, 0, 2));
@@ -124,6 +143,8 @@ static const op_case hard_cases[] = {
     CASE(constant_alone, "f(n)", "F"),
     CASE(sizes_alone, "f(n,m)", "I"),
     CASE(size_rounds_down, "f(n,m)", "F"),
+    CASE(range_by_a_difference, "f(n,m)", "I"),
+    CASE(sizes_upon_sizes, "f(n)", "-"),
     CASE(axes_that_may_broadcast, "f(n,3) f(m,3)", "F"),
     CASE(broadcast_size, "f(n,3) f(m,3)", "F"),
     CASE(reshape_swaps_sizes, "f(n,m,2)", "F"),

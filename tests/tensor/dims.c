@@ -15,6 +15,8 @@ TEST(equal_sizes_are_the_same_expression) {
                "3*b");
     assert_dim(cm_dim_add(cm_dim_div(cm_dim_sub(a, two), two), one), "floor(a/2)");
     assert_dim(cm_dim_div(cm_dim_sub(a, one), two), "floor((a + 1)/2) - 1");
+    cm_dim gap = cm_dim_sub(two, a);
+    assert_dim(cm_dim_div(cm_dim_mul(gap, cm_dim_add(b, one)), gap), "b + 1");
     assert_dim(cm_dim_min(a, cm_dim_add(a, b)), "a");
     assert_dim(cm_dim_max(a, CM_DIM(0)), "a");
 }
