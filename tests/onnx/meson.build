@@ -32,3 +32,11 @@ python_programs += {
     },
   },
 }
+
+python_programs += {
+  'onnx_gallery': {
+    'script': files('test_gallery.py'),
+    'env': {'GALLERY': export_gallery.full_path(), 'CAMEO': cameo_command.full_path()},
+    'depends': [export_gallery, cameo_command],
+  },
+}

@@ -8,13 +8,13 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import tap
+from judges import results, tensors
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 import onnx
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
 
 FUNCTIONS = ["forward", "backward", "network"]
 COMMON_TYPES = ["F32", "F16", "F64", "I32", "I64", "BOOL"]
@@ -51,23 +51,6 @@ def all_nodes(graph):
         yield node
         for attribute in node.attribute:
             yield from all_nodes(attribute.g)
-
-
-def tensors(folder, role):
-    paths = sorted(folder.glob(f"{role}_*.pb"))
-    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
-
-
-def results(path):
-    """ONNX Runtime's outputs beside Cameo's eager ones, for each data set."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    names = [value.name for value in session.get_inputs()]
-    for folder in sorted(path.parent.glob("test_data_set_*")):
-        outputs = session.run(None, dict(zip(names, tensors(folder, "input"), strict=True)))
-        yield from zip(outputs, tensors(folder, "output"), strict=True)
 
 
 def assert_agrees(path):
