@@ -40,3 +40,14 @@ python_programs += {
     'depends': [export_gallery, cameo_command],
   },
 }
+
+write_programs = executable('write_programs', 'write_programs.c', 'random_program.c',
+  dependencies: test_support,
+)
+python_programs += {
+  'onnx_programs': {
+    'script': files('test_programs.py'),
+    'env': {'WRITE_PROGRAMS': write_programs.full_path()},
+    'depends': write_programs,
+  },
+}
