@@ -40,7 +40,7 @@ void prepare_programs(void);
 random_program *draw_program(int seed);
 
 /* A callback for a program. It gives each result that no later step uses, then any gradients. */
-cm_tensor *run_program(void *program, cm_tensor *const x[]);
+cm_tensor *run_program(void *context, cm_tensor *const x[]);
 
 /* A line for each step. */
 const char *describe_program(const random_program *program);
