@@ -81,8 +81,7 @@ static void enter(struct drawing *drawing, cm_names *names, const char *name, in
 
 /* -1 if it has none. */
 static int64_t number_of(const cm_names *names, const char *name) {
-    ptrdiff_t place = cm_names_find(names, name);
-    return place < 0 ? -1 : names->list.items[place].value;
+    return cm_names_number(names, name, -1);
 }
 
 /* The innermost level that defines the name, or NULL. */

@@ -112,14 +112,15 @@ cm_status cm_read_external_data(cm_graph_proto *graph, cm_arena *arena, const ch
 
 /* Four words at a time, in lanes of their own, to keep up with memory. */
 static cm_status hash_tensor(void *context, cm_tensor_proto *tensor) {
-    uint64_t *hash = context, lanes[4] = {0}, words[4];
+    enum { LANES = 4, STRIDE = LANES * sizeof(uint64_t) };
+    uint64_t *hash = context, lanes[LANES] = {0}, words[LANES];
     const uint8_t *at = tensor->raw_data.data;
     size_t left = tensor->raw_data.len;
     if (left < LEAST_BYTES) return CM_OK;
     *hash = cm_hash(*hash, left);
-    for (; left >= sizeof words; left -= sizeof words, at += sizeof words) {
-        memcpy(words, at, sizeof words);
-        for (size_t i = 0; i < CM_COUNT(lanes); i++) {
+    for (; left >= STRIDE; left -= STRIDE, at += STRIDE) {
+        memcpy(words, at, STRIDE);
+        for (size_t i = 0; i < LANES; i++) {
             uint64_t mixed = (lanes[i] ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
             lanes[i] = (mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93) + 1;
         }

@@ -16,6 +16,11 @@ ptrdiff_t cm_names_find(const cm_names *names, const char *name) {
     return probe(names, name, &key);
 }
 
+int64_t cm_names_number(const cm_names *names, const char *name, int64_t otherwise) {
+    ptrdiff_t place = cm_names_find(names, name);
+    return place < 0 ? otherwise : names->list.items[place].value;
+}
+
 cm_tally *cm_names_enter(cm_names *names, const char *name) {
     uint64_t key;
     ptrdiff_t place = probe(names, name, &key);

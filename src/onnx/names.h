@@ -15,6 +15,9 @@ typedef struct cm_names {
 /* The name's place in the list, or -1. */
 ptrdiff_t cm_names_find(const cm_names *names, const char *name);
 
+/* The name's number, or `otherwise` if it is absent. */
+int64_t cm_names_number(const cm_names *names, const char *name, int64_t otherwise);
+
 /* The name's entry, which starts at zero and is good until the next is added. The name is
  * borrowed. NULL when memory has run out. */
 cm_tally *cm_names_enter(cm_names *names, const char *name);

@@ -192,9 +192,9 @@ TEST(a_training_step_takes_and_gives_what_it_assigns) {
                        .variables = cm_optimizer_variables(trainer.optimizer), .verify = &proof);
     assert_equal(cm_member(net, "weight"), before);
     const cm_model_info *info = cm_model_describe(cm_model_open("step.onnx"));
-    ck_assert_str_eq(names_of(info->inputs).chars,
-                     "x weight optimizer.steps weight.momentum_buffer ");
-    ck_assert_str_eq(names_of(info->outputs).chars,
+    cm_text inputs = names_of(info->inputs), outputs = names_of(info->outputs);
+    ck_assert_str_eq(inputs.chars, "x weight optimizer.steps weight.momentum_buffer ");
+    ck_assert_str_eq(outputs.chars,
                      "loss weight.next optimizer.steps.next weight.momentum_buffer.next ");
     ck_assert_int_eq(proof.compared, 4);
 

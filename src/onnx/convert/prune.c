@@ -10,8 +10,7 @@ static bool note(cm_names *names, const char *name, int64_t fact) {
 }
 
 static int64_t facts_of(const cm_names *names, const char *name) {
-    ptrdiff_t place = cm_names_find(names, name);
-    return place < 0 ? 0 : names->list.items[place].value;
+    return cm_names_number(names, name, 0);
 }
 
 static bool need_inputs(cm_names *names, const cm_node_proto *node) {

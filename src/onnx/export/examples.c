@@ -258,7 +258,7 @@ static cm_status write_side(const char *folder, const char *side, const cm_expor
     for (int i = 0;; i++) {
         const char *path = cm_format("%s/%s_%d.pb", folder, side, i);
         if (!path) return CM_ERROR_MEMORY;
-        if (i < count)
+        if (values && i < count)
             CM_TRY(cm_write_tensor_proto(path, values[i], ports[i].name));
         else if (!cm_try_remove(path))
             return CM_OK;
