@@ -235,6 +235,9 @@ static cm_tensor *run_scan(struct loop *loop, int64_t length, cm_tensor **last) 
             pieces = cm_temporary(row, (size_t)(count - loop->state_count) * sizeof(cm_tensor *));
         }
         if (!pieces) return cm_failure();
+        if (cm_tuple_size(*last) != count)
+            return cm_fail(CM_ERROR_SHAPE, "cm_scan: the step returns %d tensors, and then %d",
+                           count, cm_tuple_size(*last));
         for (int i = loop->state_count; i < count; i++)
             pieces[(size_t)(i - loop->state_count) * row + (size_t)index] =
                 cm_unsqueeze(cm_at(*last, i), 0);

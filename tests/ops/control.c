@@ -117,6 +117,15 @@ TEST(only_the_chosen_branch_runs) {
     assert_fails(first_branch(looks_up, 1), CM_ERROR_RANGE, "index 5 is out of range");
 }
 
+CALLBACK(changes_its_mind, cm_item(x[0]) > 0 ? cm_tuple(x[0], x[0], x[0]) : x[0])
+
+TEST(every_step_of_a_scan_returns_as_many_tensors) {
+    assert_fails(cm_scan(changes_its_mind, NULL, NULL, CM_TENSORS(FLOATS(1, -1))), CM_ERROR_SHAPE,
+                 "returns 3 tensors, and then 1");
+    assert_fails(cm_scan(changes_its_mind, NULL, NULL, CM_TENSORS(FLOATS(-1, 1))), CM_ERROR_SHAPE,
+                 "returns 1 tensors, and then 3");
+}
+
 /* ---- Custom ops ---- */
 
 CALLBACK(rounds_down, cm_floor(x[0]))
