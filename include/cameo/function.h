@@ -47,7 +47,10 @@ CM_API cm_function *cm_compile_with(cm_callback *callback, void *context,
  * Inputs are copied there, and assigned variables move there. The result has no history. If the
  * call fails, no variable changes; a device may report that only when the result is read.
  *
- * Many threads may call a function that assigns nothing. Under a trace the function is inlined. */
+ * A variable among the inputs is read at the call, and a cm_scalar arrives as a plain F32.
+ *
+ * Many threads may call a function that assigns nothing. Under a trace the function is inlined, and
+ * there its result keeps its history. */
 CM_API cm_tensor *cm_call(cm_function *function, cm_tensor *const inputs[]);
 
 #endif

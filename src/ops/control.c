@@ -39,6 +39,13 @@ cm_tensor **cm_unpack(cm_tensor *value, int spare) {
     return list;
 }
 
+cm_tensor *cm_plain_values(cm_tensor *value) {
+    cm_tensor **items = cm_unpack(value, 0);
+    if (!items) return cm_failure();
+    for (int i = 0; items[i]; i++) items[i] = cm_cast(items[i], items[i]->type.dtype);
+    return cm_is_tuple(value) ? cm_tuple_of(items) : items[0];
+}
+
 cm_tensor *cm_control_apply(cm_control *control, cm_tensor *const leading[],
                             const cm_closure closures[], int closure_count, cm_tensor *last) {
     int count = cm_list_length(leading), total = count + 1;
@@ -110,8 +117,7 @@ static cm_tensor *cond(cm_tensor *condition, struct branch branches[], bool labe
     if (condition->trace) return trace_cond(condition, branches, labels);
     bool chosen = cm_item(condition) != 0;
     CM_REQUIRE(cm_scope_status());
-    cm_tensor *result = take_branch(&branches[!chosen], (cm_tensor *const[]){NULL});
-    return cm_is_tuple(result) ? result : cm_resolve(result, "cm_cond");
+    return cm_plain_values(take_branch(&branches[!chosen], (cm_tensor *const[]){NULL}));
 }
 
 cm_tensor *cm_cond(cm_tensor *condition, cm_callback *if_true, cm_callback *if_false, void *context,

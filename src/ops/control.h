@@ -54,6 +54,10 @@ cm_tensor *cm_loop(cm_tensor *start, cm_callback *step, void *context, cm_tensor
 /* A value's tensors, as a list in the current scope with room for `spare` more. NULL on failure. */
 cm_tensor **cm_unpack(cm_tensor *value, int spare);
 
+/* A tensor or a tuple as it would cross the edge of a graph: a variable is read, and a literal
+ * becomes a plain F32. Code that passes one by without a graph must do the same. */
+cm_tensor *cm_plain_values(cm_tensor *value);
+
 /* control_gradients.c */
 void cm_cond_gradient(const cm_pullback *pullback);
 void cm_scan_gradient(const cm_pullback *pullback);

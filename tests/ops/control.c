@@ -126,6 +126,33 @@ TEST(every_step_of_a_scan_returns_as_many_tensors) {
                  "returns 1 tensors, and then 3");
 }
 
+CALLBACK(gives_a_literal, cm_scalar(2))
+CALLBACK(gives_a_variable, cm_tuple(context))
+CALLBACK(scales_by_a_branch,
+         cm_mul(INTEGERS(3), cm_cond(is_small(NULL, x), gives_a_literal, gives_a_literal, NULL, x)))
+
+static cm_tensor *assigns_after_a_branch(void *variable, cm_tensor *const x[]) {
+    cm_assign(variable, FLOATS(1));
+    cm_tensor *chosen = cm_cond(is_small(NULL, x), gives_a_variable, gives_a_variable, variable, x);
+    cm_assign(variable, FLOATS(2));
+    return cm_at(chosen, 0);
+}
+
+TEST(a_branch_gives_plain_values_both_ways) {
+    assert_both_ways(scales_by_a_branch, NULL, FLOATS(1), FLOATS(6));
+    assert_both_ways(assigns_after_a_branch, cm_variable(FLOATS(0)), FLOATS(1), FLOATS(1));
+}
+
+CALLBACK(empties_its_variable, (cm_assign(context, FLOATS(0)), x[0]))
+CALLBACK(passes_a_variable,
+         (cm_assign(context, x[0]), compiled(empties_its_variable, context, context)))
+CALLBACK(passes_a_literal, cm_mul(INTEGERS(3), compiled(same, NULL, cm_scalar(2))))
+
+TEST(an_inlined_call_takes_plain_values_too) {
+    assert_both_ways(passes_a_variable, cm_variable(FLOATS(0)), FLOATS(7), FLOATS(7));
+    assert_both_ways(passes_a_literal, NULL, FLOATS(1), FLOATS(6));
+}
+
 /* ---- Custom ops ---- */
 
 CALLBACK(rounds_down, cm_floor(x[0]))
