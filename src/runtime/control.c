@@ -53,9 +53,9 @@ static cm_status run_and_store(const cm_schedule *schedule, const cm_task *task)
     CM_TRY(cm_scope_status());
     cm_tensor *result = run(schedule, cm_control_of(task->op), inputs, task->input_count);
     CM_TRY(cm_status_of(result));
-    for (int i = 0; i < cm_output_count(task->op); i++) {
+    /* A scan of no steps gives only its states. */
+    for (int i = 0; i < cm_tuple_size(result); i++) {
         const cm_layout *to = &task->outputs[i].layout;
-        if (!cm_layout_count(to)) continue;
         cm_tensor *value = cm_compact(cm_member_at(result, i), device);
         CM_TRY(cm_status_of(value));
         cm_type expected;

@@ -135,7 +135,7 @@ static cm_status emit(struct builder *builder, cm_task *task, int side) {
     cm_task taken = *task;
     task->inputs = NULL;
     size_t step = builder->schedule->tasks.count;
-    bool empty = true;
+    bool empty = !taken.op->owner; /* a branch may turn out to give more than was stated */
     for (int i = 0; i < cm_output_count(taken.op); i++)
         empty &= !cm_layout_count(&taken.outputs[i].layout);
     if (empty || !cm_push(&builder->sides, side) || !cm_push(&builder->schedule->tasks, taken)) {

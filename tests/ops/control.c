@@ -1,4 +1,5 @@
 /* Conditions, loops and custom ops: what the op cases do not reach. */
+#include "ops/control.h"
 #include "support/test.h"
 #include "tensor/tensor.h"
 
@@ -151,6 +152,20 @@ CALLBACK(passes_a_literal, cm_mul(INTEGERS(3), compiled(same, NULL, cm_scalar(2)
 TEST(an_inlined_call_takes_plain_values_too) {
     assert_both_ways(passes_a_variable, cm_variable(FLOATS(0)), FLOATS(7), FLOATS(7));
     assert_both_ways(passes_a_literal, NULL, FLOATS(1), FLOATS(6));
+}
+
+CALLBACK(first_input, ((cm_tensor **)context)[0])
+CALLBACK(second_input, ((cm_tensor **)context)[1])
+CALLBACK(takes_the_second, cm_cond_of_labels(cm_less(cm_sum(x[1]), cm_scalar(0)), first_input,
+                                             second_input, (void *)x))
+
+TEST(a_branch_of_another_size_fails_even_where_nothing_was_expected) {
+    cm_function *function = cm_compile(takes_the_second, NULL,
+                                       .inputs = CM_INPUTS(CM_INPUT("a", CM_F32, CM_SHAPE("n")),
+                                                           CM_INPUT("b", CM_F32, CM_SHAPE("m"))));
+    assert_equal(cm_call(function, CM_TENSORS(FLOATS(1), FLOATS(2))), FLOATS(2));
+    assert_fails(cm_call(function, CM_TENSORS(cm_zeros(CM_SHAPE(0)), FLOATS(2))), CM_ERROR_SHAPE,
+                 "it should give F32 [0], but gives F32 [1]");
 }
 
 /* ---- Custom ops ---- */
