@@ -71,7 +71,8 @@ CM_API const void *cm_data(cm_tensor *x);
 /* ---- Variables ---- */
 
 /* A slot that starts with a copy of `value`'s contents, and keeps its type and shape. See also
- * cm_parameter. While one thread changes a variable, no other may use it. */
+ * cm_parameter. It cannot be made under a trace. While one thread changes a variable, no other may
+ * use it. */
 CM_API cm_tensor *cm_variable(cm_tensor *value);
 
 /* Replaces the variable's value, without its history. Under a trace this happens when the graph

@@ -53,8 +53,8 @@ static cm_tensor *fit_for_slot(cm_tensor *value, cm_device *device) {
 cm_tensor *cm_variable(cm_tensor *value) {
     cm_scope scope = cm_scope_begin();
     value = cm_resolve(value, __func__);
-    if (!cm_status_of(value) && value->trace)
-        value = cm_fail(CM_ERROR_TRACE, "cm_variable: a traced tensor has no value to start from; "
+    if (!cm_status_of(value) && cm_tracing())
+        value = cm_fail(CM_ERROR_TRACE, "cm_variable: a graph would make it only once; "
                                         "make variables and modules before tracing");
     if (!cm_status_of(value)) value = fit_for_slot(value, cm_storage_device(value->storage));
     cm_tensor *variable = cm_status_of(value) ? value : cm_variable_empty(&value->type);

@@ -88,7 +88,8 @@ TEST(a_mode_that_only_a_branch_reads_is_guarded) {
 CALLBACK(same, x[0])
 CALLBACK(doubled_in_length, cm_concat(CM_TENSORS(x[0], x[0]), 0))
 CALLBACK(draws, cm_rand_like(x[0]))
-CALLBACK(assigns, (cm_assign(cm_variable(FLOATS(0)), x[0]), x[0]))
+static cm_tensor *outer_variable;
+CALLBACK(assigns, (cm_assign(outer_variable, x[0]), x[0]))
 CALLBACK(looks_up, cm_index_select(x[0], 0, INTEGERS(5)))
 
 static cm_tensor *takes_the_first(void *branch, cm_tensor *const x[]) {
@@ -104,6 +105,7 @@ TEST(what_a_body_cannot_do_is_named) {
                  "the branches return F32 [2] and F32 [1]");
     assert_fails(first_branch(draws, 1), CM_ERROR_TRACE,
                  "cm_cond: a traced body cannot draw random numbers");
+    outer_variable = cm_variable(FLOATS(0));
     assert_fails(first_branch(assigns, 1), CM_ERROR_TRACE, "cannot assign");
     assert_fails(cm_cond(FLOATS(1), same, same, NULL, NULL), CM_ERROR_SHAPE,
                  "must be one BOOL, not F32 [1]");

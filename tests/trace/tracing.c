@@ -20,6 +20,7 @@ TRACED(reads_a_variable, cm_scalar(cm_item(context)))
 TRACED(reads_a_dynamic_size, cm_reshape(x[0], CM_SHAPE(cm_size(x[0], 0), -1)))
 TRACED(reads_a_fixed_size, cm_reshape(x[0], CM_SHAPE(-1, cm_size(x[0], 2))))
 TRACED(makes_a_variable, cm_variable(x[0]))
+TRACED(makes_a_small_variable, cm_add(x[0], cm_variable(cm_scalar(0))))
 TRACED(returns_nothing, NULL)
 TRACED(leaks_its_input, *(cm_tensor **)context = cm_retain(x[0]))
 TRACED(is_enormous, cm_exp(cm_ones(CM_SHAPE(1 << 20, 1 << 20))))
@@ -30,6 +31,7 @@ TEST(nothing_is_frozen_into_a_trace_without_a_word) {
                  "cannot read the variable");
     assert_fails(trace(reads_a_dynamic_size, NULL), CM_ERROR_TRACE,
                  "cm_size: the size batch is dynamic");
+    assert_fails(trace(makes_a_small_variable, NULL), CM_ERROR_TRACE, "before tracing");
     assert_fails(trace(makes_a_variable, NULL), CM_ERROR_TRACE, "before tracing");
     assert_fails(trace(returns_nothing, NULL), CM_ERROR_ARGUMENT, "got NULL");
     ck_assert_ptr_null(cm_tracing());
