@@ -41,7 +41,7 @@ CM_API cm_optimizer *cm_adamw_with(cm_module *module, double learning_rate,
  * that cm_backward accumulates.
  *
  * Like cm_optimizer_step, it changes every parameter or none, and refuses to step in an open scope
- * where something has failed. */
+ * where something has failed. In a compiled step that is the step's own scope, not its caller's. */
 CM_API cm_status cm_minimize(cm_optimizer *optimizer, cm_tensor *loss);
 
 /* The same in parts, to accumulate: cm_backward, any number of times, then these two. */

@@ -111,7 +111,9 @@ cm_status cm_set_learning_rate(cm_optimizer *optimizer, double rate) {
 }
 
 double cm_learning_rate(cm_optimizer *optimizer) {
-    return cm_check(optimizer, &optimizer_class, __func__) ? NAN : optimizer->learning_rate;
+    if (cm_check(optimizer, &optimizer_class, __func__)) return NAN;
+    double held = cm_item(optimizer->rate); /* which may have been assigned since */
+    return held == (double)(float)optimizer->learning_rate ? optimizer->learning_rate : held;
 }
 
 const cm_named *cm_optimizer_variables(cm_optimizer *optimizer) {

@@ -122,3 +122,9 @@ TEST(bad_settings_are_named) {
     assert_fails(cm_sgd(net, 1, .nesterov = true), CM_ERROR_ARGUMENT, "needs a momentum");
     assert_fails(cm_sgd(cm_nn_relu(), 1), CM_ERROR_ARGUMENT, "no parameters");
 }
+
+TEST(a_restored_rate_is_the_one_reported) {
+    cm_optimizer *sgd = cm_sgd(cm_nn_linear(2, 2), 0.1);
+    cm_assign(cm_optimizer_variables(sgd)[0].tensor, cm_scalar(0.5));
+    ck_assert(cm_learning_rate(sgd) == 0.5);
+}
