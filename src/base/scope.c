@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { KNOWN_DEPTHS = 64 };
+
 struct frame {
     size_t mark, depth, serial;
     bool lost_error; /* there was no memory to hold one */
@@ -26,6 +28,7 @@ static _Thread_local struct {
     void **owned;
     size_t count, capacity, scopes_begun;
     struct frame frame;
+    size_t serials[KNOWN_DEPTHS]; /* of the outermost open scopes, to tell a stale token */
 } thread;
 
 static pthread_key_t exit_key;
@@ -96,6 +99,7 @@ cm_scope cm_scope_begin(void) {
     struct token token = {thread.frame, thread.count, ++thread.scopes_begun};
     cm_scope scope = {{0}};
     memcpy(&scope, &token, sizeof token);
+    if (token.outer.depth < KNOWN_DEPTHS) thread.serials[token.outer.depth] = token.serial;
     thread.frame.mark = thread.count;
     thread.frame.depth++;
     thread.frame.serial = token.serial;
@@ -103,11 +107,18 @@ cm_scope cm_scope_begin(void) {
     return scope;
 }
 
+static bool is_open(const struct token *token) {
+    size_t depth = token->outer.depth;
+    if (depth >= thread.frame.depth) return false;
+    if (depth < KNOWN_DEPTHS) return token->serial == thread.serials[depth];
+    return token->serial == thread.frame.serial ||
+           (depth + 1 < thread.frame.depth && token->mark <= thread.frame.mark);
+}
+
 cm_status cm_scope_end(cm_scope scope) {
     struct token token;
     memcpy(&token, &scope, sizeof token);
-    bool encloses = token.outer.depth + 1 < thread.frame.depth && token.mark <= thread.frame.mark;
-    if (token.serial != thread.frame.serial && !encloses)
+    if (!is_open(&token))
         return cm_raise(CM_ERROR_ARGUMENT, "cm_scope_end: the scope has already ended");
     cm_status status = first_failure(token.mark);
     release_down_to(token.mark);

@@ -48,6 +48,17 @@ TEST(ending_a_scope_ends_those_inside_and_restores_the_gradient_mode) {
     assert_fails(cm_scope_end(inner), CM_ERROR_ARGUMENT, "already ended");
 }
 
+TEST(a_stale_token_cannot_end_scopes_from_outside) {
+    cm_scope stale = cm_scope_begin();
+    cm_scope_end(stale);
+    cm_scope outer = cm_scope_begin();
+    counted();
+    assert_fails(cm_scope_end(stale), CM_ERROR_ARGUMENT, "already ended");
+    assert_fails(cm_scope_end((cm_scope){{0}}), CM_ERROR_ARGUMENT, "already ended");
+    ck_assert_int_eq(destroyed, 0);
+    ck_assert(!cm_scope_end(outer));
+}
+
 TEST(a_stale_token_cannot_end_a_later_scope) {
     cm_scope first = cm_scope_begin();
     cm_scope_end(first);
