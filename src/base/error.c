@@ -23,6 +23,7 @@ static _Thread_local struct {
     struct error *last;
     cm_error_callback *callback;
     void *context;
+    bool announcing; /* the callback is running: it may call the library, and fail */
     size_t path_length;
     char path[256];
 } thread;
@@ -65,10 +66,10 @@ static void *note(struct error *error) {
 static void *announce(struct error *error) {
     error = note(error);
     cm_error_callback *callback = thread.callback;
-    if (!callback) return error;
-    thread.callback = NULL; /* it may call the library, and fail */
+    if (!callback || thread.announcing) return error;
+    thread.announcing = true;
     callback(thread.context, error->status, error->message);
-    thread.callback = callback;
+    thread.announcing = false;
     cm_set_last_error(error);
     return error;
 }

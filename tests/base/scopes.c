@@ -143,6 +143,19 @@ TEST(the_callback_runs_once_for_each_cause) {
     ck_assert_int_eq(count, 1);
 }
 
+static void count_one_error(void *count, cm_status status, const char *message) {
+    count_errors(count, status, message);
+    cm_on_error(NULL, NULL);
+}
+
+TEST(the_callback_may_remove_itself) {
+    int count = 0;
+    cm_on_error(count_one_error, &count);
+    for (int i = 0; i < 2; i++)
+        assert_fails(cm_add(FLOATS(1, 2), FLOATS(1, 2, 3)), CM_ERROR_SHAPE, "broadcast");
+    ck_assert_int_eq(count, 1);
+}
+
 TEST(an_explanation_replaces_its_cause) {
     assert_fails((cm_fail(CM_ERROR_FORMAT, "cut off"), cm_explain("file '%s'", "a")),
                  CM_ERROR_FORMAT, "file 'a': cut off");
