@@ -22,7 +22,9 @@ CM_API void cm_no_grad(void);
 CM_API bool cm_set_grad_enabled(bool enabled);
 
 /* The gradient of the sum of `y` with respect to `x`, which is zeros if `y` does not depend on it.
- * Unless history is off, the result can be differentiated in turn. */
+ * Unless history is off, the result can be differentiated in turn. An op with nothing to do, such
+ * as a reshape to the same shape, may return its input itself; to leave out that input's other
+ * uses, compute from the cm_watch of the op's result and ask for that. */
 CM_API cm_tensor *cm_gradient(cm_tensor *y, cm_tensor *x);
 /* The same for several in one pass, as a tuple. */
 CM_API cm_tensor *cm_gradients(cm_tensor *y, cm_tensor *const xs[]);
