@@ -7,6 +7,7 @@ library_sources += files(
   'node.c',
   'op.c',
   'registry.c',
+  'repeats.c',
   'trace.c',
   'transfer.c',
   'variable.c',

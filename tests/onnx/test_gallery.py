@@ -97,6 +97,15 @@ class Gallery(unittest.TestCase):
                 used = {node.op_type for node in model_of(opset, name).graph.node}
                 self.assertEqual({*wanted.split()} - used, set(), f"{name} at opset {opset}")
 
+    def test_no_node_repeats_another(self):
+        for folder in folders():
+            graph = onnx.load(folder / "model.onnx").graph
+            seen = set()
+            for node in graph.node:
+                work = (node.op_type, *node.input, *map(str, node.attribute))
+                self.assertFalse(work in seen, f"{folder}: {node.name}")
+                seen.add(work)
+
     def test_variants_keep_their_weights_small(self):
         for opset in OPSETS:
             for name in VARIED:

@@ -20,6 +20,7 @@ void cm_builder_free(cm_builder *builder) {
     cm_names_free(&builder->domains);
     cm_map_free(&builder->constants);
     cm_map_free(&builder->sizes);
+    cm_map_free(&builder->lists);
 }
 
 /* NULL once anything has failed. */
@@ -262,7 +263,7 @@ void cm_begin_subgraph(cm_builder *builder, cm_builder *outer) {
     builder->outer = outer;
     builder->nodes = builder->inputs = builder->outputs = builder->inner_values =
         (cm_message_list){0};
-    builder->sizes = (cm_map){0};
+    builder->sizes = builder->lists = (cm_map){0};
 }
 
 /* Moves the list to the arena, and puts `outer` in its place. */
@@ -286,7 +287,9 @@ cm_graph_proto *cm_end_subgraph(cm_builder *builder, const char *name) {
     graph.value_info =
         finish_list(builder, &builder->inner_values, outer->inner_values, &graph.n_value_info);
     cm_map_free(&builder->sizes);
+    cm_map_free(&builder->lists);
     builder->sizes = outer->sizes;
+    builder->lists = outer->lists;
     builder->outer = outer->outer;
     builder->path = outer->path;
     cm_expect_results(builder, outer->results, outer->result_count);

@@ -26,6 +26,7 @@ typedef struct cm_builder {
     cm_names names;                 /* those taken, with how many suffixes each has given out */
     cm_map constants;               /* initializers, by a hash of their contents */
     cm_map sizes;                   /* what sizes.c knows, by expression */
+    cm_map lists;                   /* and the lists of sizes that it has written */
     cm_names domains;               /* other than the default, with their versions */
     const struct cm_builder *outer; /* in a subgraph: the lists and sizes of the graph around it */
 

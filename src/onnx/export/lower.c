@@ -2,8 +2,14 @@
 
 #include "onnx/export/rows.h"
 #include "ops/elementwise.h"
+#include "trace/repeats.h"
 
 #include <cameo/ops.h>
+
+struct lowering {
+    int opset;
+    cm_repeats recorded;
+};
 
 /* The type that a row must take: that of the first input which is not a condition. */
 static cm_dtype working_dtype(const cm_request *request) {
@@ -29,7 +35,8 @@ static cm_tensor *widen(const cm_request *request, const cm_export_row *row, cm_
                    result);
 }
 
-static cm_tensor *lower(const cm_request *request, int opset) {
+static cm_tensor *lower(const cm_request *request, struct lowering *lowering) {
+    int opset = lowering->opset;
     cm_type outputs[CM_MAX_OUTPUTS];
     CM_REQUIRE(cm_infer_request(request, outputs));
     if (cm_is_small_constant(request, outputs)) return cm_evaluate(request);
@@ -44,12 +51,13 @@ static cm_tensor *lower(const cm_request *request, int opset) {
     }
     cm_tensor *other = row->fallback ? row->fallback(request, opset) : NULL;
     if (other) return other;
-    if (row->dtypes >> working_dtype(request) & 1) return cm_record(request);
+    if (row->dtypes >> working_dtype(request) & 1)
+        return cm_record_once(&lowering->recorded, request);
     return widen(request, row, outputs[0].dtype);
 }
 
 /* Constants come to the host first, so that the file is the same wherever they were. */
-static cm_tensor *export_rule(void *opset, const cm_request *request) {
+static cm_tensor *export_rule(void *lowering, const cm_request *request) {
     cm_tensor *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, request->input_count);
     if (!inputs) return cm_failure();
     cm_trace *trace = cm_trace_switch(NULL);
@@ -62,9 +70,12 @@ static cm_tensor *export_rule(void *opset, const cm_request *request) {
     cm_trace_switch(trace);
     if (!fine) return cm_failure();
     return lower(&(cm_request){request->op, request->attributes, inputs, request->input_count},
-                 *(const int *)opset);
+                 lowering);
 }
 
 cm_graph *cm_lower_for_export(const cm_graph *graph, int opset) {
-    return cm_graph_rewrite(graph, export_rule, &opset);
+    struct lowering lowering = {opset};
+    cm_graph *result = cm_graph_rewrite(graph, export_rule, &lowering);
+    cm_repeats_free(&lowering.recorded);
+    return result;
 }

@@ -3,7 +3,13 @@
 struct known_size {
     const char *name; /* of an I64 [1] that holds it, once written */
     const char *owner;
-    int rank, axis; /* of the owner, and where it has the size */
+    int rank, axis;     /* of the owner, and where it has the size */
+    const char *scalar; /* the same as `name`, of rank 0 */
+};
+
+struct known_list {
+    const char *name;
+    const char *parts[2 * CM_MAX_RANK + 1];
 };
 
 static cm_type vector_type(int count) {
@@ -33,6 +39,21 @@ void cm_note_sizes(cm_builder *builder, const char *name, const cm_shape *shape)
     }
 }
 
+/* The Shape of one value, or the Concat of several, written once. A name has one address. */
+static const char *emit_list(cm_builder *builder, const struct known_list *list, int count) {
+    uint64_t key = cm_hash_bytes(0, list->parts, sizeof list->parts);
+    struct known_list *known = cm_map_get(&builder->lists, key);
+    if (known && !memcmp(known->parts, list->parts, sizeof list->parts)) return known->name;
+    known = cm_arena_allocate(builder->arena, sizeof *known);
+    if (!cm_builder_check(builder, known && cm_map_put(&builder->lists, key, known))) return "";
+    *known = *list;
+    bool joins = list->parts[1];
+    known->name =
+        cm_emit_step(builder, joins ? "Concat" : "Shape", list->parts, vector_type(count));
+    if (joins) cm_emit_integer(builder, "axis", 0);
+    return known->name;
+}
+
 static const char *read_size(cm_builder *builder, const struct known_size *known) {
     if (builder->opset >= 15) {
         const char *size = cm_emit_step(builder, "Shape", CM_NAMES(known->owner), vector_type(1));
@@ -41,7 +62,7 @@ static const char *read_size(cm_builder *builder, const struct known_size *known
         return size;
     }
     const char *shape =
-        cm_emit_step(builder, "Shape", CM_NAMES(known->owner), vector_type(known->rank));
+        emit_list(builder, &(struct known_list){.parts = {known->owner}}, known->rank);
     const char *axis = cm_emit_vector(builder, &(int64_t){known->axis}, 1);
     return cm_emit_step(builder, "Gather", CM_NAMES(shape, axis), vector_type(1));
 }
@@ -89,24 +110,25 @@ static const char *emit_size(cm_builder *builder, cm_dim size) {
 }
 
 const char *cm_emit_sizes(cm_builder *builder, const cm_dim sizes[], int count) {
-    const char *parts[2 * CM_MAX_RANK + 1] = {NULL};
+    struct known_list list = {0};
     int part_count = 0, at = 0;
     do {
         int64_t run[2 * CM_MAX_RANK] = {0};
         int length = 0;
         while (at < count && !sizes[at].expression) run[length++] = sizes[at++].size;
-        parts[part_count++] = length || !count ? cm_emit_vector(builder, run, length)
-                                               : emit_size(builder, sizes[at++]);
+        list.parts[part_count++] = length || !count ? cm_emit_vector(builder, run, length)
+                                                    : emit_size(builder, sizes[at++]);
     } while (at < count);
-    if (part_count == 1) return parts[0];
-    const char *joined = cm_emit_step(builder, "Concat", parts, vector_type(count));
-    cm_emit_integer(builder, "axis", 0);
-    return joined;
+    return part_count == 1 ? list.parts[0] : emit_list(builder, &list, count);
 }
 
 const char *cm_emit_size_scalar(cm_builder *builder, cm_dim size) {
     cm_type scalar = {.dtype = CM_I64};
     if (!size.expression)
         return cm_emit_constant(builder, cm_tensor_new(CM_I64, scalar.shape, &size.size));
-    return cm_emit_step(builder, "Squeeze", CM_NAMES(emit_size(builder, size)), scalar);
+    struct known_size *known = entry_for(builder, size);
+    if (known && !known->scalar)
+        known->scalar =
+            cm_emit_step(builder, "Squeeze", CM_NAMES(emit_size(builder, size)), scalar);
+    return known ? known->scalar : "";
 }
