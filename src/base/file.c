@@ -150,7 +150,9 @@ static cm_status start(cm_writer *writer, const char *path) {
     if (exists && !S_ISREG(old.st_mode))
         return cm_raise(CM_ERROR_FILE, "cannot write '%s': it is not a regular file", path);
     /* A link keeps pointing at the file, and the file keeps its permissions. */
-    writer->path = exists ? realpath(path, NULL) : strdup(path);
+    writer->path = exists ? realpath(path, NULL) : NULL;
+    /* Another save may have removed it since. */
+    if (!exists || (!writer->path && errno == ENOENT)) writer->path = strdup(path);
     writer->name = strdup(path);
     int descriptor = writer->path && writer->name ? create_draft(writer) : -1;
     if (descriptor < 0) return file_error("write", path, errno);
