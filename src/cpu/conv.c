@@ -294,10 +294,15 @@ cm_status cm_cpu_conv(const cm_task *task, cm_storage *const slots[]) {
     const cm_operand *y = variant == CM_CONV_FORWARD  ? task->outputs
                           : variant == CM_CONV_WEIGHT ? second
                                                       : first;
-    struct conv conv = {cm_geometry_of(task->attributes, &x->layout, &w->layout, &y->layout),
-                        cm_first(x, slots), cm_first(w, slots),
-                        task->input_count > 2 ? cm_first(&task->inputs[2], slots) : NULL,
-                        cm_first(y, slots)};
+    cm_geometry geometry = cm_geometry_of(task->attributes, &x->layout, &w->layout, &y->layout);
+    const void *bias = task->input_count > 2 ? cm_first(&task->inputs[2], slots) : NULL;
+    if (x->layout.dtype == CM_F64) {
+        memset(cm_first(task->outputs, slots), 0, cm_layout_bytes(&task->outputs->layout));
+        cm_plain_conv(&geometry, (cm_conv_variant)variant, cm_first(x, slots), cm_first(w, slots),
+                      bias, cm_first(y, slots));
+        return CM_OK;
+    }
+    struct conv conv = {geometry, cm_first(x, slots), cm_first(w, slots), bias, cm_first(y, slots)};
     set_dense_y(&conv, conv.geometry.y);
     if (variant == CM_CONV_FORWARD) return forward(&conv);
     if (variant == CM_CONV_WEIGHT) return weight_gradient(&conv, cm_first(w, slots));

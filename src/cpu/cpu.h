@@ -5,6 +5,7 @@
 
 #include "base/threads.h"
 #include "cpu/kernels.h"
+#include "ops/window.h"
 #include "trace/provider.h"
 
 extern const cm_provider cm_cpu_provider;
@@ -25,6 +26,13 @@ cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv;
 /* The weight among the inputs of a task of CM_FAMILY_STORED. */
 cm_stored_rows cm_stored_rows_of(const cm_task *task, cm_storage *const slots[]);
 cm_cpu_kernel cm_cpu_argsort, cm_cpu_cumsum;
+
+/* For the types without a tuned kernel. The first adds to its result, which must start as zeros,
+ * and the second leaves the gradient to the op's body. */
+void cm_plain_conv(const cm_geometry *g, cm_conv_variant variant, double *x, double *w,
+                   const double *bias, double *y);
+void cm_plain_pool(const cm_geometry *g, cm_pool_variant variant, cm_dtype dtype, const char *x,
+                   void *result);
 
 /* Keeps OpenBLAS to the calling thread, since the pool divides the work. */
 void cm_cpu_prepare_blas(void);

@@ -9,6 +9,7 @@ library_sources += files(
   'index.c',
   'lines.c',
   'matmul.c',
+  'plain_windows.c',
   'pool.c',
   'provider.c',
   'random.c',

@@ -88,6 +88,11 @@ cm_status cm_cpu_pool(const cm_task *task, cm_storage *const slots[]) {
     const cm_operand *y = pool.variant == CM_POOL_GRADIENT ? &task->inputs[1] : task->outputs;
     if (y != task->outputs) pool.g = cm_first(y, slots);
     cm_geometry g = cm_geometry_of(task->attributes, &task->inputs->layout, NULL, &y->layout);
+    cm_dtype dtype = task->inputs->layout.dtype;
+    if (dtype != CM_F32) {
+        cm_plain_pool(&g, pool.variant, dtype, cm_first(task->inputs, slots), pool.result);
+        return CM_OK;
+    }
     if (g.taps > INT32_MAX || !cm_grid_plan(&pool.grid, &g, cm_kernels_in_use()->lanes))
         return cm_status_of(cm_fail_memory());
 

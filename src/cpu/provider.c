@@ -17,6 +17,10 @@ static bool is_not_half(const cm_request *request) {
     return !cm_dtype_is_half(dtype_of(request));
 }
 
+static bool has_pool(const cm_request *request) {
+    return request->op->variant == CM_POOL_GRADIENT ? is_f32(request) : is_not_half(request);
+}
+
 static bool is_f32_rows(const cm_request *request) {
     if (request->op->variant >= CM_CROSS_ENTROPY) return is_f32(request);
     int64_t axis = ((const cm_axis_attributes *)request->attributes)->axis;
@@ -36,8 +40,8 @@ static const struct {
     [CM_FAMILY_SORT] = {cm_cpu_argsort, NULL},
     [CM_FAMILY_CUMSUM] = {cm_cpu_cumsum, NULL},
     [CM_FAMILY_MATMUL] = {cm_cpu_matmul, is_not_half},
-    [CM_FAMILY_CONV] = {cm_cpu_conv, is_f32},
-    [CM_FAMILY_POOL] = {cm_cpu_pool, is_f32},
+    [CM_FAMILY_CONV] = {cm_cpu_conv, is_not_half},
+    [CM_FAMILY_POOL] = {cm_cpu_pool, has_pool},
     [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, is_f32_rows},
     [CM_FAMILY_RANDOM] = {cm_cpu_uniform, NULL},
     [CM_FAMILY_STORED] = {cm_cpu_stored, NULL},

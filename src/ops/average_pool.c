@@ -13,15 +13,9 @@ static int64_t reach_of(const cm_window *window, int i) {
 }
 
 static const char *infer(const cm_signature *signature, cm_type outputs[]) {
-    const cm_window *window = signature->attributes;
     const cm_type *x = signature->inputs[0];
-    cm_dim kernels[CM_MAX_SPATIAL];
-    for (int i = 0; i < CM_MAX_SPATIAL; i++) kernels[i] = cm_fixed(window->kernels[i]);
-    const char *problem = cm_window_infer(window, &x->shape, kernels, &outputs[0].shape);
+    const char *problem = cm_pool_infer(signature->attributes, &x->shape, &outputs[0].shape);
     if (problem) return problem;
-    for (int i = 0; i < x->shape.rank - 2; i++)
-        if (CM_MAX(window->before[i], window->after[i]) > reach_of(window, i))
-            return "the padding must be smaller than the kernel";
     outputs[0].dtype = x->dtype;
     return cm_dtype_is_float(x->dtype) ? NULL : "it needs floats";
 }

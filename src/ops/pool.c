@@ -2,17 +2,10 @@
 #include "ops/window.h"
 
 static const char *infer(const cm_signature *signature, cm_type outputs[]) {
-    const cm_window *window = signature->attributes;
     const cm_type *x = signature->inputs[0];
-    cm_dim kernels[CM_MAX_SPATIAL];
-    for (int i = 0; i < CM_MAX_SPATIAL; i++) kernels[i] = cm_fixed(window->kernels[i]);
-    const char *problem = cm_window_infer(window, &x->shape, kernels, &outputs[0].shape);
+    const char *problem = cm_pool_infer(signature->attributes, &x->shape, &outputs[0].shape);
     if (problem) return problem;
     if (x->dtype == CM_BOOL) return "it needs numbers";
-    for (int i = 0; i < x->shape.rank - 2; i++)
-        if (CM_MAX(window->before[i], window->after[i]) >
-            (window->kernels[i] - 1) * window->dilations[i])
-            return "the padding must be smaller than the kernel";
     outputs[0].dtype = signature->op->variant == CM_POOL_INDICES ? CM_I64 : x->dtype;
     if (signature->op->variant != CM_POOL_GRADIENT) return NULL;
     const cm_type *y = signature->inputs[1];

@@ -53,6 +53,17 @@ const char *cm_window_infer(const cm_window *window, const cm_shape *x, const cm
     return NULL;
 }
 
+const char *cm_pool_infer(const cm_window *window, const cm_shape *x, cm_shape *y) {
+    cm_dim kernels[CM_MAX_SPATIAL];
+    for (int i = 0; i < CM_MAX_SPATIAL; i++) kernels[i] = cm_fixed(window->kernels[i]);
+    const char *problem = cm_window_infer(window, x, kernels, y);
+    for (int i = 0; !problem && i < x->rank - 2; i++)
+        if (CM_MAX(window->before[i], window->after[i]) >
+            (window->kernels[i] - 1) * window->dilations[i])
+            problem = "the padding must be smaller than the kernel";
+    return problem;
+}
+
 cm_geometry cm_geometry_of(const cm_window *window, const cm_layout *x, const cm_layout *w,
                            const cm_layout *y) {
     int64_t groups = w ? window->groups : 1;

@@ -51,6 +51,9 @@ cm_window cm_window_from(const cm_window_options *given, int kernel);
 const char *cm_window_infer(const cm_window *window, const cm_shape *x, const cm_dim kernels[],
                             cm_shape *y);
 
+/* The same for a pool, whose window holds its kernel. */
+const char *cm_pool_infer(const cm_window *window, const cm_shape *x, cm_shape *y);
+
 /* For kernels: any of these ops at fixed sizes, padded in front to three spatial axes. Position p
  * of y meets tap k at p * strides + k * dilations - before of x. */
 typedef struct cm_geometry {

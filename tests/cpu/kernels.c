@@ -129,6 +129,27 @@ TEST_EACH(pools_and_their_winners, kernel_count()) {
     }
 }
 
+static cm_tensor *window_results(const struct trial *trial, bool pool, cm_dtype dtype) {
+    cm_tensor *x = cm_cast(trial->x, dtype), *w = cm_cast(trial->w, dtype);
+    cm_tensor *y = pool ? CM_APPLY(&cm_op_max_pool, &trial->window, x)
+                        : CM_APPLY(&cm_op_conv, &trial->window, x, w,
+                                   cm_cast(cm_arange(cm_size(w, 0)), dtype));
+    cm_tensor *gradients = cm_gradients(cm_mean(cm_sin(y)), CM_TENSORS(trial->x, trial->w));
+    return cm_tuple(cm_cast(y, CM_F32), cm_at(gradients, 0), cm_at(gradients, 1));
+}
+
+TEST(windows_of_other_types) {
+    for (int round = 0; round < 60; round++) {
+        cm_scope scope = cm_scope_begin();
+        struct trial trial = random_trial(round & 1);
+        assert_close(window_results(&trial, round & 1, CM_F64),
+                     window_results(&trial, round & 1, CM_F32), 1e-5);
+        ck_assert(!cm_scope_end(scope));
+    }
+    cm_tensor *large = cm_reshape(INTEGERS(INT64_MAX - 1, INT64_MAX, -2, -3), CM_SHAPE(1, 1, 4));
+    assert_equal(cm_flatten(cm_max_pool(large, 2), 0), INTEGERS(INT64_MAX, -2));
+}
+
 /* ---- Products and reductions ---- */
 
 /* Dense, transposed, with gaps, reversed or broadcast. */

@@ -238,7 +238,7 @@ bool typed_case_at(int index, typed_case *which) {
     *which = rows[index / (int)COUNT(dtypes)];
     cm_dtype dtype = which->dtype = dtypes[index % (int)COUNT(dtypes)];
     const char *name = which->shape.name;
-    if (!strcmp(name, "pool")) return cm_dtype_is_float(dtype) && dtype != CM_F64;
+    if (!strcmp(name, "pool")) return dtype != CM_BOOL && dtype != CM_I64 && dtype != CM_U64;
     if (!strcmp(name, "square")) return dtype != CM_U64;
     return dtype != CM_BOOL || !strstr("quotient scatter matmul linear", name);
 }

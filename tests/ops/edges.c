@@ -106,7 +106,7 @@ TEST(misuse_names_the_op_and_the_shapes) {
                  "takes 2 channels, not 3");
     assert_fails(cm_max_pool(image, 5), CM_ERROR_SHAPE, "larger than the padded input");
     assert_fails(cm_max_pool(image, 2, .stride = -1), CM_ERROR_SHAPE, "must be positive");
-    assert_fails(cm_max_pool(cm_cast(image, CM_F64), 2), CM_ERROR_UNSUPPORTED, "cpu has no kernel");
+
     assert_fails(cm_mse_loss(x, FLOATS(1, 2, 3)), CM_ERROR_SHAPE, "the shapes differ");
     assert_fails(cm_cross_entropy(x, FLOATS(0, 1)), CM_ERROR_SHAPE, "labels must be integers");
     assert_fails(cm_cross_entropy(x, INTEGERS(0, -1)), CM_ERROR_RANGE,

@@ -37,6 +37,21 @@ class Attention(nn.MultiheadAttention):
         return super().forward(x, memory, memory, attn_mask=None if mask is None else ~mask)[0]
 
 
+class Joined(nn.Module):
+    """A recurrent layer's outputs and last states, end to end."""
+
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x, *states):
+        if isinstance(self.layer, nn.LSTM):
+            y, last = self.layer(x, states or None)
+        else:
+            y, *last = self.layer(x, *states)
+        return torch.cat([part.flatten() for part in (y, *last)])
+
+
 class Llama(nn.Module):
     """The decoder layer of transformers, on weights under Cameo's names."""
 
@@ -154,6 +169,14 @@ def cases():
         "layer_norm": (nn.LayerNorm(20), rows + 30),
         "layer_norm_of_two_axes": (nn.LayerNorm((5, 20), bias=False), rows),
         "rms_norm": (nn.RMSNorm(20, torch.finfo(torch.float32).eps), rows / 1000),
+        "lstm": (Joined(nn.LSTM(16, 8)), sequence),
+        "lstm_with_all": (
+            Joined(nn.LSTM(16, 8, 2, bidirectional=True, batch_first=True)),
+            sequence,
+            *randn(2, 4, 3, 8),
+        ),
+        "gru": (Joined(nn.GRU(16, 8, 2, bias=False)), sequence),
+        "gru_both_ways": (Joined(nn.GRU(16, 8, bidirectional=True)), sequence, randn(2, 5, 8)),
         "self_attention": (Attention(4), sequence),
         "causal_attention": (Attention(4, causal=True, bias=False), sequence),
         "masked_cross_attention": (Attention(2), sequence, randn(3, 7, 16), seen),

@@ -16,6 +16,19 @@ static cm_module *evaluating(cm_module *layer) {
     return layer;
 }
 
+/* A recurrent layer's outputs and last states, end to end. */
+static cm_tensor *join_results(cm_module *self, cm_tensor *const inputs[]) {
+    cm_tensor *results = cm_forward_list(cm_child(self, "layer"), inputs), *flat[4] = {NULL};
+    for (int i = 0; i < cm_tuple_size(results); i++) flat[i] = cm_flatten(cm_at(results, i), 0);
+    return cm_concat(flat, 0);
+}
+
+static cm_module *joined(cm_module *layer) {
+    cm_module *module = cm_module_new("Joined", join_results, NULL, 0);
+    cm_add_child(module, "layer", layer);
+    return module;
+}
+
 #define LLAMA .kv_heads = 2, .causal = true, .rotary = true, .rotary_base = 500, .no_bias = true
 #define SUM .reduction = CM_SUM
 #define EACH .reduction = CM_NO_REDUCTION
@@ -61,6 +74,10 @@ static cm_module *evaluating(cm_module *layer) {
     X(layer_norm, cm_nn_layer_norm(20)) \
     X(layer_norm_of_two_axes, cm_nn_layer_norm(0, .shape = CM_SHAPE(5, 20), .no_bias = true)) \
     X(rms_norm, cm_nn_rms_norm(20)) \
+    X(lstm, joined(cm_nn_lstm(16, 8))) \
+    X(lstm_with_all, joined(cm_nn_lstm(16, 8, .layers = 2, .bidirectional = true, .batch_first = true))) \
+    X(gru, joined(cm_nn_gru(16, 8, .layers = 2, .no_bias = true))) \
+    X(gru_both_ways, joined(cm_nn_gru(16, 8, .bidirectional = true))) \
     X(self_attention, cm_nn_multihead_attention(16, 4)) \
     X(causal_attention, cm_nn_multihead_attention(16, 4, .causal = true, .no_bias = true)) \
     X(masked_cross_attention, cm_nn_multihead_attention(16, 2, .cross = true)) \

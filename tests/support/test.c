@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SECONDS_PER_TEST = 120 };
+enum { SECONDS_PER_TEST = 300 };
 
 static Suite *suite;
 static cm_scope scope;

@@ -1,5 +1,6 @@
 /* Awkward values: NaN, infinities, the ends of each integer type, and rounding. */
 #include "ops/elementwise.h"
+#include "support/references.h"
 #include "vulkan/harness.h"
 
 #include <math.h>
@@ -45,17 +46,13 @@ TEST(functions_agree_on_integers_and_bools) {
         check_functions(vulkan, cm_cast(special_integers(), dtypes[i]));
 }
 
-static double sigmoid(double x) {
-    return 1 / (1 + exp(-x));
-}
-
 /* Against the C library, by relative error, from tiny arguments to huge ones. */
 TEST(functions_are_accurate_at_every_scale) {
     static const struct {
         cm_tensor *(*function)(cm_tensor *x);
         double (*reference)(double x);
     } functions[] = {{cm_exp, exp}, {cm_log, log},   {cm_sin, sin},   {cm_cos, cos},
-                     {cm_erf, erf}, {cm_tanh, tanh}, {cm_sqrt, sqrt}, {cm_sigmoid, sigmoid}};
+                     {cm_erf, erf}, {cm_tanh, tanh}, {cm_sqrt, sqrt}, {cm_sigmoid, logistic}};
     enum { SAMPLES = 20000 };
     static float x[SAMPLES];
     for (int i = 0; i < SAMPLES; i++) x[i] = (float)((i % 2 ? -1 : 1) * exp(i * 0.0085 - 85));
