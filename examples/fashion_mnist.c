@@ -2,9 +2,13 @@
  * and checks that it computes what the network in memory does, on the CPU and on Vulkan. */
 #include <cameo/cameo.h>
 
+#include <errno.h>
 #include <getopt.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 static const char usage[] =
     "usage: fashion_mnist [OPTION]... [FOLDER]\n"
@@ -100,7 +104,17 @@ static cm_status compare(const char *path, const char *provider, cm_tensor *imag
     return CM_OK;
 }
 
+/* Better to learn this before training than after. */
+static cm_status check_writable(const char *path) {
+    char copy[4096];
+    snprintf(copy, sizeof copy, "%s", path);
+    if (!access(dirname(copy), W_OK)) return CM_OK;
+    return cm_status_of(cm_fail(CM_ERROR_FILE, "cannot write '%s': %s; name another --output", path,
+                                strerror(errno)));
+}
+
 static cm_status run(const struct settings *settings) {
+    if (check_writable(settings->output)) return cm_last_status();
     cm_tensor *pixels = read_part(settings, "train-images-idx3");
     cm_tensor *labels = read_part(settings, "train-labels-idx1");
     cm_tensor *test_pixels = read_part(settings, "t10k-images-idx3");

@@ -69,6 +69,12 @@ class Example(unittest.TestCase):
         self.assertEqual((done.returncode, done.stdout), (1, ""))
         self.assertIn("nowhere/train-images-idx3-ubyte.gz", done.stderr)
 
+    def test_an_output_that_cannot_be_written_is_refused_before_training(self):
+        done = example("--output", "nowhere/net.onnx")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("cannot write 'nowhere/net.onnx'", done.stderr)
+        self.assertNotIn("epoch", done.stderr)
+
 
 if __name__ == "__main__":
     tap.main()
