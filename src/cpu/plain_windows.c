@@ -47,7 +47,7 @@ void cm_plain_conv(const cm_geometry *g, cm_conv_variant variant, double *x, dou
 }
 
 static bool beats(cm_dtype lane, cm_element value, cm_element best) {
-    if (lane == CM_F64) return best.f64 == best.f64 && !(value.f64 <= best.f64);
+    if (lane == CM_F64) return !isnan(best.f64) && !(value.f64 <= best.f64);
     return lane == CM_U64 ? value.u64 > best.u64 : (int64_t)value.u64 > (int64_t)best.u64;
 }
 
