@@ -59,10 +59,10 @@ static void run_without_barriers(void) {
 
 TEST(validation_notices_a_missing_barrier) {
     ck_assert_int_eq(status_of_child(run_without_barriers), EXIT_INVALID);
-    char message[256] = "";
+    char message[1024] = "";
     FILE *file = fopen("messages", "r");
     ck_assert(file && fgets(message, sizeof message, file) && !fclose(file));
-    ck_assert_msg(strstr(message, "SYNC-HAZARD"), "%s", message);
+    ck_assert_msg(strstr(message, "READ_AFTER_WRITE"), "%s", message);
 }
 
 TEST(validation_is_never_skipped) {

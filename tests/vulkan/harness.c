@@ -19,6 +19,8 @@ static void reject(const char *message) {
 
 cm_device *open_vulkan(int mode) {
     cm_vk_hooks.on_message = reject;
+    /* Recent releases of the layer see a shader's reads and writes only when asked to. */
+    setenv("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "1", true);
     setenv("CAMEO_VULKAN_STAGING", mode == AS_GPU ? "1" : "0", true);
     setenv("CAMEO_VULKAN_GPU_KERNELS", mode == AS_GPU ? "1" : "0", true);
     const cm_vk_instance *instance = cm_vk_instance_get();
