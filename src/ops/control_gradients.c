@@ -1,7 +1,6 @@
 /* A condition differentiates to a condition, and a loop to a loop that runs backwards. Each applies
  * its graph again inside, so the gradient keeps nothing from the first run but its inputs. */
 #include "ops/control.h"
-#include "ops/view.h"
 
 #include <cameo/ops.h>
 
@@ -154,14 +153,15 @@ void cm_scan_gradient(const cm_pullback *pullback) {
 
     int count = 0;
     for (; count < reverse.sliced; count++)
-        sequences[count] = cm_reversed(
-            count < reverse.states ? cm_at(kept, reverse.states + count) : sequences[count], 0);
+        sequences[count] =
+            cm_flip(count < reverse.states ? cm_at(kept, reverse.states + count) : sequences[count],
+                    CM_AXES(0));
     for (int i = reverse.states; i < cm_output_count(pullback->op); i++)
-        if (pullback->upstream[i]) sequences[count++] = cm_reversed(pullback->upstream[i], 0);
+        if (pullback->upstream[i]) sequences[count++] = cm_flip(pullback->upstream[i], CM_AXES(0));
     cm_tensor *last = cm_scan(scan_back, &reverse, carry, sequences);
     hand_over_carry(&reverse, last);
     for (int i = reverse.states, next = reverse.carried; i < reverse.sliced; i++)
-        if (reverse.needs[i]) pullback->results[i] = cm_reversed(cm_at(last, next++), 0);
+        if (reverse.needs[i]) pullback->results[i] = cm_flip(cm_at(last, next++), CM_AXES(0));
 }
 
 /* ---- While: a graph cannot hold a number of states that only a run will tell, so each step back

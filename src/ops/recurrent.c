@@ -1,7 +1,5 @@
 #include "ops/recurrent.h"
 
-#include "ops/view.h"
-
 #include <cameo/control.h>
 #include <cameo/ops.h>
 
@@ -112,9 +110,9 @@ cm_tensor *cm_recur(const cm_op *op, cm_recurrent_attributes attributes, cm_tens
                         : cm_to(cm_full(x->type.dtype,
                                         i == CM_RECURRENT_BIAS ? CM_SHAPE(1, biases) : state, 0),
                                 cm_device_of(x));
-    if (backwards) inputs[CM_RECURRENT_X] = cm_reversed(x, 0);
+    if (backwards) inputs[CM_RECURRENT_X] = cm_flip(x, CM_AXES(0));
     cm_tensor *result = cm_apply(op, &attributes, inputs, count);
     if (!backwards || cm_status_of(result)) return result;
-    return cm_tuple(cm_reversed(cm_at(result, 0), 0), cm_at(result, 1),
+    return cm_tuple(cm_flip(cm_at(result, 0), CM_AXES(0)), cm_at(result, 1),
                     op->extra_outputs > 1 ? cm_at(result, 2) : NULL);
 }

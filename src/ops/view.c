@@ -281,7 +281,3 @@ cm_tensor *cm_slice_by(cm_tensor *x, int axis, cm_dim start, cm_dim stop, int64_
         return cm_narrow(x, axis, start, length);
     return CM_APPLY(&cm_op_slice, (&(cm_slice_attributes){axis, step, start, length}), x);
 }
-
-cm_tensor *cm_reversed(cm_tensor *x, int axis) {
-    return cm_slice_by(x, axis, cm_fixed(-1), cm_fixed(INT64_MIN), -1);
-}

@@ -26,9 +26,6 @@ extern const cm_op cm_op_slice;
 /* A slice with a step of 1 and no clamping. */
 cm_tensor *cm_narrow(cm_tensor *x, int axis, cm_dim start, cm_dim length);
 
-/* A view with one axis backwards. */
-cm_tensor *cm_reversed(cm_tensor *x, int axis);
-
 /* Reshapes, with `removed` axes at `axis` replaced by those of `inserted`. */
 cm_tensor *cm_reshape_axes(cm_tensor *x, int axis, int removed, cm_shape inserted);
 

@@ -3,7 +3,6 @@
 #include "ops/control.h"
 #include "onnx/import/operators.h"
 #include "onnx/import/program.h"
-#include "ops/view.h"
 
 struct subgraph {
     const cm_program *program;
@@ -61,7 +60,7 @@ static int64_t entry_of(const cm_onnx_node *node, const char *name, size_t index
 }
 
 static cm_tensor *in_direction(cm_tensor *x, int64_t backwards) {
-    return backwards ? cm_reversed(x, 0) : x;
+    return backwards ? cm_flip(x, CM_AXES(0)) : x;
 }
 
 /* Moves an axis to the front, or the front one to that place. */
