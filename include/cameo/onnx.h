@@ -107,7 +107,8 @@ CM_API cm_status cm_convert_with(const char *from, const char *to,
 CM_API cm_session *cm_session_open_with(const char *path, const cm_session_options *options);
 
 /* The file as a module, to run, train or export again. Its float initializers are parameters under
- * their own names, except scalars. An error names every operator that is not supported. */
+ * their own names, except scalars, sizes, running statistics and masks. An error names every
+ * operator that is not supported. */
 CM_API cm_module *cm_import(const char *path);
 
 /* ---- Looking inside ---- */
