@@ -20,6 +20,7 @@
 #include <cameo/onnx.h>
 #include <cameo/ops.h>
 #include <cameo/optimizer.h>
+#include <cameo/precision.h>
 #include <cameo/print.h>
 #include <cameo/progress.h>
 #include <cameo/random.h>

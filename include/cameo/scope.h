@@ -19,8 +19,8 @@ typedef struct cm_scope {
 CM_API cm_scope cm_scope_begin(void);
 
 /* Releases the scope's handles, ends any scope left open inside it, and restores the gradient
- * mode. Returns the first failure in the scope, which cm_last_error then describes. The enclosing
- * scope does not hear of it, so a scope is also how to try something and recover. */
+ * and autocast modes. Returns the first failure in the scope, which cm_last_error then describes.
+ * The enclosing scope does not hear of it, so a scope is also how to try something and recover. */
 CM_API cm_status cm_scope_end(cm_scope scope);
 
 /* Ends the scope and moves `result` to the enclosing one. If anything failed in the scope, the

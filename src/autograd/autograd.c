@@ -143,6 +143,7 @@ static cm_status walk_back(struct pass *pass) {
     for (size_t n = pass->nodes.count; n--;) {
         cm_node *node = pass->nodes.items[n];
         cm_scope scope = cm_scope_begin();
+        cm_set_precision(NULL);
         size_t outer = cm_path_enter(node->path);
         pull_back(pass, node);
         cm_path_leave(outer);

@@ -72,4 +72,8 @@ cm_status cm_check(const void *handle, const cm_class *class, const char *functi
 bool cm_grad_enabled(void);
 bool cm_scope_is_open(void);
 
+/* This thread's mixed precision (trace/precision.h), or NULL. It is set until the scope ends. */
+struct cm_precision *cm_current_precision(void);
+void cm_set_precision(struct cm_precision *mode);
+
 #endif

@@ -16,6 +16,7 @@ struct frame {
     size_t mark, depth, serial;
     bool lost_error; /* there was no memory to hold one */
     bool no_grad;
+    struct cm_precision *precision;
 };
 
 struct token {
@@ -144,6 +145,14 @@ cm_status cm_scope_status(void) {
 
 bool cm_scope_is_open(void) {
     return thread.frame.depth > 0;
+}
+
+struct cm_precision *cm_current_precision(void) {
+    return thread.frame.precision;
+}
+
+void cm_set_precision(struct cm_precision *mode) {
+    thread.frame.precision = mode;
 }
 
 bool cm_grad_enabled(void) {

@@ -52,7 +52,7 @@ static cm_tensor *widened(cm_tensor *x) {
 }
 
 static cm_tensor *narrowed(cm_tensor *loss, cm_dtype dtype) {
-    return cm_dtype_is_half(dtype) ? cm_cast(loss, dtype) : loss;
+    return cm_dtype_is_half(dtype) && !cm_current_precision() ? cm_cast(loss, dtype) : loss;
 }
 
 /* ---- Cross-entropy ---- */
@@ -63,7 +63,8 @@ static const char *infer_cross_entropy(const cm_signature *signature, cm_type ou
     if (labels->dtype != CM_I64) return "the labels must be integers";
     cm_shape rows = CM_SHAPE(logits->shape.dims[0]);
     if (cm_shape_differs(&labels->shape, &rows)) return "there must be a label for each row";
-    outputs[0] = signature->input_count > 2 ? *logits : (cm_type){logits->dtype, rows};
+    cm_type losses = {cm_dtype_promote(logits->dtype, CM_F32), rows};
+    outputs[0] = signature->input_count > 2 ? *logits : losses;
     return NULL;
 }
 
@@ -108,15 +109,19 @@ const cm_op cm_op_cross_entropy_gradient = {
     .can_fail = true,
 };
 
+static cm_dtype loss_dtype(const cm_tensor *logits) {
+    return cm_dtype_is_half(cm_dtype_of(logits)) ? CM_F32 : cm_dtype_of(logits);
+}
+
 /* Of logits (N, C), against a share of each class that broadcasts to them. */
 static cm_tensor *soft_losses(cm_tensor *logits, cm_tensor *shares, cm_tensor *weight) {
     if (weight) shares = cm_mul(shares, weight);
-    return cm_neg(cm_sum(cm_mul(cm_log_softmax(logits, 1), shares), .axes = CM_AXES(1)));
+    return cm_neg(cm_sum(cm_mul(cm_log_softmax(widened(logits), 1), shares), .axes = CM_AXES(1)));
 }
 
 /* What label smoothing gives to each class. */
 static cm_tensor *even_share(cm_tensor *logits, double smoothing) {
-    return cm_div(cm_constant(cm_dtype_of(logits), smoothing), cm_dim_tensor(cm_dim_of(logits, 1)));
+    return cm_div(cm_constant(loss_dtype(logits), smoothing), cm_dim_tensor(cm_dim_of(logits, 1)));
 }
 
 static cm_tensor *against_probabilities(cm_tensor *logits, cm_tensor *shares, cm_shape leading,
@@ -147,7 +152,7 @@ static cm_tensor *against_labels(cm_tensor *logits, cm_tensor *labels, cm_shape 
                         soft_losses(logits, even_share(logits, smoothing), options->weight));
     if (ignored) {
         losses = cm_where(ignored, ZERO, losses);
-        weights = cm_where(ignored, ZERO, weights ? weights : cm_constant(cm_dtype_of(logits), 1));
+        weights = cm_where(ignored, ZERO, weights ? weights : cm_constant(loss_dtype(logits), 1));
     }
     if (weights && options->reduction == CM_MEAN) return cm_div(cm_sum(losses), cm_sum(weights));
     return reduced(cm_reshape(losses, leading), options->reduction);
@@ -174,8 +179,8 @@ cm_tensor *cm_cross_entropy_with(cm_tensor *logits, cm_tensor *labels,
         return cm_fail(CM_ERROR_SHAPE, "cross_entropy of %s: %s is not a weight for each class",
                        cm_type_text(&logits->type).chars,
                        cm_type_text(&options.weight->type).chars);
-    cm_tensor *rows = cm_reshape(widened(logits), table);
-    if (options.weight) options.weight = cm_cast(options.weight, cm_dtype_of(rows));
+    cm_tensor *rows = cm_reshape(logits, table);
+    if (options.weight) options.weight = cm_cast(options.weight, loss_dtype(logits));
     cm_tensor *loss =
         soft ? against_probabilities(rows, cm_reshape(widened(labels), table), leading, &options)
              : against_labels(rows, cm_flatten(cm_as_index(labels, name), 0), leading, &options);

@@ -21,6 +21,7 @@ library_sources += files(
   'matmul.c',
   'norm.c',
   'pool.c',
+  'precision.c',
   'random.c',
   'recurrent.c',
   'reduce.c',

@@ -9,9 +9,11 @@ typedef enum cm_softmax_variant {
     /* These two have cm_axis_attributes. */
     CM_SOFTMAX,
     CM_LOG_SOFTMAX,
-    /* (logits (N, C), I64 labels (N)) gives losses (N). A label outside 0 to C - 1 fails. */
+    /* (logits (N, C), I64 labels (N)) gives losses (N), which are F32 for half logits. A label
+     * outside 0 to C - 1 fails. */
     CM_CROSS_ENTROPY,
-    /* (logits, labels, g (N)) gives g * (softmax(logits) - one_hot(labels)), and fails likewise. */
+    /* (logits, labels, g (N)) gives g * (softmax(logits) - one_hot(labels)) in the logits' type,
+     * and fails likewise. g has the losses' type. */
     CM_CROSS_ENTROPY_GRADIENT,
 } cm_softmax_variant;
 

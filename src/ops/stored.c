@@ -64,6 +64,7 @@ bool cm_is_unpacking(const cm_request *request) {
 }
 
 cm_tensor *cm_beside(cm_tensor *x, const cm_tensor *other) {
+    if (cm_current_precision()) return x; /* the op converts both */
     return cm_is(other, &cm_tensor_class) && other->type.dtype == CM_F32 ? cm_widened(x) : x;
 }
 

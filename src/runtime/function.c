@@ -2,6 +2,7 @@
 
 #include "ops/control.h"
 #include "trace/apply.h"
+#include "trace/precision.h"
 
 #include <cameo/autograd.h>
 
@@ -114,7 +115,7 @@ static cm_status match(const cm_function *function, struct call *call, cm_tensor
 
 static bool serves(const struct cm_traced *traced, const struct call *call) {
     const cm_graph *graph = traced->graph;
-    if (!graph || traced->history != cm_grad_enabled() ||
+    if (!graph || traced->history != cm_grad_enabled() || traced->autocast != cm_autocast_dtype() ||
         graph->inputs.count != (size_t)call->count)
         return false;
     for (int i = 0; i < call->count; i++) {
@@ -145,7 +146,8 @@ static cm_status make_plan(cm_function *function, const struct call *call) {
                                             call->count, function->mode);
         CM_TRY(cm_status_of(graph));
         forget(&kept[--at]);
-        kept[at] = (struct cm_traced){cm_retain(graph), NULL, cm_grad_enabled()};
+        kept[at] =
+            (struct cm_traced){cm_retain(graph), NULL, cm_grad_enabled(), cm_autocast_dtype()};
     }
     struct cm_traced found = kept[at];
     memmove(kept + 1, kept, at * sizeof *kept);
@@ -163,6 +165,7 @@ static cm_plan *find_plan(cm_function *function, const struct call *call) {
     cm_scope scope = cm_scope_begin();
     /* A session is traced once, whatever the mode of the thread that runs it. */
     if (function->mode == CM_TRACE_SNAPSHOT) cm_set_grad_enabled(true);
+    if (function->mode == CM_TRACE_SNAPSHOT) cm_set_precision(NULL);
     cm_lock(&function->lock);
     cm_plan *plan = make_plan(function, call) ? NULL : cm_share(function->traces[0].plan);
     cm_unlock(&function->lock);

@@ -23,7 +23,8 @@ struct cm_function {
     struct cm_traced {
         cm_graph *graph;
         cm_plan *plan;
-        bool history;         /* the gradient mode that it was traced in */
+        bool history; /* the gradient mode that it was traced in */
+        cm_dtype autocast;
     } traces[CM_KEPT_TRACES]; /* the most recently used first */
 };
 

@@ -2,6 +2,7 @@
 
 #include "trace/closure.h"
 #include "trace/deferred.h"
+#include "trace/precision.h"
 #include "trace/variable.h"
 
 #include <cameo/autograd.h>
@@ -74,6 +75,8 @@ cm_tensor *cm_apply(const cm_op *op, const void *attributes, cm_tensor *const in
         resolved[i] = cm_refer(inputs[i], op->name);
         if (cm_status_of(resolved[i])) return resolved[i];
     }
+    cm_precision *mode = cm_current_precision();
+    if (mode) CM_REQUIRE(mode->convert(mode, op, inputs, resolved, count));
     cm_request request = {op, attributes, resolved, count};
     for (int i = 0; i < count; i++)
         if (cm_is_deferred(resolved[i])) return cm_apply_deferred(&request);
@@ -156,6 +159,7 @@ bool cm_can_decompose(const cm_request *request) {
 
 cm_tensor *cm_decompose(const cm_request *request) {
     cm_scope scope = cm_scope_begin();
+    cm_set_precision(NULL);
     return cm_scope_return(scope, can_widen(request) ? widen(request) : request->op->body(request));
 }
 
@@ -185,11 +189,35 @@ static const char *infer_cast(const cm_signature *signature, cm_type outputs[]) 
     return NULL;
 }
 
+static const cm_request *source_of(const cm_tensor *x) {
+    return x->node && !x->storage ? &x->node->request : NULL;
+}
+
+/* Narrowing a view of a whole input or weight is done before the view, so that all its views share
+ * one cast. Narrowing what was widened from the same type gives that back. */
+static cm_tensor *fuse_cast(const cm_request *request, cm_device *device) {
+    (void)device;
+    cm_dtype dtype = (cm_dtype)((const cm_cast_attributes *)request->attributes)->dtype;
+    cm_tensor *x = request->inputs[0], *whole = x;
+    if (x->type.dtype != CM_F32 || !cm_dtype_is_half(dtype)) return NULL;
+    const cm_request *source;
+    while (
+        (source = source_of(whole)) && source->op->view &&
+        cm_dim_same(cm_shape_count(&x->type.shape), cm_shape_count(&source->inputs[0]->type.shape)))
+        whole = source->inputs[0];
+    if (source && (source->op != &cm_op_cast || source->inputs[0]->type.dtype != dtype))
+        return NULL;
+    if (whole == x) return source ? cm_share(source->inputs[0]) : NULL;
+    const cm_request *view = source_of(x);
+    return CM_APPLY(view->op, view->attributes, cm_cast(view->inputs[0], dtype));
+}
+
 const cm_op cm_op_cast = {
     .name = "cast",
     CM_ATTRIBUTES(cm_cast_attributes, CM_FIELD(cm_cast_attributes, INTEGER, dtype)),
     .infer = infer_cast,
     .family = CM_FAMILY_COPY,
+    .fuse = fuse_cast,
     .gradient = cm_pass_gradient,
     .strided = true,
 };

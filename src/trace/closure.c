@@ -146,6 +146,7 @@ static cm_tensor *apply_graph(const cm_graph *graph, cm_tensor *const inputs[], 
 
 cm_tensor *cm_graph_apply(void *graph, cm_tensor *const inputs[]) {
     cm_scope scope = cm_scope_begin();
+    cm_set_precision(NULL);
     cm_map values = {0};
     cm_tensor *result = apply_graph(graph, inputs, &values);
     cm_map_free(&values);

@@ -40,6 +40,7 @@ static cm_tensor *evaluate(const cm_request *request) {
     cm_scope scope = cm_scope_begin();
     cm_trace *trace = cm_trace_switch(NULL);
     cm_no_grad();
+    cm_set_precision(NULL);
     cm_tensor *result = fuse_or_evaluate(request);
     cm_trace_switch(trace);
     return cm_scope_return(scope, result);

@@ -196,6 +196,7 @@ static cm_status replay_graph(cm_graph *graph, void *source) {
     struct rewrite *rewrite = source;
     const cm_graph *old = rewrite->old;
     cm_no_grad();
+    cm_set_precision(NULL);
     graph->trace = old->trace;
     graph->returns_tuple = old->returns_tuple;
     graph->key = cm_retain(old->key);

@@ -190,6 +190,7 @@ static cm_status step(cm_optimizer *optimizer, cm_tensor *loss, const char *func
     if (gradients && loss)
         cm_loss_gradients(loss, optimizer->variables, optimizer->count, gradients, function);
     cm_no_grad();
+    cm_set_precision(NULL);
     for (size_t i = 0; gradients && i < optimizer->count; i++) {
         if (!cm_variable_is_trainable(optimizer->variables[i]))
             gradients[i] = NULL;
