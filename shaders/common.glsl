@@ -1,8 +1,17 @@
-/* What every shader starts with. They need no optional feature of Vulkan.
+/* What every shader starts with. Only with FULL may it use optional features of Vulkan, which
+ * src/vulkan/features.h lists.
  *
  * An invocation must stay under 65,535 loop iterations in all, past which lavapipe silently stops
  * its loops. The code in src/vulkan/kernels splits the work accordingly. */
 #extension GL_EXT_control_flow_attributes : require
+#ifdef FULL
+#extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_KHR_shader_subgroup_ballot : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#extension GL_KHR_shader_subgroup_vote : require
+#endif
 
 /* The largest workgroup that every device has. */
 const uint GROUP_SIZE = 128;

@@ -31,23 +31,6 @@ static bool is_switched_on(const char *name) {
     return value && *value && strcmp(value, "0") != 0;
 }
 
-/* A device that has this extension must be told that its gaps are understood. */
-static const char *const portability_subset = "VK_KHR_portability_subset";
-
-static cm_status is_partial(const cm_vk_device *device, bool *partial) {
-    PFN_vkEnumerateDeviceExtensionProperties list =
-        device->instance->vk.EnumerateDeviceExtensionProperties;
-    uint32_t count = 0;
-    CM_TRY(cm_vk_check(list(device->adapter->handle, NULL, &count, NULL), "list extensions"));
-    VkExtensionProperties *extensions = cm_allocate(count + 1, sizeof *extensions);
-    if (!extensions) return CM_ERROR_MEMORY;
-    VkResult result = list(device->adapter->handle, NULL, &count, extensions);
-    for (uint32_t i = 0; result >= 0 && i < count; i++)
-        *partial |= !strcmp(extensions[i].extensionName, portability_subset);
-    free(extensions);
-    return cm_vk_check(result, "list extensions");
-}
-
 static cm_vk_limits limits_of(const cm_vk_device *device) {
     VkPhysicalDeviceMaintenance3Properties more = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
@@ -55,8 +38,8 @@ static cm_vk_limits limits_of(const cm_vk_device *device) {
     device->instance->vk.GetPhysicalDeviceProperties2(device->adapter->handle, &all);
     const VkPhysicalDeviceLimits *limits = &all.properties.limits;
     size_t range = CM_MIN(limits->maxStorageBufferRange, (uint32_t)CM_VK_MOST_ELEMENTS);
-    /* An element is up to 8 bytes. */
-    size_t alignment = CM_MAX(limits->minStorageBufferOffsetAlignment, 8);
+    /* Shaders read vectors of 16 bytes. */
+    size_t alignment = CM_MAX(limits->minStorageBufferOffsetAlignment, 16);
     if (!device->cooperates) { /* its products read texels */
         range = CM_MIN(range, limits->maxTexelBufferElements * sizeof(float));
         alignment = CM_MAX(alignment, limits->minTexelBufferOffsetAlignment);
@@ -66,23 +49,25 @@ static cm_vk_limits limits_of(const cm_vk_device *device) {
         .binding_alignment = alignment,
         .allocation = CM_MIN(more.maxMemoryAllocationSize, SIZE_MAX / 2),
         .groups = {limits->maxComputeWorkGroupCount[0], limits->maxComputeWorkGroupCount[1]},
+        .group_size =
+            CM_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
+        .shared_bytes = limits->maxComputeSharedMemorySize,
     };
 }
 
 static cm_status start(cm_vk_device *device) {
     const cm_vk_instance *instance = device->instance;
     uint32_t family = device->adapter->queue_family;
-    bool partial = false;
-    CM_TRY(is_partial(device, &partial));
+
     VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                      .queueFamilyIndex = family, .queueCount = 1,
                                      .pQueuePriorities = &(float){0.5f}};
     VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1,
-                               .pQueueCreateInfos = &queue, .enabledExtensionCount = partial,
-                               .ppEnabledExtensionNames = &portability_subset};
-    CM_TRY(cm_vk_check(
-        instance->vk.CreateDevice(device->adapter->handle, &info, NULL, &device->handle),
-        "open a device"));
+                               .pQueueCreateInfos = &queue};
+    device->features = (cm_vk_features){!is_switched_on("CAMEO_VULKAN_BASIC"),
+                                        !is_switched_on("CAMEO_VULKAN_NO_MATRICES")};
+    CM_TRY(
+        cm_vk_create_device(instance, device->adapter, info, &device->features, &device->handle));
 #define LOAD(name) \
     device->vk.name = (PFN_vk##name)instance->vk.GetDeviceProcAddr(device->handle, "vk" #name);
     CM_VK_DEVICE_FUNCTIONS(LOAD)

@@ -3,6 +3,7 @@
 #define CM_VULKAN_DEVICE_H
 
 #include "base/threads.h"
+#include "vulkan/features.h"
 #include "vulkan/pipelines.h"
 #include "vulkan/queue.h"
 
@@ -55,6 +56,7 @@ enum { CM_VK_MOST_ELEMENTS = 1 << 30 };
 typedef struct cm_vk_limits {
     size_t binding_range, binding_alignment, allocation;
     uint32_t groups[2];
+    uint32_t group_size, shared_bytes; /* of a workgroup: at least 128 and 16 KiB */
 } cm_vk_limits;
 
 struct cm_vk_device {
@@ -66,6 +68,7 @@ struct cm_vk_device {
         CM_VK_DEVICE_FUNCTIONS(CM_VK_DECLARE)
     } vk;
     cm_vk_limits limits;
+    cm_vk_features features;
     bool is_gpu;
     /* Whether kernels share work through workgroup memory, as suits a GPU. A software device is
      * faster when each invocation works alone. */

@@ -172,6 +172,7 @@ static cm_status start(cm_vk_instance *instance) {
         cm_vk_hooks.library ? cm_vk_hooks.library : LIBRARY, "vkGetInstanceProcAddr",
         CM_ERROR_DEVICE);
     if (!look_up) return cm_explain("the Vulkan loader is not installed");
+    instance->look_up = look_up;
     cm_status status = create(instance, look_up);
     if (!status) status = find_adapters(instance);
     if (!status && cm_vk_hooks.on_message) status = pass_messages_on(instance, look_up);

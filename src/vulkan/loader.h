@@ -14,6 +14,7 @@
     X(EnumerateDeviceExtensionProperties) \
     X(EnumeratePhysicalDevices)           \
     X(GetDeviceProcAddr)                  \
+    X(GetPhysicalDeviceFeatures2)         \
     X(GetPhysicalDeviceMemoryProperties)  \
     X(GetPhysicalDeviceProperties)        \
     X(GetPhysicalDeviceProperties2)       \
@@ -30,6 +31,7 @@ typedef struct cm_vk_adapter {
 /* It lasts as long as the process. */
 typedef struct cm_vk_instance {
     VkInstance handle;
+    PFN_vkGetInstanceProcAddr look_up;
     struct {
         CM_VK_INSTANCE_FUNCTIONS(CM_VK_DECLARE)
     } vk;

@@ -1,34 +1,83 @@
 # Only the headers: the loader is opened at run time.
 library_dependencies += dependency('vulkan').partial_dependency(compile_args: true, includes: true)
 
-glslc = find_program('glslc', required: false)
+glslc = find_program(get_option('glslc'), required: get_option('glslc') != 'glslc')
 if glslc.found()
-  compile_shader = [glslc, '--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num', '-MD', '-MF']
+  shader_compiler = [glslc, '--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num']
+  depfile_flags = ['-MD', '-MF']
 else
   # Ubuntu 22.04 has only this.
-  glslang = find_program('glslangValidator')
-  compile_shader = [glslang, '-V', '--target-env', 'vulkan1.1', '--quiet', '-x', '--depfile']
+  shader_compiler = [find_program('glslangValidator'), '-V', '--target-env', 'vulkan1.1', '--quiet', '-x']
+  depfile_flags = ['--depfile']
 endif
+shader_folder = meson.project_source_root() / 'shaders'
+compiles_matrices = run_command(shader_compiler, shader_folder / 'matrices_probe.comp',
+  '-o', meson.current_build_dir() / 'matrices_probe.txt',
+  check: false,
+).returncode() == 0
+summary('cooperative matrices', compiles_matrices, bool_yn: true)
 
-foreach shader : [
-  'adamw', 'conv', 'conv_texels', 'copy', 'elementwise', 'gather', 'lines', 'matmul',
-  'matmul_texels', 'pool', 'reduce', 'scatter_add', 'softmax', 'uniform',
-]
-  # NAME_texels is NAME.comp again, reading its operands as texels.
-  library_sources += custom_target(
-    input: meson.project_source_root() / 'shaders' / shader.replace('_texels', '') + '.comp',
-    output: shader + '.spv.h',
-    depfile: shader + '.spv.d',
-    command: [
-      compile_shader, '@DEPFILE@',
-      shader.endswith('_texels') ? ['-DTEXELS'] : [], '@INPUT@', '-o', '@OUTPUT@',
-    ],
-  )
+# NAME is CM_VK_NAME in C. Its keys, all optional:
+#   source   the file in shaders/, if not NAME.comp
+#   defines  macros
+#   builds   'basic' needs no optional feature, and is the default. 'full' defines FULL, and is for
+#            devices with `features.full`. 'matrices' is the same, for those with `features.matrices`.
+shaders = {
+  'adamw': {},
+  'conv': {},
+  'conv_texels': {'source': 'conv', 'defines': ['TEXELS']},
+  'copy': {},
+  'elementwise': {},
+  'gather': {},
+  'lines': {},
+  'matmul': {},
+  'matmul_texels': {'source': 'matmul', 'defines': ['TEXELS']},
+  'pool': {},
+  'reduce': {},
+  'scatter_add': {},
+  'softmax': {},
+  'uniform': {},
+}
+
+shader_names = []
+shader_arrays = []
+shader_rows = []
+foreach name, shader : shaders
+  shader_names += 'CM_VK_' + name.to_upper()
+  row = ['"@0@"'.format(name)]
+  foreach build : shader.get('builds', ['basic'])
+    if build == 'matrices' and not compiles_matrices
+      continue
+    endif
+    defines = []
+    foreach define : shader.get('defines', []) + (build == 'basic' ? [] : ['FULL'])
+      defines += '-D' + define
+    endforeach
+    array = name + '_' + build
+    library_sources += custom_target(
+      input: shader_folder / shader.get('source', name) + '.comp',
+      output: array + '.spv.h',
+      depfile: array + '.spv.d',
+      command: [shader_compiler, depfile_flags, '@DEPFILE@', defines, '@INPUT@', '-o', '@OUTPUT@'],
+    )
+    shader_arrays += 'static const uint32_t @0@[] = {\n#include "vulkan/@0@.spv.h"\n};'.format(array)
+    row += '.@0@ = {@1@, sizeof @1@}'.format(build, array)
+  endforeach
+  shader_rows += '{' + ', '.join(row) + '}'
 endforeach
+shader_lists = {
+  'NAMES': ', '.join(shader_names),
+  'ARRAYS': '\n'.join(shader_arrays),
+  'ROWS': ',\n'.join(shader_rows),
+  'HAS_MATRICES': compiles_matrices.to_int(),
+}
+configure_file(input: 'shader_names.h.in', output: 'shader_names.h', configuration: shader_lists)
+configure_file(input: 'shader_code.h.in', output: 'shader_code.h', configuration: shader_lists)
 
 library_sources += files(
   'device.c',
   'failures.c',
+  'features.c',
   'kernels/adamw.c',
   'kernels/conv.c',
   'kernels/copy.c',

@@ -14,15 +14,17 @@ static VkResult complete_module(cm_vk_device *device, const cm_vk_code *code,
         result = device->vk.CreateShaderModule(device->handle, &info, NULL, &made.handle);
         if (result) return result;
         module->handle = made.handle;
+        module->bindings = cm_vk_bindings_of(code);
     }
     if (!module->set_layout) {
         VkDescriptorSetLayoutBinding bindings[CM_VK_MOST_BINDINGS];
-        for (uint32_t i = 0; i < code->bindings; i++)
-            bindings[i] = (VkDescriptorSetLayoutBinding){i, cm_vk_descriptor_type(code, i), 1,
-                                                         VK_SHADER_STAGE_COMPUTE_BIT};
+        uint32_t count = 0;
+        for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++)
+            if (module->bindings.used >> i & 1)
+                bindings[count++] = (VkDescriptorSetLayoutBinding){
+                    i, cm_vk_descriptor_type(module->bindings, i), 1, VK_SHADER_STAGE_COMPUTE_BIT};
         VkDescriptorSetLayoutCreateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-                                                .bindingCount = code->bindings,
-                                                .pBindings = bindings};
+                                                .bindingCount = count, .pBindings = bindings};
         result =
             device->vk.CreateDescriptorSetLayout(device->handle, &info, NULL, &made.set_layout);
         if (result) return result;
@@ -42,7 +44,11 @@ static VkResult complete_module(cm_vk_device *device, const cm_vk_code *code,
 static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
     const cm_vk_variant *variant = &pipeline->variant;
     cm_vk_module *module = &device->pipelines.modules[variant->shader];
-    VkResult result = complete_module(device, &cm_vk_shaders[variant->shader], module);
+    const cm_vk_builds *builds = &cm_vk_shaders[variant->shader];
+    const cm_vk_code *code = builds->matrices.words                        ? &builds->matrices
+                             : builds->full.words && device->features.full ? &builds->full
+                                                                           : &builds->basic;
+    VkResult result = complete_module(device, code, module);
     if (result) return result;
     VkSpecializationMapEntry entries[CM_VK_MOST_CONSTANTS];
     for (uint32_t i = 0; i < CM_VK_MOST_CONSTANTS; i++)
@@ -57,6 +63,13 @@ static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
                   .pSpecializationInfo = &constants},
         .layout = module->layout,
     };
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT subgroups = {
+        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT, NULL,
+        device->features.subgroup_size};
+    if (builds->matrices.words) {
+        info.stage.pNext = &subgroups;
+        info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+    }
     pipeline->module = module;
     return device->vk.CreateComputePipelines(device->handle, VK_NULL_HANDLE, 1, &info, NULL,
                                              &pipeline->handle);

@@ -8,21 +8,22 @@
 #include "vulkan/shaders.h"
 
 /* Every device has room for this many bytes of push constants. */
-enum { CM_VK_MOST_BINDINGS = 10, CM_VK_MOST_CONSTANTS = 12, CM_VK_PARAMETER_BYTES = 128 };
+enum { CM_VK_MOST_BINDINGS = 24, CM_VK_MOST_CONSTANTS = 64, CM_VK_PARAMETER_BYTES = 128 };
 
 typedef struct cm_vk_variant {
     cm_vk_shader shader;
     uint32_t constants[CM_VK_MOST_CONSTANTS]; /* by constant_id */
 } cm_vk_variant;
 
-static inline VkDescriptorType cm_vk_descriptor_type(const cm_vk_code *code, uint32_t binding) {
-    return code->texels >> binding & 1 ? VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER
-                                       : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+static inline VkDescriptorType cm_vk_descriptor_type(cm_vk_bindings bindings, uint32_t binding) {
+    return bindings.texels >> binding & 1 ? VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER
+                                          : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
 }
 
 /* What a shader's variants share. */
 typedef struct cm_vk_module {
     VkShaderModule handle;
+    cm_vk_bindings bindings;
     VkDescriptorSetLayout set_layout;
     VkPipelineLayout layout;
 } cm_vk_module;

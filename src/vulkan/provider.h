@@ -1,6 +1,7 @@
 /* The Vulkan provider. From the bottom up:
  *
  *   loader     the library, the instance, and the devices in order of preference
+ *   features   what is optional in a device
  *   device     an open device and its limits
  *   memory     buffers, cut from large blocks
  *   pipelines  shaders, specialized on first use

@@ -91,17 +91,20 @@ static void prepare(cm_vk_recording *recording, const cm_vk_range ranges[], size
                     uint32_t writes) {
     struct cm_vk_access accesses[CM_VK_MOST_BINDINGS];
     bool waits = recording->access_count + count > CM_COUNT(recording->accesses);
+    size_t used = 0;
     for (size_t i = 0; i < count; i++) {
         cm_vk_buffer *buffer = ranges[i].buffer;
+        if (!ranges[i].size) continue;
         size_t start = buffer->offset + ranges[i].offset;
-        accesses[i] =
+        accesses[used] =
             (struct cm_vk_access){buffer->handle, start, start + ranges[i].size, writes >> i & 1};
-        waits = waits || conflicts(recording, &accesses[i]);
+        waits = waits || conflicts(recording, &accesses[used]);
+        used++;
         buffer->last_use = cm_vk_open_number(&recording->device->queue);
     }
     if (waits) barrier(recording, WORK, READS | WRITES);
-    memcpy(recording->accesses + recording->access_count, accesses, count * sizeof *accesses);
-    recording->access_count += count;
+    memcpy(recording->accesses + recording->access_count, accesses, used * sizeof *accesses);
+    recording->access_count += used;
     recording->commands++;
 }
 
@@ -152,8 +155,7 @@ static cm_status add_view(cm_vk_recording *recording, const VkDescriptorBufferIn
 }
 
 static cm_status describe(cm_vk_recording *recording, const cm_vk_module *module,
-                          const cm_vk_code *code, const cm_vk_range ranges[],
-                          VkDescriptorSet *set) {
+                          const cm_vk_range ranges[], VkDescriptorSet *set) {
     cm_vk_device *device = recording->device;
     size_t pool = recording->sets / SETS_PER_POOL;
     if (pool == recording->pools.count) CM_TRY(add_pool(recording));
@@ -165,21 +167,37 @@ static cm_status describe(cm_vk_recording *recording, const cm_vk_module *module
     VkDescriptorBufferInfo buffers[CM_VK_MOST_BINDINGS];
     VkWriteDescriptorSet writes[CM_VK_MOST_BINDINGS];
     VkBufferView views[CM_VK_MOST_BINDINGS];
-    for (uint32_t i = 0; i < code->bindings; i++) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++) {
+        if (!ranges[i].size) continue;
         const cm_vk_buffer *buffer = ranges[i].buffer;
         buffers[i] = (VkDescriptorBufferInfo){buffer->handle, buffer->offset + ranges[i].offset,
                                               ranges[i].size};
-        if (code->texels >> i & 1) CM_TRY(add_view(recording, &buffers[i], &views[i]));
-        writes[i] = (VkWriteDescriptorSet){VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                                           .dstSet = *set,
-                                           .dstBinding = i,
-                                           .descriptorCount = 1,
-                                           .descriptorType = cm_vk_descriptor_type(code, i),
-                                           .pBufferInfo = &buffers[i],
-                                           .pTexelBufferView = &views[i]};
+        if (module->bindings.texels >> i & 1) CM_TRY(add_view(recording, &buffers[i], &views[i]));
+        writes[count++] =
+            (VkWriteDescriptorSet){VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                   .dstSet = *set,
+                                   .dstBinding = i,
+                                   .descriptorCount = 1,
+                                   .descriptorType = cm_vk_descriptor_type(module->bindings, i),
+                                   .pBufferInfo = &buffers[i],
+                                   .pTexelBufferView = &views[i]};
     }
-    device->vk.UpdateDescriptorSets(device->handle, code->bindings, writes, 0, NULL);
+    device->vk.UpdateDescriptorSets(device->handle, count, writes, 0, NULL);
     return CM_OK;
+}
+
+/* A binding that the variant leaves alone still needs a buffer. If the shader could write to it,
+ * that is one which the dispatch writes anyway, so that it makes no hazard. */
+static void complete_bindings(const cm_vk_device *device, cm_vk_bindings bindings,
+                              const cm_vk_range given[], cm_vk_range ranges[]) {
+    cm_vk_range blank = {device->blank, 0, device->blank->size}, written = blank;
+    for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++)
+        if (bindings.writes >> i & 1 && given[i].size) written = given[i];
+    for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++) {
+        ranges[i] = given[i].size ? given[i] : bindings.writes >> i & 1 ? written : blank;
+        if (!(bindings.used >> i & 1)) ranges[i].size = 0;
+    }
 }
 
 cm_status cm_vk_record_dispatch(cm_vk_recording *recording, const cm_vk_dispatch *dispatch,
@@ -192,13 +210,11 @@ cm_status cm_vk_record_dispatch(cm_vk_recording *recording, const cm_vk_dispatch
     const cm_vk_pipeline *pipeline = cm_vk_pipeline_for(device, &dispatch->variant);
     if (!pipeline) return cm_last_status();
 
-    const cm_vk_code *code = &cm_vk_shaders[dispatch->variant.shader];
-    cm_vk_range ranges[CM_VK_MOST_BINDINGS], blank = {device->blank, 0, device->blank->size};
-    for (uint32_t i = 0; i < code->bindings; i++)
-        ranges[i] = dispatch->bindings[i].size ? dispatch->bindings[i] : blank;
+    cm_vk_range ranges[CM_VK_MOST_BINDINGS];
+    complete_bindings(device, pipeline->module->bindings, dispatch->bindings, ranges);
     VkDescriptorSet set;
-    CM_TRY(describe(recording, pipeline->module, code, ranges, &set));
-    prepare(recording, ranges, code->bindings, code->writes);
+    CM_TRY(describe(recording, pipeline->module, ranges, &set));
+    prepare(recording, ranges, CM_VK_MOST_BINDINGS, pipeline->module->bindings.writes);
 
     char pushed[CM_VK_PARAMETER_BYTES] = {0};
     memcpy(pushed, parameters, parameter_bytes);

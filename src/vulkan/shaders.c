@@ -1,64 +1,49 @@
 #include "vulkan/shaders.h"
 
-static const uint32_t adamw[] = {
-#include "vulkan/adamw.spv.h"
-};
-static const uint32_t conv[] = {
-#include "vulkan/conv.spv.h"
-};
-static const uint32_t conv_texels[] = {
-#include "vulkan/conv_texels.spv.h"
-};
-static const uint32_t copy[] = {
-#include "vulkan/copy.spv.h"
-};
-static const uint32_t elementwise[] = {
-#include "vulkan/elementwise.spv.h"
-};
-static const uint32_t gather[] = {
-#include "vulkan/gather.spv.h"
-};
-static const uint32_t lines[] = {
-#include "vulkan/lines.spv.h"
-};
-static const uint32_t matmul[] = {
-#include "vulkan/matmul.spv.h"
-};
-static const uint32_t matmul_texels[] = {
-#include "vulkan/matmul_texels.spv.h"
-};
-static const uint32_t pool[] = {
-#include "vulkan/pool.spv.h"
-};
-static const uint32_t reduce[] = {
-#include "vulkan/reduce.spv.h"
-};
-static const uint32_t scatter_add[] = {
-#include "vulkan/scatter_add.spv.h"
-};
-static const uint32_t softmax[] = {
-#include "vulkan/softmax.spv.h"
-};
-static const uint32_t uniform[] = {
-#include "vulkan/uniform.spv.h"
-};
+#include "vulkan/shader_code.h"
 
-#define CODE(words) words, sizeof words
-#define AT(binding) (1u << (binding))
+/* From the SPIR-V specification. */
+enum { HEADER_WORDS = 5 };
+enum { TYPE_POINTER = 32, FUNCTION = 54, VARIABLE = 59, DECORATE = 71, MEMBER_DECORATE = 72 };
+enum { NON_WRITABLE = 24, BINDING = 33, UNIFORM_CONSTANT = 0 };
 
-const cm_vk_code cm_vk_shaders[CM_VK_SHADER_COUNT] = {
-    [CM_VK_ADAMW] = {CODE(adamw), 10, AT(7) | AT(8) | AT(9)},
-    [CM_VK_CONV] = {CODE(conv), 4, AT(0)},
-    [CM_VK_CONV_TEXELS] = {CODE(conv_texels), 4, AT(0), AT(1) | AT(2)},
-    [CM_VK_COPY] = {CODE(copy), 3, AT(1)},
-    [CM_VK_ELEMENTWISE] = {CODE(elementwise), 5, AT(1)},
-    [CM_VK_GATHER] = {CODE(gather), 4, AT(0) | AT(1)},
-    [CM_VK_LINES] = {CODE(lines), 3, AT(0)},
-    [CM_VK_MATMUL] = {CODE(matmul), 4, AT(0)},
-    [CM_VK_MATMUL_TEXELS] = {CODE(matmul_texels), 4, AT(0), AT(1) | AT(2)},
-    [CM_VK_POOL] = {CODE(pool), 3, AT(0)},
-    [CM_VK_REDUCE] = {CODE(reduce), 3, AT(0)},
-    [CM_VK_SCATTER_ADD] = {CODE(scatter_add), 4, AT(0) | AT(1)},
-    [CM_VK_SOFTMAX] = {CODE(softmax), 5, AT(0) | AT(1)},
-    [CM_VK_UNIFORM] = {CODE(uniform), 2, AT(0)},
-};
+/* The operands of the next instruction with this opcode, or NULL. Declarations end at the first
+ * function. */
+static const uint32_t *next(const cm_vk_code *code, const uint32_t *previous, uint32_t opcode) {
+    const uint32_t *at =
+        previous ? previous - 1 + (previous[-1] >> 16) : code->words + HEADER_WORDS;
+    for (; (*at & 0xffff) != FUNCTION; at += *at >> 16)
+        if ((*at & 0xffff) == opcode) return at + 1;
+    return NULL;
+}
+
+#define EACH(operands, opcode) \
+    for (const uint32_t *(operands) = NULL; ((operands) = next(code, operands, opcode));)
+
+/* A block has one member, which is where `readonly` is noted. */
+static bool points_to_readonly(const cm_vk_code *code, uint32_t type) {
+    EACH(pointer, TYPE_POINTER) {
+        if (pointer[0] != type) continue;
+        EACH(note, MEMBER_DECORATE) {
+            if (note[0] == pointer[2] && note[2] == NON_WRITABLE) return true;
+        }
+    }
+    return false;
+}
+
+cm_vk_bindings cm_vk_bindings_of(const cm_vk_code *code) {
+    cm_vk_bindings bindings = {0};
+    EACH(note, DECORATE) {
+        if (note[1] != BINDING) continue;
+        uint32_t bit = 1u << note[2];
+        bindings.used |= bit;
+        EACH(variable, VARIABLE) {
+            if (variable[1] != note[0]) continue;
+            if (variable[2] == UNIFORM_CONSTANT)
+                bindings.texels |= bit;
+            else if (!points_to_readonly(code, variable[0]))
+                bindings.writes |= bit;
+        }
+    }
+    return bindings;
+}

@@ -85,13 +85,13 @@ cm_vk_view cm_vk_stretch(const cm_vk_view *view, int64_t first, int64_t count) {
     return vector(view->buffer, view->layout.dtype, view->layout.offset + first, count);
 }
 
-/* From an offset that a descriptor may have, to the end of a word. */
+/* From an offset that a descriptor may have, to the end of a 16-byte vector. */
 static cm_vk_range bytes_of(const cm_vk_job *job, const cm_layout *layout) {
     int64_t first, span = cm_layout_span(layout, &first);
     if (!span) return (cm_vk_range){0};
     size_t size = cm_dtype_size(layout->dtype), alignment = job->device->limits.binding_alignment;
     size_t start = (size_t)first * size / alignment * alignment;
-    return (cm_vk_range){NULL, start, cm_round_up((size_t)(first + span) * size, 4) - start};
+    return (cm_vk_range){NULL, start, cm_round_up((size_t)(first + span) * size, 16) - start};
 }
 
 bool cm_vk_can_bind(const cm_vk_job *job, const cm_layout *layout) {
@@ -100,7 +100,8 @@ bool cm_vk_can_bind(const cm_vk_job *job, const cm_layout *layout) {
 
 int64_t cm_vk_most_bound(const cm_vk_job *job, cm_dtype dtype) {
     const cm_vk_limits *limits = &job->device->limits;
-    return (int64_t)((limits->binding_range - limits->binding_alignment) / cm_dtype_size(dtype));
+    return (int64_t)((limits->binding_range - 2 * limits->binding_alignment) /
+                     cm_dtype_size(dtype));
 }
 
 cm_status cm_vk_bind(const cm_vk_job *job, const cm_vk_view *view, cm_vk_range *binding,

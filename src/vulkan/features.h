@@ -1,0 +1,22 @@
+/* The optional features that kernels use, and opening a device with them. */
+#ifndef CM_VULKAN_FEATURES_H
+#define CM_VULKAN_FEATURES_H
+
+#include "vulkan/loader.h"
+
+typedef struct cm_vk_features {
+    /* What a shader's FULL build may use: 8- and 16-bit storage buffers, and the basic, vote,
+     * arithmetic, ballot and shuffle subgroup operations. */
+    bool full;
+    /* With it, cooperative matrices of F16 that sum in F32, in tiles of this size each way; or 0.
+     * Their shaders have F16 arithmetic, and whole subgroups of exactly `subgroup_size`. */
+    uint32_t matrices;
+    uint32_t subgroup_size;
+} cm_vk_features;
+
+/* Makes the device that `info` describes, with the extensions that it needs added, and with those
+ * of `full` and `matrices` that are set in `*features` and that the adapter has. */
+cm_status cm_vk_create_device(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
+                              VkDeviceCreateInfo info, cm_vk_features *features, VkDevice *device);
+
+#endif
