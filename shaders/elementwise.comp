@@ -11,10 +11,11 @@
 const uint NEG = 0, ABS = 1, SIGN = 2, FLOOR = 3, CEIL = 4, SQRT = 5, EXP = 6, LOG = 7, SIN = 8,
            COS = 9, ERF = 10, TANH = 11, SIGMOID = 12, RELU = 13, ROUND = 14, RECIPROCAL = 15,
            EXPM1 = 16, LOG1P = 17, LOG2 = 18, LOG10 = 19, TAN = 20, ASIN = 21, ACOS = 22, ATAN = 23,
-           SINH = 24, COSH = 25, IS_NAN = 26, IS_INFINITE = 27, NOT = 28, ADD = 29, SUB = 30,
-           MUL = 31, DIV = 32, POW = 33, ATAN2 = 34, FMOD = 35, MINIMUM = 36, MAXIMUM = 37,
-           RELU_GRADIENT = 38, EQUAL = 39, LESS = 40, LESS_EQUAL = 41, AND = 42, OR = 43, XOR = 44,
-           WHERE = 45;
+           SINH = 24, COSH = 25, ASINH = 26, ACOSH = 27, ATANH = 28, IS_NAN = 29, IS_INFINITE = 30,
+           NOT = 31, ADD = 32, SUB = 33, MUL = 34, DIV = 35, POW = 36, ATAN2 = 37, FMOD = 38,
+           MINIMUM = 39, MAXIMUM = 40, RELU_GRADIENT = 41, EQUAL = 42, LESS = 43, LESS_EQUAL = 44,
+           AND = 45, OR = 46, XOR = 47, BIT_AND = 48, BIT_OR = 49, BIT_XOR = 50, SHIFT_LEFT = 51,
+           SHIFT_RIGHT = 52, WHERE = 53;
 
 layout(constant_id = 2) const uint FUNCTION = NEG;
 layout(constant_id = 3) const uint TYPE = F32;
@@ -53,6 +54,9 @@ float of_floats(float a, float b) {
     case ATAN: return angle_of(a, 1);
     case SINH: return hyperbolic_sine(a);
     case COSH: return hyperbolic_cosine(a);
+    case ASINH: return inverse_hyperbolic_sine(a);
+    case ACOSH: return inverse_hyperbolic_cosine(a);
+    case ATANH: return inverse_hyperbolic_tangent(a);
     case ATAN2: return angle_of(a, b);
     case FMOD: return truncated_remainder(a, b);
     case SUB: return a - b;
@@ -95,9 +99,11 @@ uvec2 of_integers(uvec2 a, uvec2 b) {
         if (b == ZERO) return ZERO;
         return negate64_if(is_below_zero(a ^ b), divide64(magnitude(a), magnitude(b)));
     case POW: return integer_power(a, b);
-    case AND: return a & b;
-    case OR: return a | b;
-    case XOR: return a ^ b;
+    case AND: case BIT_AND: return a & b;
+    case OR: case BIT_OR: return a | b;
+    case XOR: case BIT_XOR: return a ^ b;
+    case SHIFT_LEFT: return b.y == 0 && b.x < 64 ? shift_left64(a, int(b.x)) : ZERO;
+    case SHIFT_RIGHT: return b.y == 0 && b.x < 64 ? shift_right64(a, int(b.x)) : ZERO;
     }
     return ZERO;
 }

@@ -35,6 +35,11 @@ uvec2 shift_left64(uvec2 a, int places) {
     return uvec2(a.x << places, a.y << places | a.x >> 1 >> (31 - places));
 }
 
+uvec2 shift_right64(uvec2 a, int places) {
+    if (places >= 32) return uvec2(a.y >> (places - 32), 0);
+    return uvec2(a.x >> places | a.y << 1 << (31 - places), a.y >> places);
+}
+
 bool less64(uvec2 a, uvec2 b, bool signed) {
     if (a.y == b.y) return a.x < b.x;
     return signed ? int(a.y) < int(b.y) : a.y < b.y;

@@ -167,6 +167,27 @@ float hyperbolic_cosine(float x) {
     return half_exponential(abs(x)) + exponential(-abs(x)) / 2;
 }
 
+/* log(|x| + root(x^2 + 1)), arranged so that nothing cancels or overflows; and likewise below. */
+float inverse_hyperbolic_sine(float x) {
+    float size = abs(x), q = x * x;
+    float y = size < 4096 ? logarithm_of_one_plus(size + q / (1 + sqrt(1 + q)))
+                          : logarithm(size) + 0.693147181;
+    return is_nan(x) ? x : with_sign(y, has_sign(x));
+}
+
+float inverse_hyperbolic_cosine(float x) {
+    if (is_nan(x) || x < 1) return NAN;
+    precise float t = x - 1;
+    return x < 4096 ? logarithm_of_one_plus(t + sqrt(t * (t + 2))) : logarithm(x) + 0.693147181;
+}
+
+float inverse_hyperbolic_tangent(float x) {
+    float size = abs(x);
+    if (is_nan(x) || size > 1) return NAN;
+    float y = size == 1 ? INFINITY : logarithm_of_one_plus(2 * size / (1 - size)) / 2;
+    return with_sign(y, has_sign(x));
+}
+
 /* C's fmod, exactly: long division of the significands, eight bits at a step. */
 float truncated_remainder(float a, float b) {
     uint top = floatBitsToUint(a) & 0x7fffffffu, bottom = floatBitsToUint(b) & 0x7fffffffu;

@@ -62,6 +62,9 @@ ALWAYS_INLINE float f32_tanh(float x) {
 #define f32_atan atanf
 #define f32_sinh sinhf
 #define f32_cosh coshf
+#define f32_asinh asinhf
+#define f32_acosh acoshf
+#define f32_atanh atanhf
 #define f32_atan2 atan2f
 #define f32_fmod fmodf
 #define MATH(name) f32_##name

@@ -37,6 +37,9 @@
     X(CM_ATAN, MATH(atan)(a)) \
     X(CM_SINH, MATH(sinh)(a)) \
     X(CM_COSH, MATH(cosh)(a)) \
+    X(CM_ASINH, MATH(asinh)(a)) \
+    X(CM_ACOSH, MATH(acosh)(a)) \
+    X(CM_ATANH, MATH(atanh)(a)) \
     X(CM_IS_NAN, a != a) \
     X(CM_IS_INFINITE, MATH(fabs)(a) == INFINITY) \
     X(CM_ATAN2, MATH(atan2)(a, b)) \
@@ -63,6 +66,11 @@
     X(CM_POW, MATH(power)(a, b)) \
     X(CM_MINIMUM, a < b ? a : b) \
     X(CM_MAXIMUM, a > b ? a : b) \
+    X(CM_BIT_AND, a & b) \
+    X(CM_BIT_OR, a | b) \
+    X(CM_BIT_XOR, a ^ b) \
+    X(CM_SHIFT_LEFT, (uint64_t)b < 64 ? (uint64_t)a << b : 0) \
+    X(CM_SHIFT_RIGHT, (uint64_t)b < 64 ? (uint64_t)a >> b : 0) \
     X(CM_AND, a && b) \
     X(CM_OR, a || b) \
     X(CM_XOR, a != b)

@@ -102,6 +102,9 @@ DERIVATIVE(acos, cm_neg(cm_div(g, other_leg(x[0]))))
 DERIVATIVE(atan, cm_div(g, cm_add(cm_square(x[0]), ONE)))
 DERIVATIVE(sinh, cm_mul(g, cm_cosh(x[0])))
 DERIVATIVE(cosh, cm_mul(g, cm_sinh(x[0])))
+DERIVATIVE(asinh, cm_div(g, cm_cosh(y)))
+DERIVATIVE(acosh, cm_div(g, cm_sinh(y)))
+DERIVATIVE(atanh, cm_div(g, cm_mul(cm_sub(ONE, x[0]), cm_add(ONE, x[0]))))
 DERIVATIVE(atan2, cm_mul(g, over_squared_length(i ? cm_neg(x[0]) : x[1], x)))
 DERIVATIVE(fmod, i ? cm_mul(g, cm_round(cm_div(cm_sub(y, x[0]), x[1]))) : g)
 
@@ -145,6 +148,29 @@ static cm_tensor *atan2_body(const cm_request *request) {
 
 static cm_tensor *relu_gradient_body(const cm_request *request) {
     return cm_where(cm_less_equal(request->inputs[1], ZERO), ZERO, request->inputs[0]);
+}
+
+/* A bit at a time, from the lowest. What is left of a signed number in the end is 0 or -1. */
+static cm_tensor *bit_and_body(const cm_request *request) {
+    cm_tensor *a = request->inputs[0], *b = request->inputs[1];
+    cm_dtype dtype = a->type.dtype;
+    cm_tensor *two = cm_constant(dtype, 2), *y = cm_constant(dtype, 0);
+    int top = 8 * (int)cm_dtype_size(dtype) - 1;
+    for (int bit = 0; bit < top; bit++) {
+        cm_tensor *of_a = cm_abs(cm_fmod(a, two)), *of_b = cm_abs(cm_fmod(b, two));
+        y = cm_add(y, cm_mul(cm_mul(of_a, of_b), cm_constant(dtype, ldexp(1, bit))));
+        a = CM_MAP(CM_DIV, cm_sub(a, of_a), two);
+        b = CM_MAP(CM_DIV, cm_sub(b, of_b), two);
+    }
+    double worth = ldexp(cm_dtype_kind(dtype) == CM_KIND_SIGNED ? -1 : 1, top);
+    return cm_add(y, cm_mul(cm_mul(a, b), cm_constant(dtype, worth)));
+}
+
+/* The sum counts the shared bits twice. */
+static cm_tensor *bit_or_body(const cm_request *request) {
+    cm_tensor *const *x = request->inputs, *shared = CM_MAP(CM_BIT_AND, x[0], x[1]);
+    cm_tensor *y = cm_add(cm_sub(x[0], shared), x[1]);
+    return request->op->variant == CM_BIT_XOR ? cm_sub(y, shared) : y;
 }
 
 /* ---- On dynamic sizes ---- */
@@ -197,6 +223,9 @@ FOLD(equal, cm_dim_same(a, b) || known_apart(a, b), cm_fixed(cm_dim_same(a, b)))
 #define FLAT(function, name, kinds)                                                             \
     [function] = {OP(function, #name, .no_gradient = "it is a step function"), CM_KIND_##kinds, \
                   false, NULL}
+#define BITWISE(function, name, kinds, ...)                                                  \
+    [function] = {OP(function, #name, .no_gradient = "its result is integers", __VA_ARGS__), \
+                  CM_KIND_##kinds, false, NULL}
 #define LOGICAL(function, name, kinds, ...)                                              \
     [function] = {OP(function, #name, .no_gradient = "its result is BOOL", __VA_ARGS__), \
                   CM_KIND_##kinds, true, NULL}
@@ -228,6 +257,9 @@ const cm_elementwise cm_elementwise_ops[CM_SCALAR_FUNCTION_COUNT] = {
     SMOOTH(CM_ATAN, atan, FLOAT, ),
     SMOOTH(CM_SINH, sinh, FLOAT, ),
     SMOOTH(CM_COSH, cosh, FLOAT, ),
+    SMOOTH(CM_ASINH, asinh, FLOAT, ),
+    SMOOTH(CM_ACOSH, acosh, FLOAT, ),
+    SMOOTH(CM_ATANH, atanh, FLOAT, ),
     LOGICAL(CM_IS_NAN, isnan, FLOAT, ),
     LOGICAL(CM_IS_INFINITE, isinf, FLOAT, ),
     LOGICAL(CM_NOT, not, BOOL, ),
@@ -247,6 +279,11 @@ const cm_elementwise cm_elementwise_ops[CM_SCALAR_FUNCTION_COUNT] = {
     LOGICAL(CM_AND, and, BOOL, ),
     LOGICAL(CM_OR, or, BOOL, ),
     LOGICAL(CM_XOR, xor, BOOL, ),
+    BITWISE(CM_BIT_AND, bit_and, INTEGER, .body = bit_and_body),
+    BITWISE(CM_BIT_OR, bit_or, INTEGER, .body = bit_or_body),
+    BITWISE(CM_BIT_XOR, bit_xor, INTEGER, .body = bit_or_body),
+    BITWISE(CM_SHIFT_LEFT, shift_left, UNSIGNED, ),
+    BITWISE(CM_SHIFT_RIGHT, shift_right, UNSIGNED, ),
     SMOOTH(CM_WHERE, where, ANY, .moves = 2 | 4),
 };
 

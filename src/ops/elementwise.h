@@ -7,7 +7,8 @@
 
 /* An op's variant. Integer arithmetic wraps. Integer DIV rounds toward zero, and gives 0 for a zero
  * divisor; integer POW gives what 1 / x^n rounds to for a negative exponent. MINIMUM, MAXIMUM, SIGN
- * and RELU pass NaN on. RELU_GRADIENT(g, y) is 0 where y <= 0, else g. */
+ * and RELU pass NaN on. RELU_GRADIENT(g, y) is 0 where y <= 0, else g. The shifts are of unsigned
+ * integers, and give 0 for as many places as the type has bits, or more. */
 typedef enum cm_scalar_function {
     CM_NEG,
     CM_ABS,
@@ -35,6 +36,9 @@ typedef enum cm_scalar_function {
     CM_ATAN,
     CM_SINH,
     CM_COSH,
+    CM_ASINH,
+    CM_ACOSH,
+    CM_ATANH,
     CM_IS_NAN,
     CM_IS_INFINITE,
     CM_NOT,
@@ -54,6 +58,11 @@ typedef enum cm_scalar_function {
     CM_AND,
     CM_OR,
     CM_XOR,
+    CM_BIT_AND,
+    CM_BIT_OR,
+    CM_BIT_XOR,
+    CM_SHIFT_LEFT,
+    CM_SHIFT_RIGHT,
     CM_WHERE,
     CM_SCALAR_FUNCTION_COUNT,
 } cm_scalar_function;

@@ -56,6 +56,13 @@ static const char *scatter_add(cm_builder *builder, const cm_export_task *task) 
     return result;
 }
 
+static const char *shift(cm_builder *builder, const cm_export_task *task) {
+    const char *result = plain(builder, task);
+    cm_emit_text(builder, "direction",
+                 task->request->op->variant == CM_SHIFT_LEFT ? "LEFT" : "RIGHT");
+    return result;
+}
+
 static const char *loss(cm_builder *builder, const cm_export_task *task) {
     const char *result = plain(builder, task);
     cm_emit_text(builder, "reduction", "none");
@@ -176,6 +183,14 @@ static const cm_export_row rows[] = {
     {MAP(CM_ATAN), "Atan", FLOATS, plain},
     {MAP(CM_SINH), "Sinh", FLOATS, plain},
     {MAP(CM_COSH), "Cosh", FLOATS, plain},
+    {MAP(CM_ASINH), "Asinh", FLOATS, plain},
+    {MAP(CM_ACOSH), "Acosh", FLOATS, plain},
+    {MAP(CM_ATANH), "Atanh", FLOATS, plain},
+    {MAP(CM_BIT_AND), "BitwiseAnd", ANY, plain, .lowest_opset = 18},
+    {MAP(CM_BIT_OR), "BitwiseOr", ANY, plain, .lowest_opset = 18},
+    {MAP(CM_BIT_XOR), "BitwiseXor", ANY, plain, .lowest_opset = 18},
+    {MAP(CM_SHIFT_LEFT), "BitShift", ANY, shift},
+    {MAP(CM_SHIFT_RIGHT), "BitShift", ANY, shift},
     {MAP(CM_IS_NAN), "IsNaN", FLOATS, plain},
     {MAP(CM_IS_INFINITE), "IsInf", FLOATS & ~TYPE(CM_F16), plain},
     {MAP(CM_FMOD), "Mod", FLOATS, cm_write_fmod},

@@ -92,6 +92,17 @@ static cm_tensor *is_infinite(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_or(cm_equal(x[0], cm_scalar(low)), cm_equal(x[0], cm_scalar(high)));
 }
 
+static cm_tensor *complement(const cm_onnx_node *node, cm_tensor *const x[]) {
+    (void)node;
+    return CM_MAP(CM_BIT_XOR, x[0], cm_cast(cm_constant(CM_I64, -1), x[0]->type.dtype));
+}
+
+static cm_tensor *shift(const cm_onnx_node *node, cm_tensor *const x[]) {
+    int right;
+    CM_REQUIRE(cm_choice_attribute(node, "direction", CM_NAMES("LEFT", "RIGHT"), &right));
+    return CM_MAP(right ? CM_SHIFT_RIGHT : CM_SHIFT_LEFT, x[0], x[1]);
+}
+
 /* ---- Casts. Their other attributes concern 8-bit floats alone, which are refused. ---- */
 
 static cm_tensor *cast(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -128,6 +139,9 @@ const cm_operator cm_arithmetic_operators[] = {
     {"Atan", 7, 0, "T", "", map, CM_ATAN},
     {"Sinh", 9, 0, "T", "", map, CM_SINH},
     {"Cosh", 9, 0, "T", "", map, CM_COSH},
+    {"Asinh", 9, 0, "T", "", map, CM_ASINH},
+    {"Acosh", 9, 0, "T", "", map, CM_ACOSH},
+    {"Atanh", 9, 0, "T", "", map, CM_ATANH},
 
     {"Add", 6, 6, "TT", "broadcast:i axis:i", aligned, CM_ADD},
     {"Add", 7, 0, "TT", "", map, CM_ADD},
@@ -158,6 +172,11 @@ const cm_operator cm_arithmetic_operators[] = {
     {"And", 7, 0, "TT", "", map, CM_AND},
     {"Or", 7, 0, "TT", "", map, CM_OR},
     {"Xor", 7, 0, "TT", "", map, CM_XOR},
+    {"BitwiseNot", 18, 0, "T", "", complement},
+    {"BitwiseAnd", 18, 0, "TT", "", map, CM_BIT_AND},
+    {"BitwiseOr", 18, 0, "TT", "", map, CM_BIT_OR},
+    {"BitwiseXor", 18, 0, "TT", "", map, CM_BIT_XOR},
+    {"BitShift", 11, 0, "TT", "direction:s!", shift},
     {"Where", 9, 0, "TTT", "", map, CM_WHERE},
 
     {"Identity", 1, 0, "T", "", fold},

@@ -2,7 +2,7 @@
 
 #include "vulkan/kernels/walk.h"
 
-_Static_assert(CM_SCALAR_FUNCTION_COUNT == 46, "shaders/elementwise.comp lists the functions");
+_Static_assert(CM_SCALAR_FUNCTION_COUNT == 54, "shaders/elementwise.comp lists the functions");
 
 /* The first input of `where` is BOOL, so that is taken for every type; it only moves them. */
 static cm_status record(const cm_vk_job *job) {
