@@ -3,6 +3,7 @@
 #define CM_VULKAN_DEVICE_H
 
 #include "base/threads.h"
+#include "vulkan/costs.h"
 #include "vulkan/features.h"
 #include "vulkan/pipelines.h"
 #include "vulkan/queue.h"
@@ -20,6 +21,8 @@
     X(CmdFillBuffer)               \
     X(CmdPipelineBarrier)          \
     X(CmdPushConstants)            \
+    X(CmdResetQueryPool)           \
+    X(CmdWriteTimestamp)           \
     X(CreateBuffer)                \
     X(CreateBufferView)            \
     X(CreateCommandPool)           \
@@ -28,6 +31,7 @@
     X(CreateDescriptorSetLayout)   \
     X(CreateFence)                 \
     X(CreatePipelineLayout)        \
+    X(CreateQueryPool)             \
     X(CreateShaderModule)          \
     X(DestroyBuffer)               \
     X(DestroyBufferView)           \
@@ -35,6 +39,7 @@
     X(DestroyDescriptorPool)       \
     X(DestroyDevice)               \
     X(DestroyPipeline)             \
+    X(DestroyQueryPool)            \
     X(DeviceWaitIdle)              \
     X(EndCommandBuffer)            \
     X(FreeCommandBuffers)          \
@@ -42,6 +47,7 @@
     X(GetBufferMemoryRequirements) \
     X(GetDeviceQueue)              \
     X(GetFenceStatus)              \
+    X(GetQueryPoolResults)         \
     X(MapMemory)                   \
     X(QueueSubmit)                 \
     X(ResetCommandBuffer)          \
@@ -78,6 +84,8 @@ struct cm_vk_device {
     cm_vk_pipelines pipelines;
     cm_vk_queue queue;
     cm_vk_failures failures;
+    cm_vk_counts counts;
+    cm_vk_observer observer;
     cm_vk_buffer *blank; /* bound where a shader has a buffer that it will not use */
     cm_vk_device *next;
 };

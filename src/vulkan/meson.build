@@ -75,6 +75,7 @@ configure_file(input: 'shader_names.h.in', output: 'shader_names.h', configurati
 configure_file(input: 'shader_code.h.in', output: 'shader_code.h', configuration: shader_lists)
 
 library_sources += files(
+  'costs.c',
   'device.c',
   'failures.c',
   'features.c',

@@ -33,11 +33,13 @@ static void end_run(cm_vk_device *device, struct run *run) {
 }
 
 static cm_status record_run(cm_vk_recording *recording, const struct run *run,
-                            cm_storage *const slots[]) {
+                            cm_storage *const slots[], cm_vk_stopwatch *watch) {
     if (run->status) cm_vk_record_zeros(recording, cm_vk_status_range(run->status));
-    for (size_t i = 0; i < run->count; i++)
+    for (size_t i = 0; i < run->count; i++) {
         CM_TRY(cm_vk_record_task(&(cm_vk_job){recording->device, recording, &run->tasks[i], slots,
                                               run->status, (uint32_t)i + 1}));
+        if (watch) cm_vk_stopwatch_lap(watch, recording);
+    }
     return CM_OK;
 }
 
@@ -50,7 +52,7 @@ static cm_status report_run(cm_vk_device *device, const struct run *run) {
 cm_status cm_vk_run(cm_vk_device *device, const cm_task *task, cm_storage *const slots[]) {
     struct run run = {task, 1};
     cm_vk_recording *batch = start_run(device, &run) ? NULL : cm_vk_batch(device);
-    cm_status status = batch ? record_run(batch, &run, slots) : cm_last_status();
+    cm_status status = batch ? record_run(batch, &run, slots, NULL) : cm_last_status();
     if (!status) status = report_run(device, &run);
     end_run(device, &run);
     return status;
@@ -92,9 +94,10 @@ void cm_vk_program_free(cm_vk_device *device, cm_vk_program *program) {
 static cm_status record_again(cm_vk_device *device, cm_vk_program *program,
                               cm_storage *const slots[]) {
     cm_vk_discard(device, program->replay);
+    device->counts.recordings++;
     cm_vk_recording *replay = program->replay = cm_vk_recording_new(device);
     if (replay && !cm_vk_recording_begin(replay, true) &&
-        !record_run(replay, &program->run, slots) &&
+        !record_run(replay, &program->run, slots, NULL) &&
         !cm_vk_check(cm_vk_recording_end(replay), "record commands"))
         return CM_OK;
     cm_vk_recording_free(replay);
@@ -102,7 +105,23 @@ static cm_status record_again(cm_vk_device *device, cm_vk_program *program,
     return cm_last_status();
 }
 
+static cm_status observe(cm_vk_device *device, const struct run *run, cm_storage *const slots[]) {
+    cm_vk_recording *batch = cm_vk_batch(device);
+    if (!batch) return cm_last_status();
+    cm_vk_stopwatch watch;
+    cm_status status = cm_vk_stopwatch_start(&watch, batch, run->count);
+    if (!status) status = record_run(batch, run, slots, &watch);
+    if (!status) status = report_run(device, run);
+    cm_status finished = cm_vk_finish(device);
+    if (!status) status = finished ? finished : cm_vk_stopwatch_read(&watch, device);
+    for (size_t i = 0; !status && i < run->count; i++)
+        device->observer.report(device->observer.context, &run->tasks[i], &watch.costs[i]);
+    cm_vk_stopwatch_end(&watch, device);
+    return status;
+}
+
 cm_status cm_vk_launch(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
+    if (device->observer.report) return observe(device, &program->run, slots);
     /* The replay joins the open batch, whose number stays as it is from here on. */
     if (!cm_vk_batch(device)) return cm_last_status();
     uint64_t number = cm_vk_open_number(&device->queue);

@@ -6,6 +6,7 @@
  *   memory     buffers, cut from large blocks
  *   pipelines  shaders, specialized on first use
  *   recording  commands, with their descriptors and barriers
+ *   costs      counts of commands and bytes, and timestamps
  *   failures   bad indices, on their way from a shader to the thread that gave the work
  *   queue      submitting and waiting, and freeing what the device has done with
  *   transfer   copies to and from the host

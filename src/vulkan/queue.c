@@ -116,6 +116,9 @@ cm_status cm_vk_submit(cm_vk_device *device, cm_vk_recording *replay) {
     *end = batch;
     queue->open = NULL;
     queue->submitted++;
+    device->counts.submissions++;
+    device->counts.dispatches += batch->recording->dispatches + (replay ? replay->dispatches : 0);
+    device->counts.barriers += batch->recording->barriers + (replay ? replay->barriers : 0);
     if (replay) replay->last_use = queue->submitted;
 
     /* A software driver compiles a pipeline when it first runs it. An exit meanwhile would destroy

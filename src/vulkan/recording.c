@@ -28,6 +28,7 @@ void cm_vk_recording_clear(cm_vk_recording *recording) {
         device->vk.DestroyBufferView(device->handle, recording->views.items[i], NULL);
     for (size_t i = 0; i < recording->scratch.count; i++)
         cm_vk_buffer_free(device, recording->scratch.items[i]);
+    recording->dispatches = recording->barriers = 0;
     recording->commands = recording->sets = recording->views.count = recording->scratch.count = 0;
 }
 
@@ -57,6 +58,7 @@ static void barrier(cm_vk_recording *recording, VkPipelineStageFlags stages, VkA
     recording->device->vk.CmdPipelineBarrier(recording->handle, WORK, stages, 0, 1, &memory, 0,
                                              NULL, 0, NULL);
     recording->access_count = 0;
+    recording->barriers++;
 }
 
 cm_status cm_vk_recording_begin(cm_vk_recording *recording, bool replays) {
@@ -215,6 +217,8 @@ cm_status cm_vk_record_dispatch(cm_vk_recording *recording, const cm_vk_dispatch
     VkDescriptorSet set;
     CM_TRY(describe(recording, pipeline->module, ranges, &set));
     prepare(recording, ranges, CM_VK_MOST_BINDINGS, pipeline->module->bindings.writes);
+
+    recording->dispatches++;
 
     char pushed[CM_VK_PARAMETER_BYTES] = {0};
     memcpy(pushed, parameters, parameter_bytes);

@@ -22,7 +22,7 @@ typedef struct cm_vk_dispatch {
 typedef struct cm_vk_recording {
     cm_vk_device *device;
     VkCommandBuffer handle;
-    size_t commands;
+    size_t commands, dispatches, barriers;
 
     CM_VECTOR(VkDescriptorPool) pools;
     size_t sets;

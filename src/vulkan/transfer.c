@@ -31,6 +31,7 @@ static cm_status stage_all(cm_vk_device *device, cm_vk_range range, char *host, 
 }
 
 static cm_status upload(cm_vk_device *device, cm_vk_range to, char *from) {
+    device->counts.bytes_up += to.size;
     if (!to.buffer->mapped || !cm_vk_is_done(&device->queue, to.buffer->last_use))
         return stage_all(device, to, from, true);
     memcpy(to.buffer->mapped + to.offset, from, to.size);
@@ -38,6 +39,7 @@ static cm_status upload(cm_vk_device *device, cm_vk_range to, char *from) {
 }
 
 static cm_status download(cm_vk_device *device, char *to, cm_vk_range from) {
+    device->counts.bytes_down += from.size;
     if (!from.buffer->mapped) return stage_all(device, from, to, false);
     CM_TRY(cm_vk_finish(device));
     memcpy(to, from.buffer->mapped + from.offset, from.size);

@@ -1,5 +1,6 @@
 /* The main of every test program. It reports in TAP, and fails if no test ran. Check's variables
- * select tests: CK_RUN_CASE=name runs one, and CK_FORK=no keeps it in reach of a debugger. */
+ * select tests: CK_RUN_CASE=name runs one, and CK_FORK=no keeps it in reach of a debugger.
+ * With --list, it only lists the tests' names. */
 #include "support/test.h"
 
 #include "tensor/tensor.h"
@@ -13,6 +14,8 @@
 enum { SECONDS_PER_TEST = 300 };
 
 static Suite *suite;
+static const char *names[1024];
+static size_t name_count;
 static cm_scope scope;
 static char root[4096];
 
@@ -32,6 +35,7 @@ static void tear_down(void) {
 
 void register_test(const TTest *test, int count) {
     if (!suite) suite = suite_create("cameo");
+    if (name_count < COUNT(names)) names[name_count++] = test->name;
     TCase *own = tcase_create(test->name);
     tcase_add_checked_fixture(own, set_up, tear_down);
     tcase_set_timeout(own, SECONDS_PER_TEST);
@@ -89,7 +93,11 @@ static int remove_entry(const char *path, const struct stat *facts, int kind, st
     return remove(path);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    if (count == 2 && !strcmp(arguments[1], "--list")) {
+        for (size_t i = 0; i < name_count; i++) puts(names[i]);
+        return EXIT_SUCCESS;
+    }
     const char *temporary = getenv("TMPDIR");
     snprintf(root, sizeof root, "%s/cameo-test-XXXXXX", temporary ? temporary : "/tmp");
     if (!suite || !mkdtemp(root)) return EXIT_FAILURE;

@@ -26,7 +26,8 @@ TEST(only_a_real_gpu_is_chosen_unasked) {
     for (size_t i = 1; i < COUNT(order); i++)
         ck_assert_int_lt(cm_vk_preference(order[i - 1]), cm_vk_preference(order[i]));
     cm_device *software = open_vulkan(AS_SOFTWARE), *best = cm_device_open("vulkan");
-    ck_assert(strstr(cm_device_description(software), "in software"));
+    ck_assert(!strstr(cm_device_description(software), "in software") ==
+              state_of(software)->is_gpu);
     ck_assert(cm_device_open(NULL) == (state_of(best)->is_gpu ? best : cm_cpu()));
     assert_fails(cm_device_open("vulkan:99"), CM_ERROR_DEVICE, "there is no vulkan:99");
 }

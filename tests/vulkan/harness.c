@@ -17,8 +17,13 @@ static void reject(const char *message) {
     _exit(EXIT_INVALID);
 }
 
+bool is_validated(void) {
+    return !getenv("CAMEO_TEST_WITHOUT_VALIDATION");
+}
+
 cm_device *open_vulkan(int mode) {
-    cm_vk_hooks.on_message = reject;
+    const char *chosen = getenv("CAMEO_TEST_DEVICE");
+    if (is_validated()) cm_vk_hooks.on_message = reject;
     /* Recent releases of the layer see a shader's reads and writes only when asked to. */
     setenv("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "1", true);
     setenv("CAMEO_VULKAN_STAGING", mode == AS_GPU ? "1" : "0", true);
@@ -27,11 +32,12 @@ cm_device *open_vulkan(int mode) {
     ck_assert_msg(instance, "%s", cm_last_error());
     char name[32];
     snprintf(name, sizeof name, "vulkan:%zu", instance->adapters.count - 1);
-    cm_device *device = cm_device_open(name);
+    cm_device *device = cm_device_open(chosen ? chosen : name);
     assert_ok();
-    ck_assert_msg(!state_of(device)->is_gpu, "lavapipe is not installed");
-    ck_assert(state_of(device)->cooperates == (mode == AS_GPU));
-    ck_assert(!state_of(device)->blank->mapped == (mode == AS_GPU));
+    const cm_vk_device *state = state_of(device);
+    ck_assert_msg(chosen || !state->is_gpu, "lavapipe is not installed");
+    ck_assert(state->is_gpu || state->cooperates == (mode == AS_GPU));
+    ck_assert(state->is_gpu || !state->blank->mapped == (mode == AS_GPU));
     return device;
 }
 

@@ -1,4 +1,5 @@
-/* What the Vulkan tests share. They run on the software device, under the validation layer. */
+/* What the Vulkan tests share. They run on the software device, under the validation layer,
+ * unless CAMEO_TEST_DEVICE names another, or CAMEO_TEST_WITHOUT_VALIDATION is set. */
 #ifndef TESTS_VULKAN_HARNESS_H
 #define TESTS_VULKAN_HARNESS_H
 
@@ -13,6 +14,7 @@ enum { AS_SOFTWARE, AS_GPU, MODES };
 
 /* The test fails if the device or the layer is missing. */
 cm_device *open_vulkan(int mode);
+bool is_validated(void);
 
 static inline cm_vk_device *state_of(cm_device *device) {
     return device->state;

@@ -1,0 +1,19 @@
+/* What the Vulkan provider knows of its own work. This is the one part of the benchmark that
+ * reaches past the public interface. Other providers have nothing to tell. */
+#ifndef BENCH_GPU_PROBE_H
+#define BENCH_GPU_PROBE_H
+
+#include <cameo/cameo.h>
+
+#include <jansson.h>
+
+/* The bytes of the device's own memory, or 0. */
+json_int_t device_memory(cm_device *device);
+
+/* The dispatches, barriers, submissions, recordings and bytes moved so far, by those names. */
+json_t *device_counts(cm_device *device);
+
+/* Has each task of a compiled function add a record to `list` when it runs. NULL stops that. */
+void time_kernels(cm_device *device, json_t *list);
+
+#endif
