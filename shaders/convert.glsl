@@ -53,13 +53,21 @@ uvec2 float_to_integer(uint type, float value) {
     return negate64_if(has_sign(value), size);
 }
 
+#include "narrow.glsl"
+
 bool is_float(uint type) {
     return type == F32 || type == F16 || type == BF16;
 }
 
 uvec2 convert(uint from, uint to, uvec2 value) {
     if (from == to) return value;
-    if (!is_float(from) && !is_float(to)) return to == BOOL ? from_bool(value != ZERO) : value;
+    if (is_narrow_float(from)) {
+        value = from_float(narrow_to_float(from, value.x));
+        from = F32;
+    }
+    if (is_narrow_integer(to) && !is_float(from)) return integer_to_narrow(to, int(value.x), false);
+    if (!is_float(from) && !is_float(to) && !is_narrow_float(to))
+        return to == BOOL ? from_bool(value != ZERO) : value;
     float wide = from == F32    ? as_float(value)
                  : from == F16  ? f16_to_float(value.x)
                  : from == BF16 ? uintBitsToFloat(value.x << 16)
@@ -68,5 +76,7 @@ uvec2 convert(uint from, uint to, uvec2 value) {
     if (to == F16) return uvec2(float_to_f16(wide), 0);
     if (to == BF16) return uvec2(float_to_bf16(wide), 0);
     if (to == BOOL) return from_bool(floatBitsToUint(wide) << 1 != 0);
+    if (is_narrow_float(to)) return uvec2(float_to_narrow(to, wide), 0);
+    if (is_narrow(to)) return integer_to_narrow(to, int(float_to_integer(I32, wide).x), true);
     return float_to_integer(to, wide);
 }

@@ -7,15 +7,21 @@
 /* cm_dtype */
 const uint F32 = 1, U8 = 2, I8 = 3, U16 = 4, I16 = 5, I32 = 6, I64 = 7, BOOL = 9, F16 = 10,
            F64 = 11, U32 = 12, U64 = 13, BF16 = 16;
+const uint F8_E4M3 = 17, F8_E4M3FNUZ = 18, F8_E5M2 = 19, F8_E5M2FNUZ = 20, U4 = 21, I4 = 22,
+           F4_E2M1 = 23, F8_E8M0 = 24, U2 = 25, I2 = 26;
+
+bool is_narrow(uint type) {
+    return type >= F8_E4M3 && type <= I2;
+}
 
 int bits_of(uint type) {
-    if (type == U8 || type == I8 || type == BOOL) return 8;
+    if (type == U8 || type == I8 || type == BOOL || is_narrow(type)) return 8;
     if (type == U16 || type == I16 || type == F16 || type == BF16) return 16;
     return type == I64 || type == U64 || type == F64 ? 64 : 32;
 }
 
 bool is_signed(uint type) {
-    return type == I8 || type == I16 || type == I32 || type == I64;
+    return type == I8 || type == I16 || type == I32 || type == I64 || type == I4 || type == I2;
 }
 
 /* The element at bit `shift` of a word. */

@@ -36,7 +36,8 @@ CM_API cm_tensor *cm_eye_dims(cm_dim rows, cm_dim columns);
 /* A size as an I64 scalar, to compute with. */
 CM_API cm_tensor *cm_dim_tensor(cm_dim size);
 
-/* Floats become integers by dropping the fraction, and saturate; NaN becomes 0. */
+/* Floats become integers by dropping the fraction, and saturate; NaN becomes 0. A number too large
+ * for a float becomes infinity, or NaN in a type without one, or the largest in F4_E2M1. */
 CM_API cm_tensor *cm_cast(cm_tensor *x, cm_dtype dtype);
 
 #endif

@@ -10,7 +10,9 @@
 
 typedef struct cm_tensor cm_tensor;
 
-/* Element types, numbered as in ONNX. A bool takes one byte. */
+/* Element types, numbered as in ONNX. A bool takes one byte. So does an element of a narrow type,
+ * which holds a float's bits or an integer's value; ops compute on those as on F32, I8 or U8, and
+ * cast the result back. */
 typedef enum cm_dtype {
     CM_NO_DTYPE = 0,
     CM_F32 = 1,
@@ -26,6 +28,17 @@ typedef enum cm_dtype {
     CM_U32 = 12,
     CM_U64 = 13,
     CM_BF16 = 16,
+    /* The narrow types. EnMm is n bits of exponent and m of mantissa. Only E5M2 has infinities. */
+    CM_F8_E4M3 = 17,     /* ONNX's FLOAT8E4M3FN */
+    CM_F8_E4M3FNUZ = 18, /* no negative zero */
+    CM_F8_E5M2 = 19,
+    CM_F8_E5M2FNUZ = 20, /* no negative zero */
+    CM_U4 = 21,
+    CM_I4 = 22,
+    CM_F4_E2M1 = 23, /* no NaN */
+    CM_F8_E8M0 = 24, /* powers of two, with no sign and no zero */
+    CM_U2 = 25,
+    CM_I2 = 26,
     CM_Q8 = 128, /* no tensor's type, but a way to store a weight: see storage.h */
 } cm_dtype;
 

@@ -41,9 +41,10 @@ static cm_status make_folder(const char *path) {
 static cm_status write_outputs(const struct runner *runner, cm_tensor *outputs,
                                const struct format *format) {
     for (int i = 0; i < runner->output_count; i++)
-        if (cm_dtype_of(cm_at(outputs, i)) == format->lacks)
+        if (format->lacks && cm_dtype_of(cm_at(outputs, i)) >= format->lacks)
             return FAIL(CM_ERROR_UNSUPPORTED, "output '%s' is %s, which .%s lacks: use --format pb",
-                        runner->outputs[i].name, cm_dtype_name(format->lacks), format->extension);
+                        runner->outputs[i].name, cm_dtype_name(cm_dtype_of(cm_at(outputs, i))),
+                        format->extension);
     TRY(make_folder(folder));
     for (int i = 0; i < runner->output_count; i++) {
         char *path = format_text("%s/output_%d.%s", folder, i, format->extension);

@@ -8,7 +8,7 @@ struct format {
     const char *extension;
     cm_tensor *(*read)(const char *path);
     cm_status (*write)(const char *path, cm_tensor *x, const char *name);
-    cm_dtype lacks;
+    cm_dtype lacks; /* this type and those after it, unless it is zero */
 };
 
 /* NULL if there is no such format. */

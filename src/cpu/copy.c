@@ -1,6 +1,8 @@
 /* Moving elements between layouts and types. */
 #include "cpu/cpu.h"
 
+#include "tensor/narrow.h"
+
 cm_dtype cm_lane_dtype(cm_dtype dtype) {
     cm_kind kind = cm_dtype_kind(dtype);
     if (kind == CM_KIND_FLOAT) return dtype == CM_F64 ? CM_F64 : CM_F32;
@@ -33,6 +35,7 @@ STRIDED(move) {
 /* Integers pass through uint64_t, which wraps, and everything else through double. */
 
 STRIDED(to_bits) {
+    dtype = cm_dtype_widened(dtype);
 #define TO_BITS(name, type, lowest, highest) \
     if (dtype == (name)) EACH(uint64_t, type, x)
     CM_INTEGER_DTYPES(TO_BITS)
@@ -44,9 +47,11 @@ STRIDED(from_bits) {
     if (dtype == (name)) EACH(type, uint64_t, x)
     CM_INTEGER_DTYPES(FROM_BITS)
     if (dtype == CM_BOOL) EACH(uint8_t, uint64_t, x != 0)
+    if (cm_dtype_is_narrow(dtype)) EACH(uint8_t, uint64_t, cm_narrow_wrap(dtype, x))
 }
 
 STRIDED(to_double) {
+    if (!cm_dtype_is_float(dtype)) dtype = cm_dtype_widened(dtype);
 #define TO_DOUBLE(name, type, lowest, highest) \
     if (dtype == (name)) EACH(double, type, x)
     CM_INTEGER_DTYPES(TO_DOUBLE)
@@ -55,6 +60,7 @@ STRIDED(to_double) {
     TO_DOUBLE(CM_F64, double, , )
     if (dtype == CM_F16) EACH(double, uint16_t, cm_f16_to_float(x))
     if (dtype == CM_BF16) EACH(double, uint16_t, cm_bf16_to_float(x))
+    if (cm_dtype_is_narrow(dtype)) EACH(double, uint8_t, cm_narrow_load(dtype, x))
 }
 
 STRIDED(from_double) {
@@ -66,6 +72,7 @@ STRIDED(from_double) {
     if (dtype == CM_F64) EACH(double, double, x)
     if (dtype == CM_F16) EACH(uint16_t, double, cm_float_to_f16((float)x))
     if (dtype == CM_BF16) EACH(uint16_t, double, cm_float_to_bf16((float)x))
+    if (cm_dtype_is_narrow(dtype)) EACH(uint8_t, double, cm_narrow_store(dtype, x))
 }
 
 void cm_convert(cm_dtype to_dtype, void *to, int64_t to_stride, cm_dtype from_dtype,

@@ -29,7 +29,10 @@ enum { ON_CPU = 1, PINNED_BY_CUDA = 3, PINNED_BY_ROCM = 11 };
 static uint8_t code_of(cm_dtype dtype) {
     static const uint8_t codes[] = {
         [CM_KIND_SIGNED] = 0, [CM_KIND_UNSIGNED] = 1, [CM_KIND_FLOAT] = 2, [CM_KIND_BOOL] = 6};
-    return dtype == CM_BF16 ? 4 : codes[cm_dtype_kind(dtype)];
+    static const uint8_t own[CM_DTYPE_LIMIT] = {
+        [CM_BF16] = 4,     [CM_F8_E4M3] = 10,     [CM_F8_E4M3FNUZ] = 11,
+        [CM_F8_E5M2] = 12, [CM_F8_E5M2FNUZ] = 13, [CM_F8_E8M0] = 14};
+    return own[dtype] ? own[dtype] : codes[cm_dtype_kind(dtype)];
 }
 
 /* ---- In ---- */
@@ -48,7 +51,7 @@ static cm_status read_type(const struct managed *managed, cm_type *type) {
     if (place != ON_CPU && place != PINNED_BY_CUDA && place != PINNED_BY_ROCM)
         return cm_raise(CM_ERROR_UNSUPPORTED, "%s: device type %d is not host memory", name, place);
     for (cm_dtype dtype = CM_F32; (int)dtype < CM_DTYPE_LIMIT; dtype++)
-        if (managed->bits && managed->bits == 8 * cm_dtype_size(dtype) &&
+        if (managed->bits >= 8 && managed->bits == cm_dtype_bits(dtype) &&
             managed->code == code_of(dtype))
             type->dtype = dtype;
     if (!type->dtype || managed->lanes != 1)
@@ -101,6 +104,11 @@ static cm_tensor *shareable(cm_tensor *x) {
 static struct lent *lend(cm_tensor *x) {
     const char *name = "cm_to_dlpack";
     if (cm_check_tensor(x, name)) return NULL;
+    if (cm_dtype_bits(x->type.dtype) < 8) {
+        cm_fail(CM_ERROR_UNSUPPORTED, "%s: %s is not supported: cast it first", name,
+                cm_dtype_name(x->type.dtype));
+        return NULL;
+    }
     x = x->storage ? shareable(x) : cm_on_host(x, name);
     struct lent *lent = cm_status_of(x) ? NULL : cm_allocate(1, sizeof *lent);
     if (!lent) return NULL;

@@ -3,6 +3,7 @@
 #include "base/folder.h"
 #include "base/map.h"
 #include "onnx/wire.h"
+#include "tensor/narrow.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -62,7 +63,8 @@ static uint64_t bytes_needed(const cm_tensor_proto *tensor) {
     if (!bytes) return UINT64_MAX;
     for (size_t axis = 0; axis < tensor->n_dims; axis++)
         if (__builtin_mul_overflow(bytes, tensor->dims[axis], &bytes)) return UINT64_MAX;
-    return bytes;
+    cm_dtype dtype = (cm_dtype)tensor->data_type;
+    return cm_dtype_bits(dtype) < 8 ? cm_packed_size(dtype, bytes) : bytes;
 }
 
 static cm_status read_elements(const struct reading *reading, cm_tensor_proto *tensor) {

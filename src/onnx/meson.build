@@ -40,6 +40,7 @@ library_sources += files(
   'import/activations.c',
   'import/arithmetic.c',
   'import/attention.c',
+  'import/casts.c',
   'import/constants.c',
   'import/control.c',
   'import/indexing.c',

@@ -204,7 +204,8 @@ static bool is_mask(const cm_tensor *x) {
 }
 
 static cm_role role_of(const cm_tensor_proto *proto, const cm_tensor *value, int64_t uses) {
-    if (!cm_dtype_is_float(cm_dtype_from_onnx(proto->data_type)) || !proto->n_dims ||
+    cm_dtype dtype = cm_dtype_from_onnx(proto->data_type);
+    if (!cm_dtype_is_float(dtype) || cm_dtype_is_narrow(dtype) || !proto->n_dims ||
         uses & CM_NEEDED_ON_HOST)
         return CM_ROLE_CONSTANT;
     return uses & CM_STATISTIC || (value && is_mask(value)) ? CM_ROLE_BUFFER : CM_ROLE_PARAMETER;

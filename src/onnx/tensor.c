@@ -1,6 +1,7 @@
 #include "onnx/tensor.h"
 
 #include "onnx/wire.h"
+#include "tensor/narrow.h"
 #include "trace/apply.h"
 
 #include <cameo/onnx.h>
@@ -17,11 +18,9 @@ cm_dtype cm_dtype_from_onnx(int64_t number) {
 
 cm_status cm_require_dtype(int64_t number, cm_dtype *dtype) {
     static const char *const lacking[] = {
-        [8] = "STRING",          [14] = "COMPLEX64",      [15] = "COMPLEX128",
-        [17] = "FLOAT8E4M3FN",   [18] = "FLOAT8E4M3FNUZ", [19] = "FLOAT8E5M2",
-        [20] = "FLOAT8E5M2FNUZ", [21] = "UINT4",          [22] = "INT4",
-        [23] = "FLOAT4E2M1",     [24] = "FLOAT8E8M0",     [25] = "UINT2",
-        [26] = "INT2",
+        [8] = "STRING",
+        [14] = "COMPLEX64",
+        [15] = "COMPLEX128",
     };
     *dtype = cm_dtype_from_onnx(number);
     if (*dtype) return CM_OK;
@@ -68,6 +67,10 @@ static cm_tensor *copy_elements(const cm_type *type, struct source source) {
     size_t size = cm_dtype_size(type->dtype);
     const uint8_t *from = source.items;
     uint8_t *to = cm_elements(x);
+    if (cm_dtype_bits(type->dtype) < 8) {
+        cm_narrow_unpack(type->dtype, to, from, source.item_size, x->storage->bytes);
+        return x;
+    }
     for (size_t at = 0; at < source.bytes; at += source.item_size, to += size) {
         memcpy(to, from + at, size);
         if (type->dtype == CM_BOOL) *to = memcmp(from + at, "\0\0\0", source.item_size) != 0;
@@ -94,19 +97,24 @@ cm_tensor *cm_decode_tensor(const cm_tensor_proto *proto, const cm_arena *arena)
         return cm_fail(CM_ERROR_FORMAT, "no tensor has the shape %s",
                        cm_shape_text(&type.shape).chars);
     if (empty) bytes = 0;
+    bool packed = cm_dtype_bits(type.dtype) < 8;
+    if (packed)
+        bytes = (int64_t)(cm_packed_size(type.dtype, (uint64_t)bytes / source.item_size) *
+                          source.item_size);
     if ((uint64_t)bytes != source.bytes)
         return cm_fail(CM_ERROR_FORMAT, "%s needs %" PRId64 " bytes of data, but there are %zu",
                        cm_type_text(&type).chars, bytes, source.bytes);
 
     cm_storage *storage = cm_arena_storage(arena, source.items);
-    if (!storage || type.dtype == CM_BOOL || source.item_size != cm_dtype_size(type.dtype))
+    if (!storage || packed || type.dtype == CM_BOOL ||
+        source.item_size != cm_dtype_size(type.dtype))
         return copy_elements(&type, source);
     cm_layout layout;
     cm_layout_of(&type, &layout);
     return cm_tensor_over(storage, &layout);
 }
 
-void cm_encode_tensor(const cm_tensor *x, const char *name, cm_encoded_tensor *encoded) {
+cm_status cm_encode_tensor(const cm_tensor *x, const char *name, cm_encoded_tensor *encoded) {
     cm_tensor_proto *proto = &encoded->proto;
     cm_onnx__tensor_proto__init(proto);
     memcpy(encoded->sizes, x->layout.sizes, sizeof encoded->sizes);
@@ -116,6 +124,12 @@ void cm_encode_tensor(const cm_tensor *x, const char *name, cm_encoded_tensor *e
     proto->has_data_type = proto->has_raw_data = true;
     proto->data_type = (int32_t)x->type.dtype;
     proto->raw_data = (ProtobufCBinaryData){cm_layout_bytes(&x->layout), cm_elements(x)};
+    if (cm_dtype_bits(x->type.dtype) >= 8) return CM_OK;
+    size_t count = proto->raw_data.len, bytes = cm_packed_size(x->type.dtype, count);
+    proto->raw_data = (ProtobufCBinaryData){bytes, cm_temporary(bytes, 1)};
+    if (!proto->raw_data.data) return CM_ERROR_MEMORY;
+    cm_narrow_pack(x->type.dtype, proto->raw_data.data, cm_elements(x), count);
+    return CM_OK;
 }
 
 /* ---- Files ---- */
@@ -136,8 +150,7 @@ cm_status cm_write_tensor_proto(const char *path, cm_tensor *x, const char *name
     x = cm_on_host(x, __func__);
     if (!cm_status_of(x)) {
         cm_encoded_tensor encoded;
-        cm_encode_tensor(x, name, &encoded);
-        cm_write_message(path, &encoded.proto.base);
+        if (!cm_encode_tensor(x, name, &encoded)) cm_write_message(path, &encoded.proto.base);
     }
     return cm_scope_leave(scope);
 }

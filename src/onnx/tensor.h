@@ -16,11 +16,12 @@ bool cm_can_decode_tensor(const cm_tensor_proto *proto);
 /* A host tensor. It shares large raw data with `arena`, which holds the message. */
 cm_tensor *cm_decode_tensor(const cm_tensor_proto *proto, const cm_arena *arena);
 
-/* A message that points to `name` and to the elements of `x`, a dense host tensor. */
+/* A message that points to `name` and to the elements of `x`, a dense host tensor, or to a packed
+ * copy of them in the current scope. */
 typedef struct cm_encoded_tensor {
     cm_tensor_proto proto;
     int64_t sizes[CM_MAX_RANK];
 } cm_encoded_tensor;
-void cm_encode_tensor(const cm_tensor *x, const char *name, cm_encoded_tensor *encoded);
+cm_status cm_encode_tensor(const cm_tensor *x, const char *name, cm_encoded_tensor *encoded);
 
 #endif

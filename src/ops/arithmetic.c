@@ -1,6 +1,8 @@
 /* The public elementwise functions: PyTorch's type promotion in front of the table. */
 #include "ops/elementwise.h"
 
+#include "tensor/narrow.h"
+
 #include <cameo/ops.h>
 
 #include <float.h>
@@ -55,7 +57,8 @@ static cm_tensor *binary(cm_scalar_function function, cm_tensor *a, cm_tensor *b
     CM_REQUIRE(cm_check_tensor(a, name) || cm_check_tensor(b, name));
     cm_dtype dtype = fitted(function, common_dtype(a, b));
     /* A half would round a literal such as 1e-8 or 1e5 away before it is used. */
-    bool widens = cm_dtype_is_half(dtype) && !cm_elementwise_ops[function].compares &&
+    bool widens = cm_dtype_is_float(dtype) && cm_dtype_size(dtype) < 4 &&
+                  !cm_elementwise_ops[function].compares &&
                   ((a->is_literal && !holds(dtype, a->literal)) ||
                    (b->is_literal && !holds(dtype, b->literal)));
     if (widens) return cm_cast(CM_MAP(function, as(a, CM_F32), as(b, CM_F32)), dtype);
@@ -250,7 +253,9 @@ cm_tensor *cm_nan_to_num(cm_tensor *x, double for_nan, double for_positive, doub
         [CM_F16] = 65504, [CM_BF16] = 0x1.fep127, [CM_F32] = FLT_MAX, [CM_F64] = DBL_MAX};
     CM_REQUIRE_TENSOR(x);
     if (!cm_dtype_is_float(x->type.dtype)) return cm_cast(x, x->type.dtype);
-    double limit = largest[x->type.dtype], values[] = {for_nan, for_positive, for_negative};
+    cm_dtype dtype = x->type.dtype;
+    double limit = cm_dtype_is_narrow(dtype) ? cm_narrow_largest(dtype) : largest[dtype];
+    double values[] = {for_nan, for_positive, for_negative};
     cm_scope scope = cm_scope_begin();
     cm_tensor *y = x, *masks[] = {cm_isnan(x), cm_equal(x, cm_scalar(INFINITY)),
                                   cm_equal(x, cm_scalar(-INFINITY))};

@@ -1,4 +1,5 @@
 /* Tensors over memory that belongs to the program. */
+#include "tensor/narrow.h"
 #include "tensor/tensor.h"
 
 #include <cameo/memory.h>
@@ -33,12 +34,13 @@ static bool set_strides(cm_layout *layout, const int64_t strides[]) {
     return true;
 }
 
-/* Kernels count on a bool being 0 or 1. */
-static bool holds_only_bools(const cm_storage *storage, cm_layout layout) {
+static bool holds_only_elements(const cm_storage *storage, cm_layout layout) {
     for (int axis = 0; axis < layout.rank; axis++)
         if (!layout.strides[axis]) layout.sizes[axis] = 1;
     for (int64_t i = 0, count = cm_layout_count(&layout); i < count; i++)
-        if (((const uint8_t *)storage->memory)[cm_layout_locate(&layout, i)] > 1) return false;
+        if (!cm_is_element(layout.dtype,
+                           ((const uint8_t *)storage->memory)[cm_layout_locate(&layout, i)]))
+            return false;
     return true;
 }
 
@@ -62,8 +64,11 @@ static cm_tensor *over_loan(cm_storage *storage, const cm_type *type, const void
     storage->memory = (char *)elements + lowest * (int64_t)size;
     storage->id = cm_new_ids(1);
     layout.offset = -lowest;
-    if (type->dtype == CM_BOOL && !holds_only_bools(storage, layout))
-        return cm_fail(CM_ERROR_ARGUMENT, "%s: a BOOL must be 0 or 1", name);
+    if (cm_has_spare_bits(type->dtype) && !holds_only_elements(storage, layout))
+        return type->dtype == CM_BOOL
+                   ? cm_fail(CM_ERROR_ARGUMENT, "%s: a BOOL must be 0 or 1", name)
+                   : cm_fail(CM_ERROR_RANGE, "%s: one of the bytes is no %s", name,
+                             cm_dtype_name(type->dtype));
     return cm_tensor_over(storage, &layout);
 }
 

@@ -17,7 +17,7 @@ typedef enum cm_kind {
     CM_KIND_ANY = CM_KIND_NUMBER | CM_KIND_BOOL,
 } cm_kind;
 
-enum { CM_DTYPE_LIMIT = CM_BF16 + 1 };
+enum { CM_DTYPE_LIMIT = CM_I2 + 1 };
 
 /* Zero for a number that is no type. */
 cm_kind cm_dtype_kind(cm_dtype dtype);
@@ -26,6 +26,17 @@ cm_kind cm_dtype_kind(cm_dtype dtype);
 static inline bool cm_dtype_is_half(cm_dtype dtype) {
     return dtype == CM_F16 || dtype == CM_BF16;
 }
+
+/* See tensor/narrow.h. */
+static inline bool cm_dtype_is_narrow(cm_dtype dtype) {
+    return dtype >= CM_F8_E4M3 && dtype <= CM_I2;
+}
+
+/* What a narrow type computes as: F32, I8 or U8. Any other type is its own. */
+cm_dtype cm_dtype_widened(cm_dtype dtype);
+
+/* Of an element in a file. */
+int cm_dtype_bits(cm_dtype dtype);
 
 /* The type of an op between two types, by PyTorch's rule. */
 cm_dtype cm_dtype_promote(cm_dtype a, cm_dtype b);

@@ -4,6 +4,7 @@ library_sources += files(
   'dim_algebra.c',
   'dtype.c',
   'layout.c',
+  'narrow.c',
   'tensor.c',
   'tuple.c',
   'type.c',

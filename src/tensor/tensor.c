@@ -1,5 +1,7 @@
 #include "tensor/tensor.h"
 
+#include "tensor/narrow.h"
+
 enum { ALIGNMENT = 64 };
 
 static void destroy_tensor(void *object) {
@@ -66,6 +68,10 @@ cm_tensor *cm_tensor_new(cm_dtype dtype, cm_shape shape, const void *elements) {
     uint8_t *bytes = memcpy(cm_elements(x), elements, x->storage->bytes);
     /* Kernels count on a bool being 0 or 1. */
     for (size_t i = 0; dtype == CM_BOOL && i < x->storage->bytes; i++) bytes[i] = bytes[i] != 0;
+    for (size_t i = 0; cm_dtype_bits(dtype) < 8 && i < x->storage->bytes; i++)
+        if (!cm_is_element(dtype, bytes[i]))
+            return cm_fail(CM_ERROR_RANGE, "%s: element %zu is the byte 0x%02x, which is no %s",
+                           __func__, i, bytes[i], cm_dtype_name(dtype));
     return x;
 }
 

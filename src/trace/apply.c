@@ -132,6 +132,7 @@ cm_tensor *cm_alias(cm_tensor *x, bool requires_grad) {
 
 static bool can_widen(const cm_request *request) {
     const cm_op *op = request->op;
+    if (cm_computes_narrow(request)) return true;
     /* Moving halves rounds nothing, and a stored weight's op does its own widening. */
     if (op == &cm_op_cast || op->owner || (op->moves && op->body) || op->family == CM_FAMILY_STORED)
         return false;
@@ -145,7 +146,11 @@ static cm_tensor *widen(const cm_request *request) {
     CM_REQUIRE(cm_infer_request(request, types));
     cm_tensor *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, request->input_count);
     if (!inputs) return cm_failure();
-    for (int i = 0; i < request->input_count; i++) inputs[i] = cm_widened(request->inputs[i]);
+    for (int i = 0; i < request->input_count; i++) {
+        cm_tensor *x = request->inputs[i];
+        inputs[i] = cm_dtype_is_narrow(x->type.dtype) ? cm_cast(x, cm_dtype_widened(x->type.dtype))
+                                                      : cm_widened(x);
+    }
     cm_tensor *wide = cm_apply(request->op, request->attributes, inputs, request->input_count);
     cm_tensor *outputs[CM_MAX_OUTPUTS] = {NULL};
     int count = cm_output_count(request->op);

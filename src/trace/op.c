@@ -27,6 +27,16 @@ cm_text cm_request_text(const cm_request *request) {
     return text;
 }
 
+bool cm_computes_narrow(const cm_request *request) {
+    const cm_op *op = request->op;
+    if (op->view || op->owner || op->family == CM_FAMILY_COPY || op->family == CM_FAMILY_ASSEMBLE ||
+        op->family == CM_FAMILY_GATHER || (op->moves && op->body))
+        return false;
+    for (int i = 0; i < request->input_count; i++)
+        if (cm_dtype_is_narrow(request->inputs[i]->type.dtype)) return true;
+    return false;
+}
+
 /* ---- Attributes ---- */
 
 /* Points at the dimension values in a field, and counts them. */

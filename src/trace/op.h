@@ -26,6 +26,8 @@ typedef enum cm_family {
     CM_FAMILY_RANDOM,
     CM_FAMILY_ADAMW,
     CM_FAMILY_STORED,
+    CM_FAMILY_PACKED,
+    CM_FAMILY_FOREST,
     CM_FAMILY_COUNT,
 } cm_family;
 
@@ -136,6 +138,9 @@ struct cm_op {
 static inline int cm_output_count(const cm_op *op) {
     return 1 + op->extra_outputs;
 }
+
+/* Whether it would do more with a narrow type than move or convert it, which no kernel does. */
+bool cm_computes_narrow(const cm_request *request);
 
 /* Formats a shape rule's complaint. It lasts until this thread's next. */
 const char *cm_problem(const char *format, ...) CM_PRINTF_(1, 2);

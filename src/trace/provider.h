@@ -76,7 +76,8 @@ extern const cm_class cm_device_class;
 extern const cm_provider *const cm_builtin_providers[];
 
 static inline bool cm_has_kernel(cm_device *device, const cm_request *request) {
-    return request->op->family && device->provider->takes(device, request);
+    return request->op->family && !cm_computes_narrow(request) &&
+           device->provider->takes(device, request);
 }
 
 /* ---- Storage on any device ---- */

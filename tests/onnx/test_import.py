@@ -449,7 +449,7 @@ class Refusals(Case):
             ("y = Relu(z) z = Relu(x)", "nothing before it computes its input 'z'"),
             ("y = Relu(x) y = Relu(x)", "two values are named 'y'"),
             ("z = Relu(x)", "the output 'y': nothing computes it"),
-            ("y = Cast<to = 17>(x)", "the type FLOAT8E4M3FN is not supported"),
+            ("y = Cast<to = 14>(x)", "the type COMPLEX64 is not supported"),
             ("y = RandomUniformLike<seed = 1.0>(x)", "the attribute 'seed' is not supported"),
             ('y = ScatterElements<reduction = "mul">(x, s, x)', "the reduction 'mul' is not"),
             ("z = Abs(s) y = Reshape(x, z)", "the input 's': a shape, axes or a setting"),

@@ -1,1 +1,1 @@
-check_programs += {'tensor': {'sources': files('borrow.c', 'dims.c', 'tensors.c')}}
+check_programs += {'tensor': {'sources': files('borrow.c', 'dims.c', 'narrow.c', 'tensors.c')}}

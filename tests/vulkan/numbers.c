@@ -92,6 +92,22 @@ TEST(casts_agree_exactly) {
     assert_agrees(cm_cast(cm_mul(cm_cast(ON(halves), CM_F32), cm_scalar(0.75)), CM_F16), 0);
 }
 
+TEST(narrow_casts_agree_exactly) {
+    cm_device *vulkan = open_vulkan(AS_SOFTWARE);
+    cm_tensor *patterns = cm_cast(cm_arange(65536), CM_U16);
+    cm_tensor *floats = cm_cast(cm_tensor_new(CM_BF16, CM_SHAPE(65536), cm_data(patterns)), CM_F32);
+    cm_tensor *integers = cm_arange_by(-300, 300, 1);
+    for (cm_dtype dtype = CM_F8_E4M3; dtype <= CM_I2; dtype++) {
+        cm_tensor *narrow = cm_cast(floats, dtype);
+        assert_agrees(cm_cast(ON(floats), dtype), 0);
+        assert_agrees(cm_cast(ON(narrow), CM_F32), 0);
+        if (dtype != CM_F8_E4M3 && dtype != CM_I4) continue;
+        assert_agrees(cm_cast(ON(integers), dtype), 0);
+        assert_agrees(cm_cast(ON(narrow), CM_I64), 0);
+        assert_agrees(cm_index_select(ON(narrow), 0, ON(cm_mul(integers, cm_scalar(100)))), 0);
+    }
+}
+
 TEST(f64_moves_but_does_not_compute) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     cm_tensor *x = cm_div(cm_cast(noise(CM_SHAPE(3, 4)), CM_F64), cm_scalar(3));

@@ -219,8 +219,8 @@ void cm_emit_text(cm_builder *builder, const char *name, const char *text) {
 static cm_encoded_tensor *add_initializer(cm_builder *builder, const char *name,
                                           const cm_tensor *on_host) {
     cm_encoded_tensor *encoded = allocate(builder, sizeof *encoded);
-    if (!encoded) return NULL;
-    cm_encode_tensor(on_host, name, encoded);
+    if (!encoded || !cm_builder_check(builder, !cm_encode_tensor(on_host, name, encoded)))
+        return NULL;
     cm_builder_check(builder, cm_push(&builder->initializers, &encoded->proto));
     return encoded;
 }
@@ -233,6 +233,7 @@ void cm_emit_initializer(cm_builder *builder, const char *name, cm_tensor *x) {
 static bool holds(const cm_tensor_proto *proto, const cm_tensor *x) {
     return proto->data_type == (int32_t)x->type.dtype && proto->n_dims == (size_t)x->layout.rank &&
            !memcmp(proto->dims, x->layout.sizes, proto->n_dims * sizeof *proto->dims) &&
+           proto->raw_data.len == cm_layout_bytes(&x->layout) &&
            !memcmp(proto->raw_data.data, cm_elements(x), proto->raw_data.len);
 }
 

@@ -21,7 +21,8 @@ static cm_dtype working_dtype(const cm_request *request) {
 static cm_tensor *widen(const cm_request *request, const cm_export_row *row, cm_dtype result) {
     cm_dtype dtype = working_dtype(request);
     cm_dtype wide = cm_dtype_is_half(dtype) ? CM_F32 : row->dtypes >> CM_I64 & 1 ? CM_I64 : CM_F64;
-    if (cm_dtype_size(dtype) >= cm_dtype_size(wide))
+    if (cm_dtype_is_narrow(dtype)) wide = cm_dtype_widened(dtype);
+    if (cm_dtype_bits(dtype) >= cm_dtype_bits(wide))
         return cm_fail(CM_ERROR_UNSUPPORTED, "%s: ONNX has no %s of %s",
                        cm_request_text(request).chars, row->op_type, cm_dtype_name(dtype));
     cm_tensor *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, request->input_count);
@@ -35,10 +36,27 @@ static cm_tensor *widen(const cm_request *request, const cm_export_row *row, cm_
                    result);
 }
 
+static cm_status check_dtype(cm_dtype dtype, int opset) {
+    static const int since[CM_DTYPE_LIMIT] = {
+        [CM_F8_E4M3] = 19, [CM_F8_E4M3FNUZ] = 19, [CM_F8_E5M2] = 19, [CM_F8_E5M2FNUZ] = 19,
+        [CM_U4] = 21,      [CM_I4] = 21,          [CM_F4_E2M1] = 23, [CM_F8_E8M0] = 24,
+        [CM_U2] = 25,      [CM_I2] = 25};
+    if (!cm_dtype_is_narrow(dtype) || opset >= since[dtype]) return CM_OK;
+    return cm_raise(CM_ERROR_UNSUPPORTED, "%s needs opset %d or later, not %d",
+                    cm_dtype_name(dtype), since[dtype], opset);
+}
+
+/* Few operators take the narrow types. */
+static bool takes(const cm_export_row *row, const cm_op *op, cm_dtype dtype) {
+    if (cm_dtype_is_narrow(dtype)) return op == &cm_op_cast || op == &cm_op_identity || op->owner;
+    return row->dtypes >> dtype & 1;
+}
+
 static cm_tensor *lower(const cm_request *request, struct lowering *lowering) {
     int opset = lowering->opset;
     cm_type outputs[CM_MAX_OUTPUTS];
     CM_REQUIRE(cm_infer_request(request, outputs));
+    CM_REQUIRE(check_dtype(working_dtype(request), opset) || check_dtype(outputs[0].dtype, opset));
     if (cm_is_small_constant(request, outputs)) return cm_evaluate(request);
 
     const cm_export_row *row = cm_find_export_row(request->op);
@@ -51,7 +69,7 @@ static cm_tensor *lower(const cm_request *request, struct lowering *lowering) {
     }
     cm_tensor *other = row->fallback ? row->fallback(request, opset) : NULL;
     if (other) return other;
-    if (row->dtypes >> working_dtype(request) & 1)
+    if (takes(row, request->op, working_dtype(request)))
         return cm_record_once(&lowering->recorded, request);
     return widen(request, row, outputs[0].dtype);
 }

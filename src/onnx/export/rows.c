@@ -15,6 +15,7 @@
 #include "ops/stored.h"
 #include "ops/view.h"
 #include "ops/window.h"
+#include "tensor/narrow.h"
 
 #include <math.h>
 
@@ -40,7 +41,11 @@ static const char *along_axis(cm_builder *builder, const cm_export_task *task) {
 
 static const char *cast(cm_builder *builder, const cm_export_task *task) {
     const char *result = plain(builder, task);
-    cm_emit_integer(builder, "to", builder->type->dtype);
+    cm_dtype dtype = builder->type->dtype;
+    cm_emit_integer(builder, "to", dtype);
+    if (cm_dtype_is_float(dtype) && cm_dtype_bits(dtype) == 8)
+        cm_emit_integer(builder, "saturate", 0);
+    if (dtype == CM_F8_E8M0) cm_emit_text(builder, "round_mode", "nearest");
     return result;
 }
 
@@ -126,6 +131,18 @@ static cm_tensor *unsigned_neg(const cm_request *request, int opset) {
     (void)opset;
     cm_tensor *x = request->inputs[0];
     return cm_dtype_kind(x->type.dtype) == CM_KIND_UNSIGNED ? cm_sub(cm_scalar(0), x) : NULL;
+}
+
+/* What ONNX makes of a float that a narrow integer cannot hold is not defined. */
+static cm_tensor *saturating_cast(const cm_request *request, int opset) {
+    (void)opset;
+    cm_dtype to = (cm_dtype)((const cm_cast_attributes *)request->attributes)->dtype;
+    cm_tensor *x = request->inputs[0];
+    if (!cm_dtype_is_narrow(to) || cm_dtype_is_float(to) || !cm_dtype_is_float(x->type.dtype))
+        return NULL;
+    x = cm_clamp(cm_cast(x, CM_F32), (int8_t)cm_narrow_store(to, -INFINITY),
+                 cm_narrow_store(to, INFINITY));
+    return cm_cast(cm_cast(x, CM_I8), to);
 }
 
 static cm_tensor *integer_relu(const cm_request *request, int opset) {
@@ -224,7 +241,7 @@ static const cm_export_row rows[] = {
     {&cm_op_cumsum, "CumSum", NUMBERS & ~TYPE(CM_F16), cm_write_cumsum},
 
     {&cm_op_identity, "Identity", ANY, plain},
-    {&cm_op_cast, "Cast", ANY, cast},
+    {&cm_op_cast, "Cast", ANY, cast, saturating_cast},
     {&cm_op_dims, "Shape", ANY, dims},
     {&cm_op_arange, "Range", ANY, range},
     {&cm_op_uniform, "RandomUniformLike", ANY, uniform},

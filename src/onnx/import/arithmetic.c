@@ -1,6 +1,5 @@
-/* Elementwise arithmetic, comparisons, logic and casts. ONNX never promotes a type. */
+/* Elementwise arithmetic, comparisons and logic. ONNX never promotes a type. */
 #include "onnx/import/operators.h"
-#include "onnx/tensor.h"
 #include "ops/elementwise.h"
 
 #include <float.h>
@@ -103,19 +102,6 @@ static cm_tensor *shift(const cm_onnx_node *node, cm_tensor *const x[]) {
     return CM_MAP(right ? CM_SHIFT_RIGHT : CM_SHIFT_LEFT, x[0], x[1]);
 }
 
-/* ---- Casts. Their other attributes concern 8-bit floats alone, which are refused. ---- */
-
-static cm_tensor *cast(const cm_onnx_node *node, cm_tensor *const x[]) {
-    cm_dtype dtype;
-    CM_REQUIRE(cm_require_dtype(cm_integer_attribute(node, "to", 0), &dtype));
-    return cm_cast(x[0], dtype);
-}
-
-static cm_tensor *cast_like(const cm_onnx_node *node, cm_tensor *const x[]) {
-    (void)node;
-    return cm_cast(x[0], x[1]->type.dtype);
-}
-
 const cm_operator cm_arithmetic_operators[] = {
     {"Abs", 6, 0, "T", "", map, CM_ABS},
     {"Neg", 6, 0, "T", "", map, CM_NEG},
@@ -180,7 +166,5 @@ const cm_operator cm_arithmetic_operators[] = {
     {"Where", 9, 0, "TTT", "", map, CM_WHERE},
 
     {"Identity", 1, 0, "T", "", fold},
-    {"Cast", 6, 0, "T", "to:i! saturate:i round_mode:s", cast},
-    {"CastLike", 15, 0, "TL", "saturate:i round_mode:s", cast_like},
     {0},
 };

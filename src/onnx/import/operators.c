@@ -6,7 +6,7 @@ static const cm_operator *const families[] = {
     cm_activation_operators, cm_arithmetic_operators, cm_attention_operators, cm_constant_operators,
     cm_control_operators,    cm_indexing_operators,   cm_layer_operators,     cm_ordering_operators,
     cm_quantized_operators,  cm_recurrent_operators,  cm_reduction_operators, cm_resize_operators,
-    cm_shape_operators,      cm_window_operators,
+    cm_shape_operators,      cm_window_operators,     cm_cast_operators,
 };
 
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset) {

@@ -37,6 +37,7 @@ extern const cm_operator cm_activation_operators[], cm_arithmetic_operators[];
 extern const cm_operator cm_constant_operators[], cm_indexing_operators[], cm_layer_operators[];
 extern const cm_operator cm_reduction_operators[], cm_shape_operators[], cm_window_operators[];
 extern const cm_operator cm_ordering_operators[];
+extern const cm_operator cm_cast_operators[];
 
 extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_recurrent_operators[];
 
