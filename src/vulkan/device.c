@@ -55,6 +55,15 @@ static cm_vk_limits limits_of(const cm_vk_device *device) {
     };
 }
 
+static cm_status make_tickets(cm_vk_device *device) {
+    size_t bytes = CM_VK_MOST_TICKETS * sizeof(uint32_t);
+    CM_TRY(cm_vk_allocate(device, CM_VK_ON_DEVICE, bytes, &device->tickets));
+    cm_vk_recording *batch = cm_vk_batch(device);
+    if (!batch) return cm_last_status();
+    cm_vk_record_zeros(batch, (cm_vk_range){device->tickets, 0, bytes});
+    return cm_vk_submit(device, NULL);
+}
+
 static cm_status start(cm_vk_device *device) {
     const cm_vk_instance *instance = device->instance;
     uint32_t family = device->adapter->queue_family;
@@ -83,8 +92,9 @@ static cm_status start(cm_vk_device *device) {
         device->vk.CreateCommandPool(device->handle, &pool, NULL, &device->command_pool),
         "make a command pool"));
     CM_TRY(cm_vk_memory_start(device, is_switched_on("CAMEO_VULKAN_STAGING")));
-    return cm_vk_check(cm_vk_buffer_new(device, CM_VK_ON_DEVICE, 0, &device->blank),
-                       "allocate memory");
+    CM_TRY(cm_vk_check(cm_vk_buffer_new(device, CM_VK_ON_DEVICE, 0, &device->blank),
+                       "allocate memory"));
+    return make_tickets(device);
 }
 
 static cm_status keep(cm_vk_device *device) {
@@ -111,6 +121,7 @@ cm_vk_device *cm_vk_device_open(int index) {
     if (!start(device) && !keep(device)) return device;
     if (device->vk.DestroyDevice) {
         cm_vk_buffer_free(device, device->blank);
+        cm_vk_buffer_free(device, device->tickets);
         cm_vk_memory_trim(device);
         device->vk.DestroyCommandPool(device->handle, device->command_pool, NULL);
         device->vk.DestroyDevice(device->handle, NULL);

@@ -59,6 +59,8 @@
 /* Shaders count in 32 bits, and this leaves them room. */
 enum { CM_VK_MOST_ELEMENTS = 1 << 30 };
 
+enum { CM_VK_MOST_TICKETS = 16384 };
+
 typedef struct cm_vk_limits {
     size_t binding_range, binding_alignment, allocation;
     uint32_t groups[2];
@@ -86,7 +88,9 @@ struct cm_vk_device {
     cm_vk_failures failures;
     cm_vk_counts counts;
     cm_vk_observer observer;
-    cm_vk_buffer *blank; /* bound where a shader has a buffer that it will not use */
+    cm_vk_buffer *blank;   /* bound where a shader has a buffer that it will not use */
+    cm_vk_buffer *tickets; /* see cm_vk_tickets */
+    size_t next_ticket;
     cm_vk_device *next;
 };
 

@@ -81,6 +81,16 @@ cm_status cm_vk_temporary(const cm_vk_job *job, cm_dtype dtype, int64_t count, c
     return CM_OK;
 }
 
+/* They are taken in turn, so that neighbouring tasks need no barrier. */
+cm_vk_range cm_vk_tickets(const cm_vk_job *job, int64_t count) {
+    cm_vk_device *device = job->device;
+    size_t bytes = cm_round_up((size_t)count * sizeof(uint32_t), CM_ARENA_ALIGNMENT);
+    if (device->next_ticket + bytes > CM_VK_MOST_TICKETS * sizeof(uint32_t))
+        device->next_ticket = 0;
+    device->next_ticket += bytes;
+    return (cm_vk_range){device->tickets, device->next_ticket - bytes, bytes};
+}
+
 cm_vk_view cm_vk_stretch(const cm_vk_view *view, int64_t first, int64_t count) {
     return vector(view->buffer, view->layout.dtype, view->layout.offset + first, count);
 }

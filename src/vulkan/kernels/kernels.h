@@ -54,6 +54,9 @@ cm_vk_view cm_vk_output(const cm_vk_job *job, int index);
 
 /* A vector that lasts to the end of the task. */
 cm_status cm_vk_temporary(const cm_vk_job *job, cm_dtype dtype, int64_t count, cm_vk_view *view);
+/* Up to CM_VK_MOST_TICKETS words that are zero, and that the task must leave zero. Workgroups count
+ * themselves in them, so that the last to end can finish their work with no second dispatch. */
+cm_vk_range cm_vk_tickets(const cm_vk_job *job, int64_t count);
 /* `count` elements of a dense view, from the one at `first`. */
 cm_vk_view cm_vk_stretch(const cm_vk_view *view, int64_t first, int64_t count);
 
