@@ -7,7 +7,8 @@ library_dependencies = [math, threads]
 
 # A layer includes only from those before it.
 foreach layer : [
-  'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx', 'train',
+  'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx',
+  'session', 'train',
 ]
   subdir(layer)
 endforeach

@@ -22,12 +22,16 @@
 #include <cameo/optimizer.h>
 #include <cameo/precision.h>
 #include <cameo/print.h>
+#include <cameo/profile.h>
 #include <cameo/progress.h>
+#include <cameo/provider.h>
 #include <cameo/random.h>
 #include <cameo/recurrent.h>
 #include <cameo/reduce.h>
+#include <cameo/registry.h>
 #include <cameo/scope.h>
 #include <cameo/session.h>
+#include <cameo/session_options.h>
 #include <cameo/shape.h>
 #include <cameo/state_dict.h>
 #include <cameo/storage.h>

@@ -50,6 +50,21 @@ typedef struct cm_setting {
         }                                                                                          \
     }
 
+/* NULL if the list, which may be NULL, has none of that name. */
+CM_API const cm_setting *cm_setting_find(const cm_setting settings[], const char *name);
+/* The value of one that is a single integer or float, or else `otherwise`. */
+CM_API double cm_setting_number(const cm_setting settings[], const char *name, double otherwise);
+
+/* A dense row-major operand, as a kernel written in C sees it. */
+typedef struct cm_array {
+    cm_dtype dtype;
+    int rank;
+    int64_t sizes[CM_MAX_RANK], count;
+    void *data;    /* its elements, if they are on the host */
+    void *memory;  /* or else a provider's own allocation, */
+    size_t offset; /* and where in that they start, in bytes */
+} cm_array;
+
 typedef struct cm_custom_options {
     size_t size;
     /* By default, that of the body. */

@@ -7,11 +7,13 @@
 
 typedef struct cm_device cm_device;
 
-/* Opens a provider's device, which then stays open:
+/* Opens a device of a provider in the default registry. It stays open while that is registered.
  *   "cpu"
  *   "vulkan"    the best Vulkan device, a software one if there is no other
  *   "vulkan:N"  the device at that place in the order of preference
- *   NULL        a real GPU if there is one, else the CPU */
+ *   "gpu"       the best real GPU
+ *   NULL        what CAMEO_PROVIDER names, or else a real GPU if there is one, or else the CPU
+ * A plug-in is named like Vulkan. A provider's options follow, each as ":key=value". */
 CM_API cm_device *cm_device_open(const char *name);
 CM_API cm_device *cm_cpu(void);
 
@@ -21,6 +23,12 @@ CM_API bool cm_device_exists(const char *name);
 /* "vulkan:0", and the same with the hardware's own name. */
 CM_API const char *cm_device_name(const cm_device *device);
 CM_API const char *cm_device_description(const cm_device *device);
+
+/* In bytes, as of now; zero where the device does not say. `used` is by this process. */
+typedef struct cm_device_memory {
+    uint64_t total, used, free;
+} cm_device_memory;
+CM_API cm_device_memory cm_device_memory_of(cm_device *device);
 
 CM_API cm_device *cm_device_of(cm_tensor *x);
 

@@ -20,6 +20,7 @@ typedef enum cm_status {
     CM_ERROR_FORMAT,      /* a file's contents are damaged, or of another kind */
     CM_ERROR_DEVICE,      /* a device is missing or has failed */
     CM_ERROR_MEMORY,
+    CM_ERROR_CANCELLED, /* a run was cancelled, or passed its time limit */
 } cm_status;
 
 /* CM_OK, or the code that an error-carrying handle of any type holds. */

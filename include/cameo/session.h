@@ -3,17 +3,9 @@
 #ifndef CAMEO_SESSION_H
 #define CAMEO_SESSION_H
 
-#include <cameo/device.h>
-#include <cameo/function.h>
+#include <cameo/session_options.h>
 
 typedef struct cm_session cm_session;
-
-typedef struct cm_session_options {
-    size_t size;
-    const char *provider; /* as for cm_device_open: by default a real GPU, else the CPU */
-    bool no_fallback;     /* fail rather than run on the CPU what the device cannot */
-    char end_;
-} cm_session_options;
 
 /* Traces a function now, with modules in evaluation mode. It must not assign to variables. */
 #define cm_session_trace(...) CM_SESSION_TRACE_(__VA_ARGS__, CM_SIZED_(cm_session_options))

@@ -1,6 +1,11 @@
 #include "base/library.h"
 
+#include "base/folder.h"
+
 #include <dlfcn.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,6 +21,28 @@ cm_symbol *cm_library_function(const char *library, const char *name, cm_status 
     cm_symbol *function;
     memcpy(&function, &address, sizeof function);
     return function;
+}
+
+/* dladdr would give the path as it was asked for, which may be relative. */
+const char *cm_library_path(void) {
+    uintptr_t here = (uintptr_t)cm_library_path;
+    FILE *maps = fopen("/proc/self/maps", "re");
+    const char *found = NULL;
+    char *line = NULL;
+    for (size_t capacity = 0; maps && !found && getline(&line, &capacity, maps) > 0;) {
+        char *rest, *path = strchr(line, '/');
+        uintmax_t first = strtoumax(line, &rest, 16), end = strtoumax(rest + 1, NULL, 16);
+        if (path && first <= here && here < end)
+            found = cm_format("%.*s", (int)strcspn(path, "\n"), path);
+    }
+    free(line);
+    if (maps) fclose(maps);
+    return found;
+}
+
+const char *cm_environment(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
 }
 
 int64_t cm_process_id(void) {

@@ -2,7 +2,7 @@
 #ifndef CM_BASE_SYSTEM_H
 #define CM_BASE_SYSTEM_H
 
-#include <cameo/base.h>
+#include "base/text.h"
 
 #include <stdio.h>
 
@@ -11,6 +11,19 @@ double cm_seconds(void);
 
 /* The cores that this process may run on. */
 int cm_core_count(void);
+
+/* Whether the processor has a feature such as "avx2"; and the names of all that it has. */
+bool cm_has_feature(const char *name);
+cm_text cm_feature_names(void);
+
+/* As its maker calls it, or "". */
+cm_text cm_processor_name(void);
+
+/* In bytes, and zero where the system does not say. `resident` is this process's. */
+typedef struct cm_host_memory {
+    uint64_t total, available, resident;
+} cm_host_memory;
+cm_host_memory cm_host_memory_now(void);
 
 bool cm_is_terminal(FILE *stream);
 /* Of a terminal, or 80 if it does not say. */

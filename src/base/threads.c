@@ -23,25 +23,36 @@ struct job {
     atomic_int_fast64_t next;
 };
 
-static struct {
+struct pool {
     atomic_bool taken;
     int started;                 /* workers; changed by whoever has taken the pool */
     atomic_int numbered;         /* workers that have picked their number */
     _Atomic(struct job *) job;   /* NULL once the caller has run out of items */
     atomic_uint generation;      /* counts jobs */
     atomic_int inside, sleeping; /* workers that may be looking at the job, and those asleep */
-} pool;
+    cm_mutex sleep_lock;
+    pthread_cond_t wake;
+};
 
-static cm_mutex sleep_lock = CM_MUTEX_INIT;
-static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
+#define NEW_POOL \
+    { .sleep_lock = CM_MUTEX_INIT, .wake = PTHREAD_COND_INITIALIZER }
+static struct pool kernel_pool = NEW_POOL, branch_pool = NEW_POOL;
+
 static atomic_int thread_count;
+static _Thread_local int own_count;
+
+int cm_use_threads(int count) {
+    int before = own_count;
+    own_count = CM_MIN(CM_MAX(count, 0), MOST_THREADS);
+    return before;
+}
 
 void cm_set_threads(int count) {
     thread_count = CM_MIN(CM_MAX(count, 0), MOST_THREADS);
 }
 
 int cm_threads(void) {
-    int count = thread_count;
+    int count = own_count ? own_count : thread_count;
     if (!count) {
         int cores = cm_core_count();
         thread_count = count = CM_MIN(cores, MOST_THREADS);
@@ -68,9 +79,8 @@ static void free_areas(void *unused) {
 
 /* A forked child has none of its parent's workers. */
 static void forget_workers(void) {
-    memset(&pool, 0, sizeof pool);
-    pthread_mutex_init(&sleep_lock, NULL);
-    pthread_cond_init(&wake, NULL);
+    kernel_pool = (struct pool)NEW_POOL;
+    branch_pool = (struct pool)NEW_POOL;
 }
 
 static void set_up_once(void) {
@@ -106,60 +116,74 @@ static void take_items(struct job *job, int number) {
     for (int64_t item; (item = job->next++) < job->count;) job->work(job->context, item, scratch);
 }
 
-static void await_job(unsigned seen) {
+static void await_job(struct pool *pool, unsigned seen) {
     for (double end = cm_seconds() + spin_seconds; cm_seconds() < end; cm_yield()) {
         for (int i = 0; i < SPINS_PER_LOOK; i++) {
-            if (pool.generation != seen) return;
+            if (pool->generation != seen) return;
             cm_pause();
         }
     }
-    cm_lock(&sleep_lock);
-    pool.sleeping++;
-    while (pool.generation == seen) pthread_cond_wait(&wake, &sleep_lock);
-    pool.sleeping--;
-    cm_unlock(&sleep_lock);
+    cm_lock(&pool->sleep_lock);
+    pool->sleeping++;
+    while (pool->generation == seen) pthread_cond_wait(&pool->wake, &pool->sleep_lock);
+    pool->sleeping--;
+    cm_unlock(&pool->sleep_lock);
 }
 
-static void *serve(void *unused) {
-    int number = ++pool.numbered;
+static void *serve(void *context) {
+    struct pool *pool = context;
+    int number = ++pool->numbered;
     for (;;) {
-        unsigned seen = pool.generation;
-        pool.inside++;
-        struct job *job = pool.job;
+        unsigned seen = pool->generation;
+        pool->inside++;
+        struct job *job = pool->job;
         if (job && number < job->width) take_items(job, number);
-        pool.inside--;
-        await_job(seen);
+        pool->inside--;
+        await_job(pool, seen);
     }
-    return unused;
+    return NULL;
 }
 
-/* Signals stay with the program's own threads. A worker that cannot start is done without. */
-static void start_workers(int wanted) {
-    set_up();
+bool cm_start_thread(void *(*function)(void *context), void *context) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (pthread_t id; pool.started < wanted && !pthread_create(&id, NULL, serve, NULL);) {
-        pthread_detach(id);
-        pool.started++;
-    }
+    pthread_t id;
+    bool started = !pthread_create(&id, NULL, function, context);
+    if (started) pthread_detach(id);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
 }
 
-static void share(struct job *job) {
-    if (pool.started < job->width - 1) start_workers(job->width - 1);
-    pool.job = job;
-    pool.generation++;
-    if (pool.sleeping) {
-        cm_lock(&sleep_lock);
-        pthread_cond_broadcast(&wake);
-        cm_unlock(&sleep_lock);
+/* A worker that cannot start is done without. */
+static void start_workers(struct pool *pool, int wanted) {
+    set_up();
+    while (pool->started < wanted && cm_start_thread(serve, pool)) pool->started++;
+}
+
+static void share(struct pool *pool, struct job *job) {
+    if (pool->started < job->width - 1) start_workers(pool, job->width - 1);
+    pool->job = job;
+    pool->generation++;
+    if (pool->sleeping) {
+        cm_lock(&pool->sleep_lock);
+        pthread_cond_broadcast(&pool->wake);
+        cm_unlock(&pool->sleep_lock);
     }
     take_items(job, 0);
-    pool.job = NULL;
-    for (unsigned spins = 1; pool.inside; spins++) {
+    pool->job = NULL;
+    for (unsigned spins = 1; pool->inside; spins++) {
         cm_pause();
         if (spins % SPINS_PER_LOOK == 0) cm_yield();
+    }
+}
+
+static void perform(struct pool *pool, struct job *job) {
+    if (job->width > 1 && !atomic_exchange(&pool->taken, true)) {
+        share(pool, job);
+        pool->taken = false;
+    } else {
+        take_items(job, 0);
     }
 }
 
@@ -174,11 +198,12 @@ bool cm_parallel(int64_t count, size_t scratch_bytes, cm_work *work, void *conte
         job.scratch = reserve(&areas[WORKER_AREA], job.scratch_bytes * (size_t)job.width);
         if (!job.scratch) return false;
     }
-    if (job.width > 1 && !atomic_exchange(&pool.taken, true)) {
-        share(&job);
-        pool.taken = false;
-    } else {
-        take_items(&job, 0);
-    }
+    perform(&kernel_pool, &job);
     return true;
+}
+
+void cm_parallel_branches(int64_t count, int threads, cm_work *work, void *context) {
+    struct job job = {.work = work, .context = context, .count = count};
+    job.width = (int)CM_MIN(count, CM_MIN(threads, MOST_THREADS));
+    perform(&branch_pool, &job);
 }

@@ -25,6 +25,17 @@ typedef void cm_work(void *context, int64_t item, void *scratch);
  * Returns false if there is no memory for the scratch, which is kept from call to call. */
 bool cm_parallel(int64_t count, size_t scratch_bytes, cm_work *work, void *context);
 
+/* The same on a pool of its own, for whole kernels: `work` gets no scratch, and may call
+ * cm_parallel. */
+void cm_parallel_branches(int64_t count, int threads, cm_work *work, void *context);
+
+/* Has cm_threads give `count` on this thread, or the process's count for zero. Returns the one
+ * before. */
+int cm_use_threads(int count);
+
+/* A detached thread, which leaves signals to the program's own. */
+bool cm_start_thread(void *(*function)(void *context), void *context);
+
 /* A second kept area, for what a kernel's workers share. It lasts until this thread asks again.
  * NULL when memory has run out. */
 void *cm_shared_scratch(size_t bytes);

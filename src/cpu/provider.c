@@ -1,5 +1,6 @@
 #include "cpu/cpu.h"
 
+#include "base/system.h"
 #include "ops/assemble.h"
 #include "ops/softmax.h"
 
@@ -56,6 +57,18 @@ static cm_status open_cpu(cm_device *device, int index) {
     return CM_OK;
 }
 
+static bool describe(int index, cm_device_properties *properties) {
+    if (index) return false;
+    snprintf(properties->hardware, sizeof properties->hardware, "%.200s",
+             cm_processor_name().chars);
+    snprintf(properties->driver, sizeof properties->driver, "%s kernels",
+             cm_kernels_in_use()->name);
+    snprintf(properties->features, sizeof properties->features, "%.200s", cm_feature_names().chars);
+    properties->speed = CM_SPEED_CPU;
+    properties->memory_bytes = cm_host_memory_now().total;
+    return true;
+}
+
 static bool takes(cm_device *device, const cm_request *request) {
     (void)device;
     cm_family family = request->op->family;
@@ -70,6 +83,7 @@ static cm_status run(cm_device *device, const cm_task *task, cm_storage *const s
 const cm_provider cm_cpu_provider = {
     .version = CM_PROVIDER_VERSION,
     .name = "cpu",
+    .describe = describe,
     .open = open_cpu,
     .takes = takes,
     .run = run,

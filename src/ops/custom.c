@@ -1,10 +1,26 @@
 #include "ops/custom.h"
 
+#include "base/folder.h"
 #include "trace/apply.h"
 
 #include <cameo/ops.h>
 
 #include <stdlib.h>
+
+/* ---- Settings ---- */
+
+const cm_setting *cm_setting_find(const cm_setting settings[], const char *name) {
+    for (; settings && name && settings->name; settings++)
+        if (!strcmp(settings->name, name)) return settings;
+    return NULL;
+}
+
+double cm_setting_number(const cm_setting settings[], const char *name, double otherwise) {
+    const cm_setting *setting = cm_setting_find(settings, name);
+    if (!setting || setting->count != 1 || !setting->values) return otherwise;
+    if (setting->kind == CM_SETTING_INT) return (double)*(const int64_t *)setting->values;
+    return setting->kind == CM_SETTING_FLOAT ? *(const double *)setting->values : otherwise;
+}
 
 /* ---- Defining ---- */
 
@@ -66,6 +82,7 @@ static cm_custom_op *define(const char *name, cm_callback *body, void *context,
     while (options.settings && options.settings[count].name) count++;
     cm_setting *settings = keep(op, options.settings, count * sizeof *settings, sizeof *settings);
     op->name = keep_text(op, name);
+    op->full_name = domain ? keep_text(op, cm_format("%s.%s", domain, name)) : NULL;
     op->body = body;
     op->context = context;
     op->options = (cm_custom_options){options.size, options.gradient, keep_text(op, domain),

@@ -9,6 +9,7 @@
 struct cm_custom_op {
     cm_object object;
     const char *name;
+    const char *full_name; /* with its domain in front; NULL if it has none */
     cm_callback *body;
     void *context;
     cm_custom_options options; /* its `settings` are never NULL */

@@ -22,6 +22,7 @@ library_sources += files(
   'norm.c',
   'pool.c',
   'precision.c',
+  'published.c',
   'random.c',
   'recurrent.c',
   'reduce.c',

@@ -1,5 +1,7 @@
 /* Running a plan. At sizes that a context has seen, this allocates nothing. */
 #include "ops/random.h"
+#include "runtime/account.h"
+#include "runtime/run.h"
 #include "runtime/schedule.h"
 #include "trace/apply.h"
 #include "trace/variable.h"
@@ -14,12 +16,17 @@ struct cm_context {
     cm_schedule *schedules[KEPT_SCHEDULES]; /* the most recently used first */
 };
 
-void cm_contexts_free(struct cm_context *contexts) {
-    while (contexts) {
-        struct cm_context *context = contexts;
-        contexts = context->next;
+static void free_arena(const cm_plan *plan, cm_storage **arena) {
+    if (*arena) cm_account_arena(plan->target.account, (*arena)->bytes, 0);
+    cm_replace(arena, NULL);
+}
+
+void cm_plan_free_contexts(cm_plan *plan) {
+    while (plan->idle) {
+        struct cm_context *context = plan->idle;
+        plan->idle = context->next;
         for (int i = 0; i < KEPT_SCHEDULES; i++) cm_release(context->schedules[i]);
-        for (int side = 0; side < CM_SIDES; side++) cm_release(context->arenas[side]);
+        for (int side = 0; side < CM_SIDES; side++) free_arena(plan, &context->arenas[side]);
         cm_release(context->key);
         free(context);
     }
@@ -49,11 +56,25 @@ static cm_schedule *find_schedule(cm_plan *plan, struct cm_context *context,
 
 /* ---- Filling the slots ---- */
 
-static cm_status reserve(cm_storage **storage, cm_device *device, size_t bytes) {
-    if (*storage && (*storage)->bytes >= bytes) return CM_OK;
-    cm_release(*storage);
-    *storage = cm_storage_new(device, bytes);
-    return *storage ? CM_OK : cm_last_status();
+static cm_status reserve(const cm_plan *plan, cm_storage **arena, int side, size_t bytes) {
+    if (*arena && (*arena)->bytes >= bytes) return CM_OK;
+    free_arena(plan, arena);
+    *arena = cm_storage_new(plan->sides[side], bytes);
+    if (!*arena) return cm_last_status();
+    cm_account_arena(plan->target.account, 0, bytes);
+    return CM_OK;
+}
+
+static cm_status check_limit(const cm_schedule *schedule, size_t limit) {
+    double bytes = 0;
+    for (int side = 0; side < CM_SIDES; side++) bytes += (double)schedule->arena_bytes[side];
+    for (size_t i = 0; i < schedule->outputs.count; i++) {
+        const cm_type *type = &schedule->outputs.items[i];
+        bytes += (double)cm_shape_count(&type->shape).size * (double)cm_dtype_size(type->dtype);
+    }
+    if (bytes <= (double)limit) return CM_OK;
+    return cm_raise(CM_ERROR_MEMORY, "the run needs %.0f bytes, and its memory_limit_bytes is %zu",
+                    bytes, limit);
 }
 
 static cm_status fill(cm_storage **slot, cm_tensor *x) {
@@ -132,13 +153,16 @@ static cm_status fill_slots(cm_schedule *schedule, struct cm_context *context,
                             cm_tensor *const inputs[]) {
     const cm_plan *plan = schedule->plan;
     cm_storage **slots = schedule->slots.items;
-    for (int side = 0; side < CM_SIDES; side++) {
-        CM_TRY(reserve(&context->arenas[side], cm_side_device(plan, side),
-                       schedule->arena_bytes[side]));
+    const cm_run *run = cm_current_run();
+    CM_TRY(cm_run_check(run));
+    if (run && run->memory_limit) CM_TRY(check_limit(schedule, run->memory_limit));
+    for (int side = 0; side < plan->side_count; side++) {
+        CM_TRY(reserve(plan, &context->arenas[side], side, schedule->arena_bytes[side]));
         slots[side] = context->arenas[side];
     }
     if (plan->graph->key) {
-        CM_TRY(reserve(&context->key, cm_cpu(), sizeof(cm_key)));
+        if (!context->key && !(context->key = cm_storage_on_host(sizeof(cm_key))))
+            return CM_ERROR_MEMORY;
         *(cm_key *)context->key->memory = cm_take_draws(plan->graph->draws);
         slots[CM_KEY_SLOT] = context->key;
     }
@@ -148,41 +172,6 @@ static cm_status fill_slots(cm_schedule *schedule, struct cm_context *context,
 }
 
 /* ---- Running ---- */
-
-static cm_status run_segment(const cm_schedule *schedule, const cm_segment *segment) {
-    cm_device *device = cm_side_device(schedule->plan, segment->side);
-    if (segment->program)
-        return device->provider->launch(device, segment->program, schedule->slots.items);
-    for (size_t i = segment->first; i < segment->first + segment->count; i++) {
-        const cm_task *task = &schedule->tasks.items[i];
-        size_t outer = cm_path_enter(task->path);
-        cm_status status = task->op->owner
-                               ? cm_run_control(schedule, task)
-                               : device->provider->run(device, task, schedule->slots.items);
-        cm_path_leave(outer);
-        CM_TRY(status);
-    }
-    return CM_OK;
-}
-
-static cm_status run_schedule(const cm_schedule *schedule) {
-    cm_storage *const *slots = schedule->slots.items;
-    for (size_t s = 0, m = 0; s <= schedule->segments.count; s++) {
-        const cm_segment *segment =
-            s < schedule->segments.count ? &schedule->segments.items[s] : NULL;
-        for (; m < schedule->moves.count; m++) {
-            const cm_move *move = &schedule->moves.items[m];
-            if (segment && move->before > segment->first) break;
-            CM_TRY(cm_storage_copy(slots[move->to], move->to_offset, slots[move->from],
-                                   move->from_offset, move->bytes));
-        }
-        /* A device holds back commits only for a failure in the same program. */
-        if (s && segment && schedule->tasks.items[segment->first + segment->count - 1].commits)
-            CM_TRY(cm_device_finish(schedule->plan->device));
-        if (segment) CM_TRY(run_segment(schedule, segment));
-    }
-    return CM_OK;
-}
 
 /* Only the host can fill or empty a slot, so it must first know that the run succeeded. */
 static cm_status settle_states(const cm_schedule *schedule) {
@@ -213,8 +202,13 @@ cm_tensor *cm_plan_run(cm_plan *plan, cm_tensor *const inputs[], const cm_bindin
     cm_scope scope = cm_scope_begin();
     cm_schedule *schedule = find_schedule(plan, context, bindings, binding_count);
     bool ran = !cm_status_of(schedule) && !fill_slots(schedule, context, inputs) &&
-               !run_schedule(schedule) && !settle_states(schedule);
+               !cm_schedule_run(schedule) && !settle_states(schedule);
     cm_tensor *result = cm_scope_return(scope, ran ? schedule->result : NULL);
+    if (plan->target.no_arena) {
+        for (int side = 0; side < plan->side_count; side++)
+            free_arena(plan, &context->arenas[side]);
+        if (context->schedules[0]) cm_replace(&context->schedules[0]->result, NULL);
+    }
 
     cm_lock(&plan->lock);
     context->next = plan->idle;

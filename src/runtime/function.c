@@ -153,9 +153,10 @@ static cm_status make_plan(cm_function *function, const struct call *call) {
     memmove(kept + 1, kept, at * sizeof *kept);
     kept[0] = found;
 
-    cm_device *device = function->device ? function->device : follow_data(found.graph, call);
-    if (found.plan && found.plan->device == device) return CM_OK;
-    cm_plan *plan = cm_plan_new(found.graph, device, function->no_fallback);
+    cm_target target = function->target;
+    if (!target.device) target.device = follow_data(found.graph, call);
+    if (found.plan && found.plan->device == target.device) return CM_OK;
+    cm_plan *plan = cm_plan_new(found.graph, &target);
     CM_TRY(cm_status_of(plan));
     cm_replace(&kept[0].plan, plan);
     return CM_OK;
@@ -201,7 +202,7 @@ cm_function *cm_compile_with(cm_callback *callback, void *context,
                              const cm_compile_options *given) {
     CM_READ_OPTIONS(cm_compile_options, options, given);
     cm_function *function = cm_function_new(&function_class, callback, context, options.inputs);
-    if (!cm_status_of(function)) function->no_fallback = options.no_fallback;
+    if (!cm_status_of(function)) function->target.no_fallback = options.no_fallback;
     return function;
 }
 

@@ -12,8 +12,7 @@ struct cm_function {
     void *context;
     bool holds_context;
     cm_trace_mode mode;
-    cm_device *device; /* NULL to follow the data */
-    bool no_fallback;
+    cm_target target; /* its device is NULL to follow the data */
 
     cm_port *ports; /* as declared, or NULL */
     cm_type *types; /* as traced */

@@ -1,11 +1,17 @@
 library_sources += files(
+  'account.c',
   'arena.c',
   'control.c',
   'executor.c',
   'function.c',
+  'partition.c',
   'passes.c',
   'plan.c',
+  'profile.c',
   'providers.c',
+  'run.c',
   'schedule.c',
+  'segments.c',
   'session.c',
+  'target.c',
 )

@@ -1,6 +1,7 @@
 #include "runtime/passes.h"
 
 #include "ops/stored.h"
+#include "runtime/plan.h"
 #include "trace/repeats.h"
 
 /* A folded constant may be this large, or as large as what it is made from. Past that it is cheaper
@@ -8,8 +9,7 @@
 enum { FREE_FOLDED_BYTES = 1 << 16 };
 
 struct optimizer {
-    cm_device *device;
-    bool no_fallback;
+    const cm_target *target;
     cm_repeats recorded;
 };
 
@@ -22,29 +22,40 @@ static bool is_worth_folding(const cm_request *request, const cm_type outputs[])
     return count * cm_dtype_size(outputs[0].dtype) <= budget;
 }
 
+static cm_tensor *keep(struct optimizer *optimizer, const cm_request *request) {
+    return cm_optimizes(optimizer->target, CM_OPTIMIZE_BASIC)
+               ? cm_record_once(&optimizer->recorded, request)
+               : cm_record(request);
+}
+
 static cm_tensor *optimize(void *context, const cm_request *request) {
     struct optimizer *optimizer = context;
+    const cm_target *target = optimizer->target;
+    const cm_op *op = request->op;
     if (cm_is_constant(request)) {
         cm_type outputs[CM_MAX_OUTPUTS];
         CM_REQUIRE(cm_infer_request(request, outputs));
-        if (is_worth_folding(request, outputs)) return cm_evaluate(request);
+        if (cm_optimizes(target, CM_OPTIMIZE_BASIC) ? is_worth_folding(request, outputs)
+                                                    : cm_is_small_constant(request, outputs))
+            return cm_evaluate(request);
     }
-    cm_tensor *fused = request->op->fuse ? request->op->fuse(request, optimizer->device) : NULL;
-    if (fused) return fused;
-    bool is_control = request->op->owner && !request->op->body;
-    if (request->op->view || request->op->generate || is_control ||
-        cm_has_kernel(optimizer->device, request))
-        return cm_record_once(&optimizer->recorded, request);
+    if (cm_plugin_takes(target, request)) return keep(optimizer, request);
+    bool is_home_used = cm_target_allows(target, target->device);
+    if (op->fuse && is_home_used && cm_optimizes(target, CM_OPTIMIZE_EXTENDED)) {
+        cm_tensor *fused = op->fuse(request, target->device);
+        if (fused) return fused;
+    }
+    if (op->view || op->generate || (op->owner && !op->body) ||
+        (is_home_used && cm_has_kernel(target->device, request)))
+        return keep(optimizer, request);
     if (cm_can_decompose(request)) return cm_decompose(request);
-    bool on_cpu = cm_has_kernel(cm_cpu(), request);
-    if (on_cpu && !optimizer->no_fallback) return cm_record_once(&optimizer->recorded, request);
-    return cm_fail(CM_ERROR_UNSUPPORTED, "%s: %s has no kernel for this%s",
-                   cm_request_text(request).chars, optimizer->device->name,
-                   on_cpu ? ", and falling back to the CPU is turned off" : "");
+    if (cm_first_taker(target, request) || target->is_survey) return keep(optimizer, request);
+    cm_raise_untaken(target, request);
+    return cm_failure();
 }
 
-cm_graph *cm_optimize(const cm_graph *graph, cm_device *device, bool no_fallback) {
-    struct optimizer optimizer = {device, no_fallback};
+cm_graph *cm_optimize(const cm_graph *graph, const cm_target *target) {
+    struct optimizer optimizer = {target};
     cm_graph *result = cm_graph_rewrite(graph, optimize, &optimizer);
     cm_repeats_free(&optimizer.recorded);
     return result;

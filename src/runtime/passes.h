@@ -2,11 +2,11 @@
 #ifndef CM_RUNTIME_PASSES_H
 #define CM_RUNTIME_PASSES_H
 
-#include "trace/provider.h"
+#include "runtime/target.h"
 #include "trace/trace.h"
 
-/* Folds constants, drops dead and repeated nodes, and takes apart the composites that the device
- * has no kernel for. What is left runs on the device or, unless `no_fallback`, on the CPU. */
-cm_graph *cm_optimize(const cm_graph *graph, cm_device *device, bool no_fallback);
+/* As far as the target's level allows, folds constants and drops repeated nodes. Drops dead ones,
+ * and takes apart the composites that its device has no kernel for, unless a plug-in takes them. */
+cm_graph *cm_optimize(const cm_graph *graph, const cm_target *target);
 
 #endif

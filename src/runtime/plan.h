@@ -1,32 +1,66 @@
-/* A graph compiled for a device. The plan itself never changes: what a run writes is in a context,
+/* A graph compiled for a target. The plan itself never changes: what a run writes is in a context,
  * and the plan keeps one for each thread that runs it at once. */
 #ifndef CM_RUNTIME_PLAN_H
 #define CM_RUNTIME_PLAN_H
 
 #include "base/threads.h"
-#include "trace/provider.h"
-#include "trace/trace.h"
+#include "ops/control.h"
+#include "runtime/target.h"
 
-/* A tensor in the graph. */
+/* A side is a memory that the plan works in. The first is that of the plan's own device. */
+enum { CM_ON_DEVICE, CM_SIDES = 8 };
+
+/* A tensor in the graph, other than a constant. */
 typedef struct cm_value {
-    cm_tensor *constant; /* on the plan's device, if it is one */
-    size_t readers;      /* nodes, outputs and assigns */
-    ptrdiff_t assigns;   /* a state that it is assigned to, or -1 */
+    size_t readers;     /* nodes, outputs and assigns */
+    ptrdiff_t assigns;  /* a state that it is assigned to, or -1 */
+    ptrdiff_t producer; /* the node that computes it, or -1 */
 } cm_value;
 
 typedef struct cm_plan {
     cm_object object;
+    uint64_t id;
     cm_graph *graph; /* optimized */
-    cm_device *device;
-    bool *falls_back; /* for each node: it runs on the CPU instead */
-    cm_map numbers;   /* from a tensor's id to its place in `values` */
+    cm_target target;
+    cm_device *device; /* the target's */
+    cm_map numbers;    /* from a tensor's id to its place in `values` */
     CM_VECTOR(cm_value) values;
-    cm_map bodies; /* plans of the graphs within it, by their trace */
+
+    cm_device **placement;      /* of each node; in a survey, NULL where nobody takes it */
+    size_t *order;              /* the nodes, as they run */
+    cm_device *sides[CM_SIDES]; /* the CPU stands for the host's memory */
+    int side_count;
+
+    cm_map constants;                      /* see cm_plan_constant */
+    CM_VECTOR(const cm_storage *) weights; /* theirs, each once, */
+    cm_map weight_ids;                     /* and the same by id */
+    cm_map bodies;                         /* plans of the graphs within it, by their trace */
     cm_mutex lock;
     struct cm_context *idle;
 } cm_plan;
 
-cm_plan *cm_plan_new(const cm_graph *graph, cm_device *device, bool no_fallback);
+cm_plan *cm_plan_new(const cm_graph *graph, const cm_target *target);
+
+/* Sets the placement, the order and the sides. */
+cm_status cm_partition(cm_plan *plan);
+cm_status cm_raise_untaken(const cm_target *target, const cm_request *request);
+
+/* False for a view, for what is made from sizes, and for a condition or a loop. */
+static inline bool cm_runs_a_kernel(const cm_op *op) {
+    return !op->view && !op->generate && (!op->owner || op->variant == CM_CONTROL_CUSTOM);
+}
+
+/* `side_count` if the plan does not work in that device's memory. */
+static inline int cm_side_of(const cm_plan *plan, cm_device *device) {
+    int side = 0;
+    while (side < plan->side_count && cm_memory_of(plan->sides[side]) != cm_memory_of(device))
+        side++;
+    return side;
+}
+
+/* A constant of the graph, as it was put on the device of a node that reads it. Those that are
+ * outputs or are assigned are on the plan's device. */
+cm_tensor *cm_plan_constant(const cm_plan *plan, const cm_tensor *x, cm_device *device);
 
 static inline size_t cm_value_number(const cm_plan *plan, const cm_tensor *x) {
     return (size_t)cm_map_get_index(&plan->numbers, x->id);
@@ -38,6 +72,6 @@ cm_tensor *cm_plan_run(cm_plan *plan, cm_tensor *const inputs[], const cm_bindin
                        size_t binding_count);
 
 /* For cm_plan's destructor. */
-void cm_contexts_free(struct cm_context *contexts);
+void cm_plan_free_contexts(cm_plan *plan);
 
 #endif

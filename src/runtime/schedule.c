@@ -14,6 +14,7 @@ struct block {
     int side, slot;       /* a temporary has no slot, and a staged block no side */
     int copies[CM_SIDES]; /* the same bytes on each side */
     int inherits;
+    size_t written_before; /* the task after the one that writes it */
     bool used, overwritten;
 };
 
@@ -23,10 +24,11 @@ struct builder {
     const cm_binding *bindings;
     size_t binding_count;
     CM_VECTOR(struct block) blocks;
-    CM_VECTOR(int) sides;       /* of each task */
-    CM_VECTOR(cm_task) commits; /* held back until the end */
-    cm_operand *values;         /* by number */
-    cm_operand *states;         /* where each variable is */
+    cm_map constants;               /* the block of each storage, by its id */
+    CM_VECTOR(cm_device *) devices; /* of each task */
+    CM_VECTOR(cm_task) commits;     /* held back until the end */
+    cm_operand *values;             /* by number */
+    cm_operand *states;             /* where each variable is */
 };
 
 static void free_tasks(cm_task tasks[], size_t count) {
@@ -39,13 +41,14 @@ static void destroy_schedule(void *object) {
     const cm_graph *graph = schedule->graph;
     for (size_t i = 0; i < schedule->segments.count; i++) {
         cm_segment *segment = &schedule->segments.items[i];
-        cm_device *device = schedule->devices[segment->side];
+        cm_device *device = segment->device;
         if (segment->program) device->provider->discard(device, segment->program);
     }
     for (size_t i = cm_output_slot(graph, graph->outputs.count); i < schedule->slots.count; i++)
         cm_release(schedule->slots.items[i]);
     cm_release(schedule->result);
     cm_release(schedule->graph);
+    cm_release(schedule->chain);
     free_tasks(schedule->tasks.items, schedule->tasks.count);
     free(schedule->bindings.items);
     free(schedule->moves.items);
@@ -66,8 +69,8 @@ static cm_operand *value_of(const struct builder *builder, const cm_tensor *x) {
 
 static cm_status add_block(struct builder *builder, size_t bytes, int side, int slot, int *number) {
     *number = (int)builder->blocks.count;
-    struct block block = {{.bytes = bytes}, side, slot, {NONE, NONE}, NONE};
-    if (side != ANYWHERE) block.copies[side] = *number;
+    struct block block = {{.bytes = bytes}, side, slot, .inherits = NONE};
+    for (int i = 0; i < CM_SIDES; i++) block.copies[i] = i == side ? *number : NONE;
     return cm_push(&builder->blocks, block) ? CM_OK : CM_ERROR_MEMORY;
 }
 
@@ -79,11 +82,26 @@ static cm_status add_dense(struct builder *builder, const cm_type *type, int sid
 
 static cm_status add_constant(struct builder *builder, cm_tensor *x, cm_operand *operand) {
     CM_TRY(cm_status_of(x));
+    cm_storage *storage = x->storage;
+    *operand = (cm_operand){x->layout, (int)cm_map_get_index(&builder->constants, storage->id)};
+    if (operand->slot != NONE) return CM_OK;
     int slot = (int)builder->schedule->slots.count;
-    if (!cm_push(&builder->schedule->slots, x->storage)) return CM_ERROR_MEMORY;
-    cm_retain(x->storage);
-    operand->layout = x->layout;
-    return add_block(builder, x->storage->bytes, CM_ON_DEVICE, slot, &operand->slot);
+    if (!cm_push(&builder->schedule->slots, storage)) return CM_ERROR_MEMORY;
+    cm_retain(storage);
+    CM_TRY(add_block(builder, storage->bytes, cm_side_of(builder->plan, cm_storage_device(storage)),
+                     slot, &operand->slot));
+    return cm_map_put_index(&builder->constants, storage->id, (size_t)operand->slot)
+               ? CM_OK
+               : CM_ERROR_MEMORY;
+}
+
+/* Where a tensor of the graph is, for a reader on `device`. */
+static cm_status find(struct builder *builder, const cm_tensor *x, cm_device *device,
+                      cm_operand *operand) {
+    if (!x->trace)
+        return add_constant(builder, cm_plan_constant(builder->plan, x, device), operand);
+    *operand = *value_of(builder, x);
+    return CM_OK;
 }
 
 static void touch(struct block *block, size_t step) {
@@ -98,8 +116,10 @@ static bool fills_block(const struct builder *builder, const cm_operand *operand
 }
 
 /* Points the operand at a copy of its block on `side`. What is staged is copied at the start,
- * to keep the tasks in one segment. */
+ * to keep the tasks in one segment. From one device to another, the way is through the host. */
 static cm_status bring(struct builder *builder, cm_operand *operand, int side) {
+    int host = cm_side_of(builder->plan, cm_cpu()), from = block_of(builder, operand)->side;
+    if (from != side && from != ANYWHERE && side != host) CM_TRY(bring(builder, operand, host));
     if (block_of(builder, operand)->copies[side] == NONE) {
         int copy;
         size_t bytes = block_of(builder, operand)->lease.bytes;
@@ -131,14 +151,15 @@ static cm_status start_task(cm_task *task, const cm_op *op, const void *attribut
 }
 
 /* Takes over the task's allocation. */
-static cm_status emit(struct builder *builder, cm_task *task, int side) {
+static cm_status emit(struct builder *builder, cm_task *task, cm_device *device) {
     cm_task taken = *task;
     task->inputs = NULL;
     size_t step = builder->schedule->tasks.count;
     bool empty = !taken.op->owner; /* a branch may turn out to give more than was stated */
     for (int i = 0; i < cm_output_count(taken.op); i++)
         empty &= !cm_layout_count(&taken.outputs[i].layout);
-    if (empty || !cm_push(&builder->sides, side) || !cm_push(&builder->schedule->tasks, taken)) {
+    if (empty || !cm_push(&builder->devices, device) ||
+        !cm_push(&builder->schedule->tasks, taken)) {
         free(taken.inputs);
         return empty ? CM_OK : CM_ERROR_MEMORY;
     }
@@ -154,11 +175,13 @@ static cm_status emit_copy(struct builder *builder, const cm_operand *to, const 
     task.inputs[0] = *from;
     task.outputs[0] = *to;
     task.commits = commits;
-    return emit(builder, &task, block_of(builder, to)->side);
+    return emit(builder, &task, builder->plan->sides[block_of(builder, to)->side]);
 }
 
-/* Points the operand at a dense copy of its own on `side`. */
+/* Points the operand at a dense copy of its own on `side`, or on the host if that is a plug-in's.
+ */
 static cm_status duplicate(struct builder *builder, cm_operand *operand, int side, int slot) {
+    if (cm_is_plugin(builder->plan->sides[side])) side = cm_side_of(builder->plan, cm_cpu());
     cm_type type;
     cm_type_of(&operand->layout, &type);
     CM_TRY(bring(builder, operand, side));
@@ -199,16 +222,18 @@ static bool can_commit(const struct builder *builder, const cm_node *node, const
 }
 
 static cm_status add_kernel(struct builder *builder, const cm_node *node, cm_task *task,
-                            const cm_type types[], int side) {
+                            const cm_type types[], cm_device *device) {
     const cm_op *op = task->op;
+    int side = cm_side_of(builder->plan, device);
     for (int i = 0; i < task->input_count; i++) {
         cm_operand *input = &task->inputs[i];
-        CM_TRY(op->strided || cm_layout_is_dense(&input->layout)
-                   ? bring(builder, input, side)
-                   : duplicate(builder, input, side, NONE));
+        if (!(op->strided && !cm_is_plugin(device)) && !cm_layout_is_dense(&input->layout))
+            CM_TRY(duplicate(builder, input, side, NONE));
+        CM_TRY(bring(builder, input, side));
     }
     cm_layout_of(&types[0], &task->outputs[0].layout);
-    task->commits = op->pointwise && side == CM_ON_DEVICE && can_commit(builder, node, task);
+    task->commits =
+        op->pointwise && device == builder->plan->device && can_commit(builder, node, task);
     for (int i = 0; i < cm_output_count(op); i++) {
         size_t number = cm_value_number(builder->plan, &node->outputs[i]);
         if (task->commits)
@@ -226,7 +251,7 @@ static cm_status add_kernel(struct builder *builder, const cm_node *node, cm_tas
         if (block_of(builder, &task->inputs[i])->slot == NONE &&
             reads_in_step(builder, task, task->inputs[i].slot))
             block_of(builder, &task->outputs[0])->inherits = task->inputs[i].slot;
-    return emit(builder, task, side);
+    return emit(builder, task, device);
 }
 
 static cm_status add_view(struct builder *builder, const cm_task *task, const cm_type *type,
@@ -250,13 +275,14 @@ static cm_status bind_type(const struct builder *builder, cm_type *type, const c
     return cm_check_type(type, name);
 }
 
-static cm_status bind_node(struct builder *builder, const cm_node *node, cm_task *task, int side) {
+static cm_status bind_node(struct builder *builder, const cm_node *node, cm_task *task,
+                           cm_device *device) {
     const cm_op *op = task->op;
     cm_type few_types[CM_FEW_INPUTS], *types = CM_ROOM(few_types, task->input_count);
     const cm_type *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, task->input_count);
     if (!types || !inputs) return CM_ERROR_MEMORY;
     for (int i = 0; i < task->input_count; i++) {
-        task->inputs[i] = *value_of(builder, node->request.inputs[i]);
+        CM_TRY(find(builder, node->request.inputs[i], device, &task->inputs[i]));
         cm_type_of(&task->inputs[i].layout, &types[i]);
         inputs[i] = &types[i];
     }
@@ -270,17 +296,18 @@ static cm_status bind_node(struct builder *builder, const cm_node *node, cm_task
 
     cm_operand *result = value_of(builder, &node->outputs[0]);
     if (op->view) return add_view(builder, task, &outputs[0], result);
-    if (!op->generate) return add_kernel(builder, node, task, outputs, side);
+    if (!op->generate) return add_kernel(builder, node, task, outputs, device);
     cm_tensor *made = cm_evaluate(&(cm_request){op, task->attributes});
-    return add_constant(builder, cm_transfer(made, builder->plan->device), result);
+    return add_constant(builder, cm_transfer(made, device), result);
 }
 
-static cm_status add_node(struct builder *builder, const cm_node *node, int side) {
+static cm_status add_node(struct builder *builder, const cm_node *node, cm_device *device) {
     const cm_request *request = &node->request;
     cm_task task;
     CM_TRY(start_task(&task, request->op, request->attributes, request->input_count, node->path));
+    task.request = request;
     size_t outer = cm_path_enter(node->path);
-    cm_status status = bind_node(builder, node, &task, side);
+    cm_status status = bind_node(builder, node, &task, device);
     cm_path_leave(outer);
     free(task.inputs);
     return status;
@@ -311,9 +338,6 @@ static cm_status add_sources(struct builder *builder) {
         block_of(builder, &builder->states[i])->overwritten = state->output != NULL;
         if (state->input) *value_of(builder, state->input) = builder->states[i];
     }
-    for (size_t i = 0; i < plan->values.count; i++)
-        if (plan->values.items[i].constant)
-            CM_TRY(add_constant(builder, plan->values.items[i].constant, &builder->values[i]));
     return CM_OK;
 }
 
@@ -321,7 +345,8 @@ static cm_status add_sources(struct builder *builder) {
 static cm_status add_outputs(struct builder *builder) {
     const cm_graph *graph = builder->plan->graph;
     for (size_t i = 0; i < graph->outputs.count; i++) {
-        cm_operand output = *value_of(builder, graph->outputs.items[i]);
+        cm_operand output;
+        CM_TRY(find(builder, graph->outputs.items[i], builder->plan->device, &output));
         cm_type type = {0};
         cm_type_of(&output.layout, &type);
         if (!cm_push(&builder->schedule->outputs, type)) return CM_ERROR_MEMORY;
@@ -342,7 +367,8 @@ static cm_status add_commits(struct builder *builder) {
     for (size_t i = 0; i < graph->states.count; i++) {
         const cm_tensor *output = graph->states.items[i].output;
         cm_operand *source = &sources[i];
-        *source = output ? *value_of(builder, output) : builder->states[i];
+        *source = builder->states[i];
+        if (output) CM_TRY(find(builder, output, builder->plan->device, source));
         if (source->slot == builder->states[i].slot && fills_block(builder, source))
             source->slot = NONE; /* it is there already, or a held-back task puts it there */
         else if (block_of(builder, source)->overwritten)
@@ -351,11 +377,61 @@ static cm_status add_commits(struct builder *builder) {
             CM_TRY(bring(builder, source, CM_ON_DEVICE));
     }
     for (size_t i = 0; i < builder->commits.count; i++)
-        CM_TRY(emit(builder, &builder->commits.items[i], CM_ON_DEVICE));
+        CM_TRY(emit(builder, &builder->commits.items[i], builder->plan->device));
     for (size_t i = 0; i < graph->states.count; i++)
         if (sources[i].slot != NONE)
             CM_TRY(emit_copy(builder, &builder->states[i], &sources[i], true));
     return CM_OK;
+}
+
+/* ---- Segments ---- */
+
+/* Whether the task reads a block that one of the segment's writes. */
+static bool depends_on(const struct builder *builder, const cm_task *task,
+                       const cm_segment *segment) {
+    for (int i = 0; i < task->input_count; i++) {
+        const struct block *block = block_of(builder, &task->inputs[i]);
+        if (block->written_before > segment->first) return true;
+    }
+    return false;
+}
+
+static cm_status cut_segments(struct builder *builder) {
+    cm_schedule *schedule = builder->schedule;
+    cm_segment *last = NULL;
+    for (size_t t = 0, move = 0; t < schedule->tasks.count; t++) {
+        const cm_task *task = &schedule->tasks.items[t];
+        cm_device *device = builder->devices.items[t];
+        bool may_spread = builder->plan->target.branch_threads > 1 && device == cm_cpu() &&
+                          !task->commits && cm_runs_a_kernel(task->op);
+        bool starts = !last || device != last->device || may_spread != last->is_concurrent ||
+                      !cm_runs_a_kernel(task->op) || !cm_runs_a_kernel(task[-1].op) ||
+                      (may_spread && depends_on(builder, task, last));
+        for (; move < schedule->moves.count && schedule->moves.items[move].before == t; move++)
+            starts = true;
+        if (starts &&
+            !cm_push(&schedule->segments, (cm_segment){device, t, .is_concurrent = may_spread}))
+            return CM_ERROR_MEMORY;
+        last = &schedule->segments.items[schedule->segments.count - 1];
+        last->count++;
+        last->nodes += task->request && cm_runs_a_kernel(task->op);
+        for (int i = 0; i < cm_output_count(task->op); i++)
+            block_of(builder, &task->outputs[i])->written_before = t + 1;
+    }
+    return CM_OK;
+}
+
+/* What any task of a concurrent segment touches is in use throughout it. */
+static void hold_throughout(struct builder *builder, cm_segment *segment) {
+    segment->is_concurrent &= segment->count > 1;
+    for (size_t t = 0; segment->is_concurrent && t < segment->count; t++) {
+        const cm_task *task = &builder->schedule->tasks.items[segment->first + t];
+        for (int i = 0; i < task->input_count + cm_output_count(task->op); i++) {
+            cm_lease *lease = &block_of(builder, &task->inputs[i])->lease;
+            lease->first = CM_MIN(lease->first, segment->first);
+            lease->last = CM_MAX(lease->last, segment->first + segment->count - 1);
+        }
+    }
 }
 
 /* ---- From blocks to slots ---- */
@@ -368,7 +444,9 @@ static cm_status lay_out(struct builder *builder, int side) {
     for (struct block *block = blocks; block < blocks + builder->blocks.count; block++) {
         if (block->slot != NONE || block->side != side || !block->used || !block->lease.bytes)
             continue;
-        if (block->inherits != NONE && blocks[block->inherits].slot == NONE)
+        if (builder->plan->target.no_memory_plan)
+            block->lease.last = SIZE_MAX;
+        else if (block->inherits != NONE && blocks[block->inherits].slot == NONE)
             block->lease.inherits = &blocks[block->inherits].lease;
         leases[count++] = &block->lease;
     }
@@ -390,32 +468,31 @@ static int by_time(const void *a, const void *b) {
 static cm_status finish(struct builder *builder) {
     cm_schedule *schedule = builder->schedule;
     cm_move *moves = schedule->moves.items;
-    for (int side = 0; side < CM_SIDES; side++) CM_TRY(lay_out(builder, side));
     if (moves) qsort(moves, schedule->moves.count, sizeof *moves, by_time);
+    CM_TRY(cut_segments(builder));
+    for (size_t i = 0; i < schedule->segments.count; i++)
+        hold_throughout(builder, &schedule->segments.items[i]);
+    for (int side = 0; side < builder->plan->side_count; side++) CM_TRY(lay_out(builder, side));
     for (size_t i = 0; i < schedule->moves.count; i++) {
         moves[i].to_offset = locate(builder, &moves[i].to);
         moves[i].from_offset = locate(builder, &moves[i].from);
     }
-    for (size_t t = 0, move = 0; t < schedule->tasks.count; t++) {
+    for (size_t t = 0; t < schedule->tasks.count; t++) {
         cm_task *task = &schedule->tasks.items[t];
         for (int i = 0; i < task->input_count + cm_output_count(task->op); i++) {
             cm_layout *layout = &task->inputs[i].layout;
             layout->offset +=
                 (int64_t)(locate(builder, &task->inputs[i].slot) / cm_dtype_size(layout->dtype));
         }
-        bool starts = !t || builder->sides.items[t] != builder->sides.items[t - 1] ||
-                      task->op->owner || task[-1].op->owner;
-        for (; move < schedule->moves.count && moves[move].before == t; move++) starts = true;
-        if (starts && !cm_push(&schedule->segments, (cm_segment){builder->sides.items[t], t}))
-            return CM_ERROR_MEMORY;
-        schedule->segments.items[schedule->segments.count - 1].count++;
     }
     for (size_t i = 0; i < schedule->segments.count; i++) {
         cm_segment *segment = &schedule->segments.items[i];
-        cm_device *device = cm_side_device(builder->plan, segment->side);
-        if (device->provider->compile && !schedule->tasks.items[segment->first].op->owner)
-            CM_TRY(device->provider->compile(device, schedule->tasks.items + segment->first,
-                                             segment->count, &segment->program));
+        cm_device *device = segment->device;
+        const cm_task *tasks = schedule->tasks.items + segment->first;
+        if (device->provider->compile && cm_runs_a_kernel(tasks->op))
+            CM_TRY(
+                cm_provider_status(device, device->provider->compile(device, tasks, segment->count,
+                                                                     &segment->program)));
     }
     return CM_OK;
 }
@@ -428,9 +505,8 @@ static cm_status build(struct builder *builder) {
     for (size_t i = 0; i < builder->binding_count; i++)
         if (!cm_push(&builder->schedule->bindings, builder->bindings[i])) return CM_ERROR_MEMORY;
     CM_TRY(add_sources(builder));
-    for (size_t n = 0; n < plan->graph->nodes.count; n++)
-        CM_TRY(add_node(builder, plan->graph->nodes.items[n],
-                        plan->falls_back[n] ? CM_ON_FALLBACK : CM_ON_DEVICE));
+    for (const size_t *n = plan->order; n < plan->order + plan->graph->nodes.count; n++)
+        CM_TRY(add_node(builder, plan->graph->nodes.items[*n], plan->placement[*n]));
     CM_TRY(add_outputs(builder));
     CM_TRY(add_commits(builder));
     return finish(builder);
@@ -443,8 +519,7 @@ cm_schedule *cm_schedule_new(const cm_plan *plan, const cm_binding bindings[], s
     cm_object_start(&schedule->object, &class);
     schedule->plan = plan;
     schedule->graph = cm_retain(plan->graph);
-    for (int side = 0; side < CM_SIDES; side++)
-        schedule->devices[side] = cm_side_device(plan, side);
+    schedule->chain = cm_retain(plan->target.chain);
 
     cm_scope scope = cm_scope_begin();
     struct builder builder = {schedule, plan, bindings, count};
@@ -452,6 +527,7 @@ cm_schedule *cm_schedule_new(const cm_plan *plan, const cm_binding bindings[], s
     if (!cm_status_of(owned)) build(&builder);
     free_tasks(builder.commits.items, builder.commits.count);
     free(builder.blocks.items);
-    free(builder.sides.items);
+    free(builder.devices.items);
+    cm_map_free(&builder.constants);
     return cm_scope_return(scope, owned);
 }

@@ -4,15 +4,8 @@
 
 #include "runtime/plan.h"
 
-/* The plan's device, and the CPU where that is another. Each has an arena, in the slot of the same
- * number. */
-enum { CM_ON_DEVICE, CM_ON_FALLBACK, CM_SIDES };
-
-static inline cm_device *cm_side_device(const cm_plan *plan, int side) {
-    return side == CM_ON_DEVICE ? plan->device : cm_cpu();
-}
-
-/* After the arenas come the key, the inputs, the states, the outputs, and then constants. */
+/* Each side has an arena, in the slot of its number. After those come the key, the inputs, the
+ * states, the outputs, and then constants. */
 enum { CM_KEY_SLOT = CM_SIDES };
 
 static inline size_t cm_input_slot(size_t input) {
@@ -44,11 +37,13 @@ typedef struct cm_move {
     size_t to_offset, from_offset;
 } cm_move;
 
-/* Tasks that run on one side with no move among them. A condition or a loop is alone in one. */
+/* Tasks that run on one device with no move among them. A condition or a loop is alone in one. */
 typedef struct cm_segment {
-    int side;
+    cm_device *device;
     size_t first, count;
-    void *program; /* if the provider compiles */
+    size_t nodes;       /* the tasks that are not copies */
+    bool is_concurrent; /* none of them depends on another, nor shares memory with it */
+    void *program;      /* if the provider compiles */
 } cm_segment;
 
 typedef struct cm_schedule {
@@ -56,7 +51,7 @@ typedef struct cm_schedule {
     const cm_plan *plan;
     /* For its destruction, which waits until the plan that released it has been freed. */
     cm_graph *graph;
-    cm_device *devices[CM_SIDES];
+    cm_chain *chain;
     CM_VECTOR(cm_binding) bindings;
     CM_VECTOR(cm_task) tasks;
     CM_VECTOR(cm_move) moves; /* in order */
@@ -70,6 +65,9 @@ typedef struct cm_schedule {
 /* Runs every shape rule again at these sizes, so it fails as eager code would. The plan must
  * outlive the schedule. */
 cm_schedule *cm_schedule_new(const cm_plan *plan, const cm_binding bindings[], size_t count);
+
+/* Once the slots are filled. */
+cm_status cm_schedule_run(const cm_schedule *schedule);
 
 /* Runs a task that is a condition or a loop, once the slots are filled. */
 cm_status cm_run_control(const cm_schedule *schedule, const cm_task *task);

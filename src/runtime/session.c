@@ -17,8 +17,7 @@ static cm_function *start(cm_callback *callback, void *context, const cm_port in
         cm_function_new(&session_class, callback, context, inputs ? inputs : &(cm_port){0});
     if (cm_status_of(function)) return function;
     function->mode = CM_TRACE_SNAPSHOT;
-    function->device = device;
-    function->no_fallback = options.no_fallback;
+    function->target = (cm_target){device, options.no_fallback};
     return function;
 }
 
@@ -76,7 +75,7 @@ const cm_port *cm_session_inputs(const cm_session *session) {
 
 cm_device *cm_session_device(cm_session *session) {
     const cm_function *function = function_of(session, __func__);
-    return function ? function->device : cm_failure();
+    return function ? function->target.device : cm_failure();
 }
 
 static cm_tensor *to_host(cm_tensor *result) {
@@ -96,5 +95,5 @@ cm_tensor *cm_session_run(cm_session *session, cm_tensor *const inputs[]) {
                        "cm_session_run: a session cannot be traced; its module can");
     cm_scope scope = cm_scope_begin();
     cm_tensor *result = cm_function_run(function, inputs, __func__);
-    return cm_scope_return(scope, cm_memory_of(function->device) ? to_host(result) : result);
+    return cm_scope_return(scope, cm_memory_of(function->target.device) ? to_host(result) : result);
 }

@@ -59,7 +59,7 @@ static cm_tensor *run_kernel(cm_device *device, const cm_request *request, const
         cm_tensor *x;
         if (i < input_count) {
             x = cm_transfer(request->inputs[i], device);
-            if (!op->strided) x = cm_dense(x);
+            if (!op->strided || cm_is_plugin(device)) x = cm_dense(x);
         } else {
             x = outputs[i - input_count] = cm_tensor_on(device, &types[i - input_count]);
         }
@@ -68,12 +68,19 @@ static cm_tensor *run_kernel(cm_device *device, const cm_request *request, const
         operands[i] = (cm_operand){x->layout, i};
         slots[i] = x->storage;
     }
-    cm_task task = {op,          request->attributes, operands, operands + input_count,
-                    input_count, .path = ""};
-    if (!empty) CM_REQUIRE(device->provider->run(device, &task, slots));
+    cm_task task = {op,          request->attributes, operands,          operands + input_count,
+                    input_count, .path = "",          .request = request};
+    if (!empty) CM_REQUIRE(cm_provider_status(device, device->provider->run(device, &task, slots)));
     /* Waiting here keeps a failure with its op, and away from the optimizer. */
     if (op->can_fail) CM_REQUIRE(cm_device_finish(device));
     return cm_pack(outputs, output_count);
+}
+
+/* A plug-in knows nothing of layouts, so the CPU makes its tensors dense. */
+static cm_tensor *copy_on_host(cm_device *device, const cm_request *request) {
+    cm_tensor *x = cm_transfer(request->inputs[0], cm_cpu());
+    if (cm_status_of(x)) return x;
+    return cm_transfer(cm_evaluate(&(cm_request){request->op, request->attributes, &x, 1}), device);
 }
 
 static cm_tensor *run_body(const cm_request *request) {
@@ -96,6 +103,7 @@ cm_tensor *cm_evaluate(const cm_request *request) {
 
     cm_device *device = choose_device(request);
     CM_REQUIRE(cm_status_of(device));
+    if (op == &cm_op_cast && cm_is_plugin(device)) return copy_on_host(device, request);
     if (cm_has_kernel(device, request)) return run_kernel(device, request, types);
     if (cm_can_decompose(request)) return run_body(request);
     return cm_fail(CM_ERROR_UNSUPPORTED, "%s: %s has no kernel for this",

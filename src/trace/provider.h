@@ -1,11 +1,12 @@
-/* The table of functions through which a provider runs kernels, and the devices that it opens.
- * Any function may be called from many threads at once. */
+/* What the built-in providers see behind the opaque types of the provider table, and devices. */
 #ifndef CM_TRACE_PROVIDER_H
 #define CM_TRACE_PROVIDER_H
 
 #include "trace/op.h"
 
-enum { CM_PROVIDER_VERSION = 1, CM_ARENA_ALIGNMENT = 256 };
+#include <cameo/provider.h>
+
+enum { CM_ARENA_ALIGNMENT = 256 };
 
 /* A tensor in the storage that a run finds at `slots[slot]`. */
 typedef struct cm_operand {
@@ -23,51 +24,23 @@ typedef struct cm_task {
     /* It writes a variable, so it must do nothing if an earlier task of its run has failed. Such
      * tasks are of the copy family, or `pointwise`. */
     bool commits;
-    const char *path; /* of the module that it came from, for messages */
+    const char *path;          /* of the module that it came from, for messages */
+    const cm_request *request; /* NULL for a copy that the schedule added */
 } cm_task;
 
-/* Work may finish after the call that gave it returns, but in order. A failure in it is reported
- * to the thread that gave it, by its next `finish` or copy to the host. */
-typedef struct cm_provider {
-    int version;
-    const char *name;
-
-    /* Whether its first device should be chosen over the CPU. NULL means never. */
-    bool (*has_gpu)(void);
-    /* Sets the device's description and state, once. Devices are numbered best first. */
-    cm_status (*open)(cm_device *device, int index);
-
-    /* By the op, its attributes and its types, whose sizes may still be dynamic. A copy that keeps
-     * its type is run without asking. */
-    bool (*takes)(cm_device *device, const cm_request *request);
-
-    /* NULL for a provider that works in host memory. `free` may come while work is in flight. */
-    cm_status (*allocate)(cm_device *device, size_t bytes, void **memory);
-    void (*free)(cm_device *device, void *memory);
-    /* One side is the device's, and the other its own or the host's, which is done with on return.
-     * Offsets are in bytes. */
-    cm_status (*copy)(cm_device *device, cm_storage *to, size_t to_offset, const cm_storage *from,
-                      size_t from_offset, size_t bytes);
-
-    cm_status (*run)(cm_device *device, const cm_task *task, cm_storage *const slots[]);
-
-    /* Optional: a run of tasks as one program. The tasks outlive it, and one thread uses it at a
-     * time. Slots mostly hold the same storage at each launch; a storage's id tells. */
-    cm_status (*compile)(cm_device *device, const cm_task tasks[], size_t count, void **program);
-    cm_status (*launch)(cm_device *device, void *program, cm_storage *const slots[]);
-    void (*discard)(cm_device *device, void *program);
-
-    /* NULL if all work is done on return. */
-    cm_status (*finish)(cm_device *device);
-} cm_provider;
-
-/* It lasts as long as the process. */
+/* One of a built-in provider lasts as long as the process. Any other is counted, and is held by its
+ * storages, by plans, and by its provider's entry until that is unregistered. */
 struct cm_device {
     cm_object object;
     const cm_provider *provider;
     void *state;
-    char name[32], description[320];
+    char name[48], description[320];
+    struct cm_entry *entry;
+    char *options; /* keys and values in turn, each ending in NUL, and then another NUL */
+    size_t options_size;
+    bool is_open;
     cm_device *next;
+    atomic_int_fast64_t compiled_nodes, executed_nodes, copies, copied_bytes;
 };
 
 extern const cm_class cm_device_class;
@@ -75,9 +48,25 @@ extern const cm_class cm_device_class;
 /* The CPU first, then the others, then NULL. This is the one name that a later layer defines. */
 extern const cm_provider *const cm_builtin_providers[];
 
+/* A built-in provider lists no operators. It is asked about every op that has a family, takes
+ * strided inputs where the op does, and runs a copy that keeps its type without being asked. A
+ * plug-in sees only the ops of ops/published.c, with dense inputs. */
+static inline bool cm_is_plugin(const cm_device *device) {
+    return device->provider->operators;
+}
+
+bool cm_plugin_has_kernel(cm_device *device, const cm_request *request);
+
 static inline bool cm_has_kernel(cm_device *device, const cm_request *request) {
+    if (cm_is_plugin(device)) return cm_plugin_has_kernel(device, request);
     return request->op->family && !cm_computes_narrow(request) &&
            device->provider->takes(device, request);
+}
+
+/* What one of the table's entries returned, with an error raised if a plug-in forgot to. */
+cm_status cm_provider_failure(const cm_device *device, cm_status status);
+static inline cm_status cm_provider_status(const cm_device *device, cm_status status) {
+    return status ? cm_provider_failure(device, status) : CM_OK;
 }
 
 /* ---- Storage on any device ---- */

@@ -1,104 +1,249 @@
-/* Finding providers by name, and keeping their devices open. */
-#include "base/threads.h"
-#include "trace/provider.h"
+/* The list of providers, and their order. No provider's code runs while a registry is locked. */
+#include "trace/registry.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-const cm_class cm_device_class = {"device", NULL};
+enum { LONGEST_NAME = 32 };
 
-static cm_mutex lock = CM_MUTEX_INIT;
-static cm_device *open_devices;
+struct cm_registry {
+    cm_object object;
+    cm_mutex lock;
+    CM_VECTOR(struct member {
+        cm_entry *entry;
+        size_t place; /* in the order that the user gave, from 1; or 0 if that leaves it out */
+    })
+    members; /* the CPU first */
+    bool is_ordered;
+};
 
-static cm_status start(cm_device *device, const cm_provider *provider, int index) {
-    device->object = (cm_object)CM_STATIC_OBJECT(&cm_device_class);
-    device->provider = provider;
-    return provider->open(device, index);
-}
-
-static cm_device cpu = {.name = "cpu"};
-
-static void start_cpu(void) {
-    start(&cpu, cm_builtin_providers[0], 0);
-}
-
-cm_device *cm_cpu(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_cpu);
-    return &cpu;
-}
-
-static cm_device *find_or_open(const cm_provider *provider, int index) {
-    char name[sizeof cpu.name];
-    snprintf(name, sizeof name, "%s:%d", provider->name, index);
-    for (cm_device *device = open_devices; device; device = device->next)
-        if (!strcmp(device->name, name)) return device;
-    cm_device *device = cm_allocate(1, sizeof *device);
-    if (!device) return cm_failure();
-    memcpy(device->name, name, sizeof name);
-    if (start(device, provider, index)) {
-        free(device);
-        return cm_failure();
+static void destroy_registry(void *object) {
+    cm_registry *registry = object;
+    for (size_t i = 0; i < registry->members.count; i++) {
+        cm_entry_retire(registry->members.items[i].entry);
+        cm_release(registry->members.items[i].entry);
     }
-    device->next = open_devices;
-    return open_devices = device;
+    free(registry->members.items);
+    pthread_mutex_destroy(&registry->lock);
 }
 
-static cm_device *open_device(const cm_provider *provider, int index) {
-    if (provider == cm_builtin_providers[0])
-        return index ? cm_fail(CM_ERROR_DEVICE, "there is no cpu:%d, only cpu", index) : cm_cpu();
+static const cm_class registry_class = {"registry", destroy_registry};
+
+static cm_status add_builtins(cm_registry *registry) {
+    for (size_t i = registry->members.count; cm_builtin_entry(i); i++)
+        if (!cm_push(&registry->members, (struct member){cm_builtin_entry(i)}))
+            return CM_ERROR_MEMORY;
+    return CM_OK;
+}
+
+cm_registry *cm_registry_new(void) {
+    cm_registry *registry = cm_object_new(&registry_class, sizeof *registry);
+    if (!registry) return cm_failure();
+    pthread_mutex_init(&registry->lock, NULL);
+    return add_builtins(registry) ? cm_failure() : registry;
+}
+
+/* A plug-in that is starting may use it, while other threads wait for all of them. */
+static cm_registry *default_registry(void) {
+    static cm_registry registry = {CM_STATIC_OBJECT(&registry_class), CM_MUTEX_INIT};
+    static cm_mutex lock = CM_MUTEX_INIT;
+    static atomic_bool is_ready;
+    static _Thread_local bool is_filling;
+    if (is_ready || is_filling) return &registry;
     cm_lock(&lock);
-    cm_device *device = find_or_open(provider, index);
+    if (!is_ready && !add_builtins(&registry)) {
+        is_filling = true;
+        cm_find_plugins(&registry);
+        is_filling = false;
+        is_ready = true;
+    }
     cm_unlock(&lock);
-    return device;
+    return is_ready ? &registry : cm_failure();
 }
 
-/* A driver that is missing or broken means the CPU. */
-static cm_device *best_device(void) {
-    cm_device *best = cm_cpu();
-    cm_scope scope = cm_scope_begin();
-    for (const cm_provider *const *provider = cm_builtin_providers; *provider; provider++) {
-        if (best != cm_cpu() || !(*provider)->has_gpu || !(*provider)->has_gpu()) continue;
-        cm_device *device = open_device(*provider, 0);
-        if (!cm_status_of(device)) best = device;
+cm_registry *cm_registry_resolve(cm_registry *registry, const char *function) {
+    if (!registry) return default_registry();
+    return cm_check(registry, &registry_class, function) ? cm_failure() : registry;
+}
+
+/* ---- Adding and removing ---- */
+
+/* The registry is locked. */
+static struct member *find(const cm_registry *registry, const char *name) {
+    for (size_t i = 0; name && i < registry->members.count; i++) {
+        const cm_provider *provider = registry->members.items[i].entry->provider;
+        if (provider && !strcmp(provider->name, name)) return &registry->members.items[i];
     }
-    cm_scope_end(scope);
-    return best;
+    return NULL;
 }
 
-cm_device *cm_device_open(const char *name) {
-    if (!name) return best_device();
-    size_t length = strcspn(name, ":");
-    const char *number = name[length] ? name + length + 1 : "0";
-    size_t digits = strspn(number, "0123456789");
-    if (!digits || digits > 4 || number[digits])
-        return cm_fail(CM_ERROR_ARGUMENT, "'%s' is not a device: a number must follow the colon",
-                       name);
-    cm_text known = {0};
-    for (const cm_provider *const *provider = cm_builtin_providers; *provider; provider++) {
-        if (strlen((*provider)->name) == length && !strncmp((*provider)->name, name, length))
-            return open_device(*provider, (int)strtol(number, NULL, 10));
-        cm_append(&known, "%s%s", known.length ? ", " : "", (*provider)->name);
+cm_status cm_raise_no_provider(cm_entry *const entries[], const char *name) {
+    if (!entries) return cm_last_status();
+    cm_text known = {0}, failed = {0};
+    for (; *entries; entries++) {
+        const cm_entry *entry = *entries;
+        if (entry->provider)
+            cm_append(&known, "%s%s", known.length ? ", " : "", entry->provider->name);
+        else
+            cm_append(&failed, "; %s", entry->problem.chars);
     }
-    return cm_fail(CM_ERROR_ARGUMENT, "there is no provider '%s'; there are: %s", name,
-                   known.chars);
+    return cm_raise(CM_ERROR_ARGUMENT, "there is no provider '%s'; there are: %s%s",
+                    name ? name : "", known.chars, failed.chars);
 }
 
-bool cm_device_exists(const char *name) {
+static const char *flaw_of(const cm_provider *provider) {
+    size_t length = strspn(provider->name, "abcdefghijklmnopqrstuvwxyz0123456789-_");
+    if (!length || length > LONGEST_NAME || provider->name[length] ||
+        !strcmp(provider->name, "gpu"))
+        return "a name is 1 to 32 lower-case letters, digits, '-' and '_', and not 'gpu'";
+    if (!provider->operators || !provider->run) return "it needs `operators` and `run`";
+    if (!provider->allocate != !provider->free || !provider->allocate != !provider->copy)
+        return "`allocate`, `free` and `copy` go together";
+    if (!provider->compile != !provider->launch || !provider->compile != !provider->discard)
+        return "`compile`, `launch` and `discard` go together";
+    return NULL;
+}
+
+static cm_status insert(cm_registry *registry, cm_entry *entry) {
+    CM_TRY(cm_status_of(entry));
+    cm_lock(&registry->lock);
+    bool is_taken = entry->provider && find(registry, entry->provider->name);
+    bool added = !is_taken && cm_push(&registry->members, (struct member){entry});
+    if (added) cm_retain(entry);
+    cm_unlock(&registry->lock);
+    if (!is_taken) return added ? CM_OK : CM_ERROR_MEMORY;
+    return cm_raise(CM_ERROR_ARGUMENT, "there is already a provider '%s'", entry->provider->name);
+}
+
+cm_status cm_registry_add(cm_registry *registry, const cm_provider *provider) {
+    CM_TRY(cm_status_of(registry = cm_registry_resolve(registry, __func__)));
+    if (!provider || !provider->name)
+        return cm_raise(CM_ERROR_ARGUMENT, "%s: the provider or its name is NULL", __func__);
+    if (provider->version < 1 || provider->version > CM_PROVIDER_VERSION)
+        return cm_raise(CM_ERROR_UNSUPPORTED,
+                        "the provider '%s' has a table of version %d, and Cameo %s knows 1 to %d",
+                        provider->name, provider->version, cm_version(), CM_PROVIDER_VERSION);
+    if (flaw_of(provider))
+        return cm_raise(CM_ERROR_ARGUMENT, "cannot add the provider '%s': %s", provider->name,
+                        flaw_of(provider));
     cm_scope scope = cm_scope_begin();
-    cm_device_open(name);
-    return !cm_scope_end(scope);
+    insert(registry, cm_entry_new(provider, cm_starting_plugin()));
+    return cm_scope_leave(scope);
 }
 
-const char *cm_device_name(const cm_device *device) {
-    return cm_check(device, &cm_device_class, __func__) ? "" : device->name;
+void cm_registry_note_failure(cm_registry *registry, const char *library, const char *problem) {
+    cm_entry *entry = cm_entry_new(NULL, library);
+    if (cm_status_of(entry)) return;
+    entry->is_detected = true;
+    cm_append(&entry->problem, "%s", problem);
+    insert(registry, entry);
 }
 
-const char *cm_device_description(const cm_device *device) {
-    return cm_check(device, &cm_device_class, __func__) ? "" : device->description;
+/* Takes out the one of that name or, for NULL, the last. False if there is none but the CPU. */
+static bool take_out(cm_registry *registry, const char *name) {
+    cm_lock(&registry->lock);
+    struct member *first = registry->members.items, *last = first + registry->members.count - 1;
+    struct member *member = name ? find(registry, name) : last;
+    cm_entry *entry = member && member != first ? member->entry : NULL;
+    if (entry) {
+        memmove(member, member + 1, (size_t)(last - member) * sizeof *member);
+        registry->members.count--;
+    }
+    cm_unlock(&registry->lock);
+    if (entry) cm_entry_retire(entry);
+    cm_release(entry);
+    return entry;
 }
 
-cm_status cm_device_finish(cm_device *device) {
-    CM_TRY(cm_check(device, &cm_device_class, __func__));
-    return device->provider->finish ? device->provider->finish(device) : CM_OK;
+cm_status cm_registry_remove(cm_registry *registry, const char *name) {
+    CM_TRY(cm_status_of(registry = cm_registry_resolve(registry, __func__)));
+    if (name && take_out(registry, name)) return CM_OK;
+    if (name && !strcmp(name, cm_cpu()->name))
+        return cm_raise(CM_ERROR_ARGUMENT, "the provider 'cpu' cannot be removed");
+    cm_scope scope = cm_scope_begin();
+    cm_raise_no_provider(cm_registry_entries(registry, false), name);
+    return cm_scope_leave(scope);
+}
+
+cm_status cm_registry_shutdown(cm_registry *registry) {
+    CM_TRY(cm_status_of(registry = cm_registry_resolve(registry, __func__)));
+    while (take_out(registry, NULL)) continue;
+    return CM_OK;
+}
+
+/* ---- The order ---- */
+
+/* Lower comes first. What the user's order leaves out follows it, as it was added. */
+static size_t rank_of(const struct member *member, bool is_ordered) {
+    if (is_ordered) return member->place ? member->place : SIZE_MAX;
+    if (!cm_entry_is_usable(member->entry)) return SIZE_MAX;
+    return CM_SPEED_DISCRETE_GPU - CM_MIN(cm_entry_speed(member->entry), CM_SPEED_DISCRETE_GPU);
+}
+
+cm_entry **cm_registry_entries(cm_registry *registry, bool by_preference) {
+    cm_lock(&registry->lock);
+    size_t count = registry->members.count;
+    bool is_ordered = registry->is_ordered;
+    struct member *members = cm_temporary(count, sizeof *members);
+    cm_entry **entries = cm_temporary(count + 1, sizeof(cm_entry *));
+    bool fine = members && entries;
+    for (size_t i = 0; fine && i < count; i++) {
+        members[i] = registry->members.items[i];
+        fine = !cm_status_of(cm_share(members[i].entry));
+    }
+    cm_unlock(&registry->lock);
+    if (!fine) return NULL;
+    for (size_t i = 0; by_preference && i < count; i++) {
+        struct member next = {members[i].entry, rank_of(&members[i], is_ordered)};
+        size_t at = i;
+        for (; at && members[at - 1].place > next.place; at--) members[at] = members[at - 1];
+        members[at] = next;
+    }
+    for (size_t i = 0; i < count; i++) entries[i] = members[i].entry;
+    return entries;
+}
+
+/* With room for a list as long as they are, which `*list` gets. */
+static cm_entry **preferred(cm_registry *registry, const char *function, const void ***list) {
+    registry = cm_registry_resolve(registry, function);
+    cm_entry **entries = cm_status_of(registry) ? NULL : cm_registry_entries(registry, true);
+    size_t count = 0;
+    while (entries && entries[count]) count++;
+    *list = entries ? cm_temporary(count + 1, sizeof(void *)) : NULL;
+    return *list ? entries : NULL;
+}
+
+const char *const *cm_registry_order(cm_registry *registry) {
+    const void **list;
+    cm_entry **entries = preferred(registry, __func__, &list);
+    const char **names = (const char **)list;
+    for (size_t count = 0; entries && *entries; entries++)
+        if ((*entries)->provider) names[count++] = (*entries)->provider->name;
+    return names;
+}
+
+const cm_provider_info *const *cm_registry_list(cm_registry *registry) {
+    const void **list;
+    cm_entry **entries = preferred(registry, __func__, &list);
+    const cm_provider_info **infos = (const cm_provider_info **)list;
+    for (size_t i = 0; entries && entries[i]; i++)
+        if (!(infos[i] = cm_entry_describe(entries[i]))) return NULL;
+    return infos;
+}
+
+cm_status cm_registry_set_order(cm_registry *registry, const char *const names[]) {
+    CM_TRY(cm_status_of(registry = cm_registry_resolve(registry, __func__)));
+    cm_lock(&registry->lock);
+    size_t count = 0;
+    while (names && find(registry, names[count])) count++;
+    bool fine = !names || !names[count];
+    if (fine) {
+        registry->is_ordered = names;
+        for (size_t i = 0; i < registry->members.count; i++) registry->members.items[i].place = 0;
+        for (; count; count--) find(registry, names[count - 1])->place = count;
+    }
+    cm_unlock(&registry->lock);
+    if (fine) return CM_OK;
+    cm_scope scope = cm_scope_begin();
+    cm_raise_no_provider(cm_registry_entries(registry, false), names[count]);
+    return cm_scope_leave(scope);
 }

@@ -11,18 +11,20 @@
 static void destroy_device_storage(void *object) {
     cm_storage *storage = object;
     storage->device->provider->free(storage->device, storage->memory);
+    cm_release(storage->device);
 }
 
 cm_storage *cm_storage_new(cm_device *device, size_t bytes) {
     static const cm_class class = {"storage", destroy_device_storage};
     if (!cm_memory_of(device)) return cm_storage_on_host(bytes);
     cm_storage *storage = cm_allocate(1, sizeof *storage);
-    if (!storage || device->provider->allocate(device, bytes, &storage->memory)) {
+    if (!storage ||
+        cm_provider_status(device, device->provider->allocate(device, bytes, &storage->memory))) {
         free(storage);
         return NULL;
     }
     cm_object_start(&storage->object, &class);
-    storage->device = device;
+    storage->device = cm_retain(device);
     storage->bytes = bytes;
     storage->id = cm_new_ids(1);
     return storage;
@@ -38,7 +40,8 @@ cm_status cm_storage_copy(cm_storage *to, size_t to_offset, const cm_storage *fr
         return CM_OK;
     }
     if (!from->device || from->device == device)
-        return device->provider->copy(device, to, to_offset, from, from_offset, bytes);
+        return cm_provider_status(
+            device, device->provider->copy(device, to, to_offset, from, from_offset, bytes));
     cm_storage *between = cm_storage_on_host(bytes);
     if (!between) return CM_ERROR_MEMORY;
     cm_status status = cm_storage_copy(between, 0, from, from_offset, bytes);
@@ -74,7 +77,8 @@ static cm_tensor *copy_span(cm_tensor *x, cm_device *device) {
 cm_tensor *cm_transfer(cm_tensor *x, cm_device *device) {
     if (cm_status_of(x) || x->storage->device == cm_memory_of(device)) return x;
     int64_t first;
-    if (cm_layout_span(&x->layout, &first) > cm_layout_count(&x->layout)) x = cm_dense(x);
+    bool has_gaps = cm_layout_span(&x->layout, &first) > cm_layout_count(&x->layout);
+    if (has_gaps && !cm_is_plugin(cm_storage_device(x->storage))) x = cm_dense(x);
     return cm_status_of(x) ? x : copy_span(x, device);
 }
 

@@ -7,11 +7,15 @@
 
 #include <stdio.h>
 
-static bool has_gpu(void) {
-    cm_scope scope = cm_scope_begin();
+static bool describe(int index, cm_device_properties *properties) {
     const cm_vk_instance *instance = cm_vk_instance_get();
-    cm_scope_end(scope);
-    return instance && cm_vk_is_gpu(instance->adapters.items[0].properties.deviceType);
+    if (!instance || (size_t)index >= instance->adapters.count) return false;
+    const VkPhysicalDeviceProperties *own = &instance->adapters.items[index].properties;
+    snprintf(properties->hardware, sizeof properties->hardware, "%s", own->deviceName);
+    if (cm_vk_is_gpu(own->deviceType))
+        properties->speed =
+            cm_vk_preference(own->deviceType) ? CM_SPEED_INTEGRATED_GPU : CM_SPEED_DISCRETE_GPU;
+    return true;
 }
 
 static cm_status open_device(cm_device *device, int index) {
@@ -91,7 +95,7 @@ static cm_status finish(cm_device *device) {
 const cm_provider cm_vulkan_provider = {
     .version = CM_PROVIDER_VERSION,
     .name = "vulkan",
-    .has_gpu = has_gpu,
+    .describe = describe,
     .open = open_device,
     .takes = takes,
     .allocate = allocate,

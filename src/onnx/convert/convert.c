@@ -339,7 +339,7 @@ static cm_status prepare(struct pass *pass, const cm_convert_options *options) {
     CM_TRY(cm_status_of(module));
     bool moves = converter->builder.opset != model->opset;
     if (options->optimize || moves) CM_TRY(trace_values(converter));
-    if (options->optimize) pass->optimized = cm_optimize(converter->traced, cm_cpu(), false);
+    if (options->optimize) pass->optimized = cm_optimize(converter->traced, &(cm_target){cm_cpu()});
     if (options->weights || moves) pass->module = module;
     if (options->weights) cm_convert_weights(module, options->weights);
     converter->new_names = cm_temporary(model->values.list.count, sizeof(char *));

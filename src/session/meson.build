@@ -1,0 +1,4 @@
+library_sources += files(
+  'json.c',
+  'profile_reports.c',
+)
