@@ -36,5 +36,6 @@
 #include <cameo/state_dict.h>
 #include <cameo/storage.h>
 #include <cameo/tensor.h>
+#include <cameo/values.h>
 
 #endif

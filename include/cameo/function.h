@@ -7,7 +7,7 @@
 #ifndef CAMEO_FUNCTION_H
 #define CAMEO_FUNCTION_H
 
-#include <cameo/tensor.h>
+#include <cameo/values.h>
 
 typedef struct cm_function cm_function;
 
@@ -20,11 +20,16 @@ typedef struct cm_port {
     const char *name;
     cm_dtype dtype;
     cm_shape shape;
+    const cm_container *container; /* NULL for a plain tensor; only a file's ports have others */
 } cm_port;
+
+/* Writes text such as "F32 [batch, 10]" or "sequence of map from I64 to F32", cut to fit, and
+ * returns `buffer`. */
+CM_API char *cm_port_format(const cm_port *port, char *buffer, size_t capacity);
 
 /* CM_INPUTS(CM_INPUT("image", CM_F32, CM_SHAPE("batch", 784)), ...) ends in a NULL name. */
 #define CM_INPUT(name, dtype, shape) \
-    { name, dtype, shape }
+    { name, dtype, shape, NULL }
 #define CM_INPUTS(...) ((const cm_port[]){__VA_ARGS__, {0}})
 
 typedef struct cm_compile_options {

@@ -159,4 +159,9 @@ CM_API cm_tensor *cm_read_tensor_proto(const char *path);
 /* `name` may be NULL. */
 CM_API cm_status cm_write_tensor_proto(const char *path, cm_tensor *x, const char *name);
 
+/* The same for any value, as a SequenceProto, OptionalProto or MapProto. A file does not say which
+ * it is: the kind is that of a port's container. */
+CM_API cm_tensor *cm_read_value_proto(const char *path, cm_value_kind kind);
+CM_API cm_status cm_write_value_proto(const char *path, cm_tensor *value, const char *name);
+
 #endif

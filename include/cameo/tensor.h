@@ -22,6 +22,7 @@ typedef enum cm_dtype {
     CM_I16 = 5,
     CM_I32 = 6,
     CM_I64 = 7,
+    CM_STRING = 8, /* see values.h */
     CM_BOOL = 9,
     CM_F16 = 10,
     CM_F64 = 11,
@@ -93,7 +94,7 @@ CM_API cm_tensor *cm_variable(cm_tensor *value);
 CM_API cm_status cm_assign(cm_tensor *variable, cm_tensor *value);
 
 /* ---- Tuples ----
- * How a function or a module returns several tensors. */
+ * How a function or a module returns several values. */
 
 #define cm_tuple(...) cm_tuple_of(CM_TENSORS(__VA_ARGS__))
 CM_API cm_tensor *cm_tuple_of(cm_tensor *const items[]);

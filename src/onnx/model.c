@@ -116,10 +116,35 @@ static cm_status define(cm_model *model, const char *name) {
     return cm_names_enter(&model->values, name) ? CM_OK : CM_ERROR_MEMORY;
 }
 
+/* Lists the port's containers, and leaves in `*type` what the innermost holds. */
+static cm_status read_containers(cm_model *model, const cm_type_proto **type, cm_port *port) {
+    for (const cm_container **link = &port->container; *type;) {
+        const cm_type_proto *outer = *type;
+        if (!outer->sequence_type && !outer->optional_type && !outer->map_type) break;
+        cm_container *container = new_list(model, 0, sizeof *container);
+        if (!container) return CM_ERROR_MEMORY;
+        if (outer->map_type) {
+            *container =
+                (cm_container){CM_VALUE_MAP, cm_dtype_from_onnx(outer->map_type->key_type)};
+            *type = outer->map_type->value_type;
+        } else {
+            container->kind = outer->sequence_type ? CM_VALUE_SEQUENCE : CM_VALUE_OPTIONAL;
+            *type = outer->sequence_type ? outer->sequence_type->elem_type
+                                         : outer->optional_type->elem_type;
+        }
+        *link = container;
+        link = &container->inner;
+    }
+    return CM_OK;
+}
+
 /* An axis with neither a size nor a name is called after its port, as in "image:0". */
 static cm_status read_port(cm_model *model, const cm_value_proto *value, cm_port *port) {
-    const cm_tensor_type_proto *type = value->type ? value->type->tensor_type : NULL;
-    *port = (cm_port){value->name, type ? cm_dtype_from_onnx(type->elem_type) : CM_NO_DTYPE, {-1}};
+    const cm_type_proto *held = value->type;
+    *port = (cm_port){value->name, CM_NO_DTYPE, {-1}};
+    CM_TRY(read_containers(model, &held, port));
+    const cm_tensor_type_proto *type = held ? held->tensor_type : NULL;
+    if (type) port->dtype = cm_dtype_from_onnx(type->elem_type);
     if (!type || !type->shape || type->shape->n_dim > CM_MAX_RANK) return CM_OK;
     port->shape.rank = (int)type->shape->n_dim;
     for (int axis = 0; axis < port->shape.rank; axis++) {
@@ -165,6 +190,22 @@ static int64_t *uses_of(cm_model *model, const char *name) {
     return place < 0 ? NULL : &model->values.list.items[place].value;
 }
 
+static void mark_sources(cm_model *model) {
+    const cm_graph_proto *graph = model->proto->graph;
+    for (size_t i = 0; i < model->input_count; i++)
+        model->values.list.items[graph->n_initializer + i].value = CM_FROM_INPUTS;
+    for (size_t n = 0; n < graph->n_node; n++) {
+        const cm_node_proto *node = graph->node[n];
+        const cm_operator *row = cm_find_operator(node, model->opset);
+        int64_t passed = 0;
+        for (size_t i = 0; row && i < node->n_input; i++)
+            if (uses_of(model, node->input[i]) && cm_input_kind_of(row, i) != CM_INPUT_LIKE)
+                passed |= *uses_of(model, node->input[i]);
+        for (size_t i = 0; i < node->n_output; i++)
+            if (*node->output[i]) *uses_of(model, node->output[i]) = passed;
+    }
+}
+
 /* From the last node back, since what a size is computed from is needed on the host as well. */
 static void mark_uses(cm_model *model) {
     const cm_graph_proto *graph = model->proto->graph;
@@ -174,14 +215,16 @@ static void mark_uses(cm_model *model) {
         int64_t passed = 0;
         for (size_t i = 0; i < node->n_output; i++)
             if (*node->output[i]) passed |= *uses_of(model, node->output[i]);
+        /* The weights behind a size that depends on data are weights still. */
+        if (passed & CM_FROM_INPUTS) passed &= CM_FEEDS_SIZE;
         /* Exporters put these two between a statistic and its node. */
         if (strcmp(node->op_type, "Identity") != 0 && strcmp(node->op_type, "Cast") != 0)
-            passed &= CM_NEEDED_ON_HOST;
+            passed &= CM_NEEDED_ON_HOST | CM_FEEDS_SIZE;
         for (size_t i = 0; row && i < node->n_input; i++) {
             int64_t *uses = uses_of(model, node->input[i]);
             cm_input_kind kind = cm_input_kind_of(row, i);
             if (!uses || kind == CM_INPUT_LIKE) continue;
-            *uses |= kind == CM_INPUT_HOST        ? CM_NEEDED_ON_HOST
+            *uses |= kind == CM_INPUT_HOST        ? CM_NEEDED_ON_HOST | CM_FEEDS_SIZE
                      : kind == CM_INPUT_STATISTIC ? CM_STATISTIC
                                                   : passed;
         }
@@ -272,6 +315,7 @@ static cm_status read_graph(cm_model *model, cm_node_proto *holder) {
                 CM_TRY(read_subgraph(model, graph->node[n], graph->node[n]->attribute[a]->g));
     if (holder) CM_TRY(cm_add_captures(model->arena, holder, graph, &model->capture_count));
     CM_TRY(list_values(model));
+    mark_sources(model);
     mark_uses(model);
     return read_initializers(model);
 }

@@ -18,6 +18,8 @@ typedef struct cm_initializer {
 enum {
     CM_NEEDED_ON_HOST = 1, /* a size or a setting comes from its elements */
     CM_STATISTIC = 2,      /* a running mean or variance */
+    CM_FROM_INPUTS = 4,    /* it depends on the elements of the graph's inputs */
+    CM_FEEDS_SIZE = 8,     /* as the first, but also by way of such values */
 };
 
 struct cm_model {

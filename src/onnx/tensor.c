@@ -2,6 +2,7 @@
 
 #include "onnx/wire.h"
 #include "tensor/narrow.h"
+#include "tensor/strings.h"
 #include "trace/apply.h"
 
 #include <cameo/onnx.h>
@@ -18,7 +19,6 @@ cm_dtype cm_dtype_from_onnx(int64_t number) {
 
 cm_status cm_require_dtype(int64_t number, cm_dtype *dtype) {
     static const char *const lacking[] = {
-        [8] = "STRING",
         [14] = "COMPLEX64",
         [15] = "COMPLEX128",
     };
@@ -52,6 +52,7 @@ struct source {
     }
 
 static struct source source_of(const cm_tensor_proto *proto, cm_dtype dtype) {
+    if (dtype == CM_STRING) return TYPED_FIELD(string_data);
     if (proto->raw_data.len)
         return (struct source){proto->raw_data.data, proto->raw_data.len, cm_dtype_size(dtype)};
     if (dtype == CM_F32) return TYPED_FIELD(float_data);
@@ -78,6 +79,24 @@ static cm_tensor *copy_elements(const cm_type *type, struct source source) {
     return x;
 }
 
+cm_tensor *cm_decode_strings(cm_shape shape, const ProtobufCBinaryData items[]) {
+    cm_scope scope = cm_scope_begin();
+    size_t count = (size_t)cm_shape_count(&shape).size;
+    cm_string *strings = cm_temporary(count, sizeof *strings);
+    for (size_t i = 0; strings && i < count; i++)
+        strings[i] = (cm_string){(const char *)items[i].data, items[i].len};
+    return cm_scope_return(scope, strings ? cm_strings_new(shape, strings) : NULL);
+}
+
+ProtobufCBinaryData *cm_encode_strings(const cm_tensor *x) {
+    size_t count = (size_t)cm_layout_count(&x->layout);
+    ProtobufCBinaryData *items = cm_temporary(count, sizeof *items);
+    for (size_t i = 0; items && i < count; i++)
+        items[i] =
+            (ProtobufCBinaryData){strlen(cm_strings_of(x)[i]), (uint8_t *)cm_strings_of(x)[i]};
+    return items;
+}
+
 cm_tensor *cm_decode_tensor(const cm_tensor_proto *proto, const cm_arena *arena) {
     cm_type type = {0};
     CM_REQUIRE(cm_require_dtype(proto->data_type, &type.dtype));
@@ -101,6 +120,11 @@ cm_tensor *cm_decode_tensor(const cm_tensor_proto *proto, const cm_arena *arena)
     if (packed)
         bytes = (int64_t)(cm_packed_size(type.dtype, (uint64_t)bytes / source.item_size) *
                           source.item_size);
+    if (type.dtype == CM_STRING)
+        return (uint64_t)bytes == source.bytes
+                   ? cm_decode_strings(type.shape, proto->string_data)
+                   : cm_fail(CM_ERROR_FORMAT, "%s has %zu strings", cm_type_text(&type).chars,
+                             proto->n_string_data);
     if ((uint64_t)bytes != source.bytes)
         return cm_fail(CM_ERROR_FORMAT, "%s needs %" PRId64 " bytes of data, but there are %zu",
                        cm_type_text(&type).chars, bytes, source.bytes);
@@ -124,6 +148,13 @@ cm_status cm_encode_tensor(const cm_tensor *x, const char *name, cm_encoded_tens
     proto->has_data_type = proto->has_raw_data = true;
     proto->data_type = (int32_t)x->type.dtype;
     proto->raw_data = (ProtobufCBinaryData){cm_layout_bytes(&x->layout), cm_elements(x)};
+    if (x->type.dtype == CM_STRING) {
+        proto->has_raw_data = false;
+        proto->raw_data.len = 0;
+        proto->n_string_data = (size_t)cm_layout_count(&x->layout);
+        proto->string_data = cm_encode_strings(x);
+        return proto->string_data ? CM_OK : CM_ERROR_MEMORY;
+    }
     if (cm_dtype_bits(x->type.dtype) >= 8) return CM_OK;
     size_t count = proto->raw_data.len, bytes = cm_packed_size(x->type.dtype, count);
     proto->raw_data = (ProtobufCBinaryData){bytes, cm_temporary(bytes, 1)};

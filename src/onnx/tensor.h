@@ -16,6 +16,11 @@ bool cm_can_decode_tensor(const cm_tensor_proto *proto);
 /* A host tensor. It shares large raw data with `arena`, which holds the message. */
 cm_tensor *cm_decode_tensor(const cm_tensor_proto *proto, const cm_arena *arena);
 
+/* Strings from one item for each element of a fixed shape. And items that point to a tensor's,
+ * which last as long as the current scope; NULL on failure. */
+cm_tensor *cm_decode_strings(cm_shape shape, const ProtobufCBinaryData items[]);
+ProtobufCBinaryData *cm_encode_strings(const cm_tensor *x);
+
 /* A message that points to `name` and to the elements of `x`, a dense host tensor, or to a packed
  * copy of them in the current scope. */
 typedef struct cm_encoded_tensor {

@@ -1,6 +1,7 @@
 #include "ops/control.h"
 
 #include "ops/view.h"
+#include "tensor/values.h"
 
 #include <cameo/ops.h>
 
@@ -32,7 +33,7 @@ cm_control *cm_control_new(cm_control_kind kind, const char *name, int output_co
 }
 
 cm_tensor **cm_unpack(cm_tensor *value, int spare) {
-    if (!cm_is_tuple(value) && cm_check_tensor(value, "the result of a callback")) return NULL;
+    if (!cm_is_tuple(value) && cm_check_value(value, "the result of a callback")) return NULL;
     cm_tensor **list =
         cm_temporary((size_t)cm_tuple_size(value) + (size_t)spare + 1, sizeof(cm_tensor *));
     for (int i = 0; list && i < cm_tuple_size(value); i++) list[i] = cm_member_at(value, i);

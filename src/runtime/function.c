@@ -19,6 +19,8 @@ void cm_function_destroy(void *object) {
     for (int i = 0; i < CM_KEPT_TRACES; i++) forget(&function->traces[i]);
     for (int i = 0; i < function->port_count; i++) free((char *)function->ports[i].name);
     if (function->holds_context) cm_release(function->context);
+    cm_release(function->stages);
+    free(function->stage_plans.items);
     free(function->ports);
     free(function->types);
     pthread_mutex_destroy(&function->lock);
@@ -33,9 +35,13 @@ static cm_status declare(cm_function *function, const cm_port ports[]) {
     for (size_t i = 0; i < count; i++) {
         cm_type type = function->types[i] = (cm_type){ports[i].dtype, ports[i].shape};
         if (type.shape.rank == -1) type.shape.rank = 0;
+        if (ports[i].container || type.dtype == CM_STRING) {
+            function->staged = true;
+            type.dtype = CM_BOOL;
+        }
         if (cm_check_type(&type, "its type")) return cm_explain("input '%s'", ports[i].name);
-        function->ports[i] =
-            (cm_port){cm_copy_string(ports[i].name), ports[i].dtype, ports[i].shape};
+        function->ports[i] = ports[i];
+        function->ports[i].name = cm_copy_string(ports[i].name);
         if (!function->ports[function->port_count++].name) return CM_ERROR_MEMORY;
     }
     return CM_OK;
@@ -162,6 +168,7 @@ static cm_status make_plan(cm_function *function, const struct call *call) {
     return CM_OK;
 }
 
+/* NULL if the function turns out to need stages. */
 static cm_plan *find_plan(cm_function *function, const struct call *call) {
     cm_scope scope = cm_scope_begin();
     /* A session is traced once, whatever the mode of the thread that runs it. */
@@ -170,16 +177,51 @@ static cm_plan *find_plan(cm_function *function, const struct call *call) {
     cm_lock(&function->lock);
     cm_plan *plan = make_plan(function, call) ? NULL : cm_share(function->traces[0].plan);
     cm_unlock(&function->lock);
-    return cm_scope_return(scope, plan);
+    if (!function->in_stages || cm_scope_status() != CM_ERROR_TRACE)
+        return cm_scope_return(scope, plan);
+    cm_scope_end(scope);
+    function->staged = true;
+    return NULL;
 }
 
+/* ---- Stages ---- */
+
+cm_plan *cm_function_add_plan(cm_function *function, const cm_graph *graph) {
+    cm_plan *plan = cm_plan_new(graph, &function->target);
+    return cm_status_of(plan) || cm_push(&function->stage_plans, plan) ? plan : cm_failure();
+}
+
+void cm_function_drop_plan(cm_function *function, const cm_plan *plan) {
+    size_t kept = 0;
+    for (size_t i = 0; i < function->stage_plans.count; i++)
+        if (function->stage_plans.items[i] != plan)
+            function->stage_plans.items[kept++] = function->stage_plans.items[i];
+    function->stage_plans.count = kept;
+}
+
+static cm_status check_stages(const cm_function *function) {
+    if (function->in_stages) return CM_OK;
+    return cm_raise(CM_ERROR_ARGUMENT, "the inputs of a traced function are tensors of numbers");
+}
+
+static cm_tensor *run_in_stages(cm_function *function, cm_tensor *const inputs[]) {
+    CM_REQUIRE(check_stages(function));
+    cm_no_grad();
+    cm_set_precision(NULL);
+    return function->in_stages(function->context, function, inputs);
+}
+
+/* ---- Running ---- */
+
 cm_status cm_function_prepare(cm_function *function) {
+    if (function->staged) return check_stages(function);
     return cm_status_of(find_plan(
         function, &(struct call){.types = function->types, .count = function->port_count}));
 }
 
 cm_tensor *cm_function_run(cm_function *function, cm_tensor *const inputs[], const char *name) {
     cm_scope scope = cm_scope_begin();
+    if (function->staged) return cm_scope_return(scope, run_in_stages(function, inputs));
     int count = cm_list_length(inputs);
     cm_tensor *few_inputs[CM_FEW_INPUTS];
     cm_type few_types[CM_FEW_INPUTS];
@@ -189,6 +231,7 @@ cm_tensor *cm_function_run(cm_function *function, cm_tensor *const inputs[], con
     if (!call.inputs || !call.types || !call.bindings || match(function, &call, inputs, name))
         return cm_scope_return(scope, NULL);
     cm_plan *plan = find_plan(function, &call);
+    if (!plan) return cm_scope_return(scope, run_in_stages(function, inputs));
     if (cm_status_of(plan)) return cm_scope_return(scope, NULL);
     return cm_scope_return(scope,
                            cm_plan_run(plan, call.inputs, call.bindings, call.binding_count));

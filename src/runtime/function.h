@@ -6,6 +6,10 @@
 
 enum { CM_KEPT_TRACES = 16 };
 
+/* Runs a function that one graph cannot hold, by plans of its parts, and checks its own inputs. */
+typedef cm_tensor *cm_staged_callback(void *context, cm_function *function,
+                                      cm_tensor *const inputs[]);
+
 struct cm_function {
     cm_object object;
     cm_callback *callback;
@@ -18,7 +22,14 @@ struct cm_function {
     cm_type *types; /* as traced */
     int port_count;
 
+    /* If this is set, it takes over once tracing has failed with CM_ERROR_TRACE, or from the start
+     * for ports that are not tensors of numbers. */
+    cm_staged_callback *in_stages;
+    atomic_bool staged;
+
     cm_mutex lock;
+    void *stages;                     /* an object in which `in_stages` keeps its own */
+    CM_VECTOR(cm_plan *) stage_plans; /* those that it holds now, in the order they were made */
     struct cm_traced {
         cm_graph *graph;
         cm_plan *plan;
@@ -34,6 +45,10 @@ void cm_function_destroy(void *object);
 
 /* Traces and compiles now, for ports that all state their shape, and a function with a device. */
 cm_status cm_function_prepare(cm_function *function);
+
+/* For `in_stages` with the lock held. A plan is listed until it is dropped. */
+cm_plan *cm_function_add_plan(cm_function *function, const cm_graph *graph);
+void cm_function_drop_plan(cm_function *function, const cm_plan *plan);
 
 /* `name` is that of the public call, for messages. */
 cm_tensor *cm_function_run(cm_function *function, cm_tensor *const inputs[], const char *name);

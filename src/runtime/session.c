@@ -56,11 +56,12 @@ static cm_status separate_axes(cm_function *function) {
     return cm_scope_status();
 }
 
-cm_session *cm_session_of_model(cm_callback *callback, void *context, const cm_port inputs[],
-                                const cm_session_options *options) {
+cm_session *cm_session_of_model(cm_callback *callback, cm_staged_callback *in_stages, void *context,
+                                const cm_port inputs[], const cm_session_options *options) {
     cm_scope scope = cm_scope_begin();
     cm_function *function = cm_pass(context) ? context : start(callback, context, inputs, options);
     if (!cm_status_of(function)) {
+        function->in_stages = in_stages;
         function->holds_context = cm_retain(context);
         if (!separate_axes(function) && !shapeless_port(function)) cm_function_prepare(function);
     }

@@ -23,6 +23,7 @@ static const struct facts {
     [CM_U32] = {"U32", 4, CM_KIND_UNSIGNED},
     [CM_U64] = {"U64", 8, CM_KIND_UNSIGNED},
     [CM_BOOL] = {"BOOL", 1, CM_KIND_BOOL},
+    [CM_STRING] = {"STRING", sizeof(char *)},
     [CM_F8_E4M3] = {"F8_E4M3", 1, CM_KIND_FLOAT},
     [CM_F8_E4M3FNUZ] = {"F8_E4M3FNUZ", 1, CM_KIND_FLOAT},
     [CM_F8_E5M2] = {"F8_E5M2", 1, CM_KIND_FLOAT},

@@ -5,7 +5,9 @@ library_sources += files(
   'dtype.c',
   'layout.c',
   'narrow.c',
+  'strings.c',
   'tensor.c',
   'tuple.c',
   'type.c',
+  'values.c',
 )

@@ -1,5 +1,7 @@
 #include "tensor/tensor.h"
 
+#include "tensor/strings.h"
+
 #include "tensor/narrow.h"
 
 enum { ALIGNMENT = 64 };
@@ -62,6 +64,7 @@ cm_tensor *cm_tensor_blank(const cm_type *type, const char *function) {
 }
 
 cm_tensor *cm_tensor_new(cm_dtype dtype, cm_shape shape, const void *elements) {
+    if (dtype == CM_STRING) return cm_strings_copy(shape, elements);
     cm_tensor *x = cm_tensor_blank(&(cm_type){dtype, shape}, __func__);
     if (cm_status_of(x) || !x->storage->bytes) return x;
     if (!elements) return cm_fail(CM_ERROR_ARGUMENT, "%s: the elements are NULL", __func__);

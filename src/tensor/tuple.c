@@ -1,4 +1,4 @@
-#include "tensor/tensor.h"
+#include "tensor/values.h"
 
 struct tuple {
     cm_object object;
@@ -18,7 +18,7 @@ bool cm_is_tuple(const cm_tensor *value) {
 }
 
 cm_tensor *cm_tuple_new(cm_tensor *const items[], int count) {
-    for (int i = 0; i < count; i++) CM_REQUIRE(cm_check_tensor(items[i], "cm_tuple"));
+    for (int i = 0; i < count; i++) CM_REQUIRE(cm_check_value(items[i], "cm_tuple"));
     struct tuple *tuple =
         cm_object_new(&tuple_class, sizeof *tuple + (size_t)count * sizeof(void *));
     if (!tuple) return cm_failure();
@@ -37,7 +37,7 @@ cm_tensor *cm_tuple_of(cm_tensor *const items[]) {
 
 int cm_tuple_size(const cm_tensor *tuple) {
     if (cm_is_tuple(tuple)) return ((const struct tuple *)tuple)->count;
-    return cm_check_tensor(tuple, __func__) ? 0 : 1;
+    return cm_check_value(tuple, __func__) ? 0 : 1;
 }
 
 cm_tensor *cm_member_at(cm_tensor *value, int index) {
@@ -45,7 +45,7 @@ cm_tensor *cm_member_at(cm_tensor *value, int index) {
 }
 
 cm_tensor *cm_at(cm_tensor *tuple, int index) {
-    if (!cm_is_tuple(tuple)) CM_REQUIRE_TENSOR(tuple);
+    if (!cm_is_tuple(tuple)) CM_REQUIRE(cm_check_value(tuple, __func__));
     if (index < 0 || index >= cm_tuple_size(tuple))
         return cm_fail(CM_ERROR_RANGE, "cm_at: a tuple of %d has no item %d", cm_tuple_size(tuple),
                        index);

@@ -16,6 +16,8 @@ cm_status cm_check_type(const cm_type *type, const char *function) {
     if (type->dtype == CM_Q8)
         return cm_raise(CM_ERROR_ARGUMENT, "%s: Q8 is a storage and not a type: see cm_store_as",
                         function);
+    if (type->dtype == CM_STRING)
+        return cm_raise(CM_ERROR_SHAPE, "%s: it cannot be of strings", function);
     if (!bytes)
         return cm_raise(CM_ERROR_ARGUMENT, "%s: %d is not an element type", function, type->dtype);
     CM_TRY(cm_check_rank(type->shape.rank, function));

@@ -3,6 +3,7 @@
 #include "trace/closure.h"
 #include "trace/deferred.h"
 #include "trace/precision.h"
+#include "trace/strings.h"
 #include "trace/variable.h"
 
 #include <cameo/autograd.h>
@@ -78,6 +79,8 @@ cm_tensor *cm_apply(const cm_op *op, const void *attributes, cm_tensor *const in
     cm_precision *mode = cm_current_precision();
     if (mode) CM_REQUIRE(mode->convert(mode, op, inputs, resolved, count));
     cm_request request = {op, attributes, resolved, count};
+    for (int i = 0; i < count; i++)
+        if (resolved[i]->type.dtype == CM_STRING) return cm_apply_to_strings(&request);
     for (int i = 0; i < count; i++)
         if (cm_is_deferred(resolved[i])) return cm_apply_deferred(&request);
     const cm_trace *trace = cm_tracing();

@@ -12,6 +12,7 @@ library_sources += files(
   'provider.c',
   'registry.c',
   'repeats.c',
+  'strings.c',
   'trace.c',
   'transfer.c',
   'variable.c',

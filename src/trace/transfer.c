@@ -1,4 +1,5 @@
 /* Storage on devices, and moving values between them and to the program. */
+#include "tensor/values.h"
 #include "trace/apply.h"
 #include "trace/deferred.h"
 #include "trace/provider.h"
@@ -75,7 +76,7 @@ static cm_tensor *copy_span(cm_tensor *x, cm_device *device) {
 }
 
 cm_tensor *cm_transfer(cm_tensor *x, cm_device *device) {
-    if (cm_status_of(x) || x->storage->device == cm_memory_of(device)) return x;
+    if (!cm_is_numeric(x) || x->storage->device == cm_memory_of(device)) return x;
     int64_t first;
     bool has_gaps = cm_layout_span(&x->layout, &first) > cm_layout_count(&x->layout);
     if (has_gaps && !cm_is_plugin(cm_storage_device(x->storage))) x = cm_dense(x);
@@ -128,8 +129,8 @@ double cm_item(cm_tensor *x) {
     cm_scope scope = cm_scope_begin();
     double value = NAN;
     x = cm_on_host(x, __func__);
-    if (!cm_status_of(x) && cm_layout_count(&x->layout) != 1)
-        cm_fail(CM_ERROR_SHAPE, "cm_item: expected one element, got %s",
+    if (!cm_status_of(x) && (cm_layout_count(&x->layout) != 1 || !cm_is_numeric(x)))
+        cm_fail(CM_ERROR_SHAPE, "cm_item: expected one number, got %s",
                 cm_type_text(&x->type).chars);
     else if (!cm_status_of(x))
         value = cm_element_load(x->type.dtype, cm_elements(x));

@@ -56,6 +56,7 @@ cm_tensor *cm_variable(cm_tensor *value) {
     if (!cm_status_of(value) && cm_tracing())
         value = cm_fail(CM_ERROR_TRACE, "cm_variable: a graph would make it only once; "
                                         "make variables and modules before tracing");
+    if (!cm_status_of(value) && cm_check_type(&value->type, __func__)) value = cm_failure();
     if (!cm_status_of(value)) value = fit_for_slot(value, cm_storage_device(value->storage));
     cm_tensor *variable = cm_status_of(value) ? value : cm_variable_empty(&value->type);
     if (!cm_status_of(variable)) cm_variable_set(variable, value);

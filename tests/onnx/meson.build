@@ -9,6 +9,11 @@ write_cases = executable('write_cases', 'write_cases.c', 'cases.c', dependencies
 run_models = executable('run_models', 'run_models.c', dependencies: cameo_dep)
 write_options = executable('write_options', 'write_options.c', dependencies: cameo_dep)
 python_programs += {
+  'onnx_backend': {
+    'script': files('test_backend.py'),
+    'env': {'RUN_MODELS': run_models.full_path()},
+    'depends': run_models,
+  },
   'onnx_export': {
     'script': files('test_export.py'),
     'env': {'WRITE_CASES': write_cases.full_path()},

@@ -1,22 +1,40 @@
-/* For test_import.py: run_models RESULTS FOLDER...
+/* For running.py: run_models PROVIDER RESULTS FOLDER...
  *
- * Runs the first data set of each folder in the ONNX test layout, as a session and as a module, and
- * writes RESULTS/I_session_N.pb and RESULTS/I_module_N.pb for the I-th. Prints a line for each:
- * "ran" and the module's parameters and buffers, "refused" at load, or "failed", with the message.
- */
+ * Runs the data sets of each folder in the ONNX test layout, by one session and by one module, and
+ * writes RESULTS/I.session.N.KIND and RESULTS/I.module.N.KIND for the N-th value of the I-th.
+ * Prints a line for each: "ran" and the module's parameters and buffers, "refused" at load, or
+ * "failed", with the message. */
 #include <cameo/cameo.h>
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_INPUTS = 64, PATH_SIZE = 4096 };
 
-static void write_outputs(const char *results, int number, const char *way, cm_tensor *outputs) {
+static const char *provider, *results;
+
+static void write_outputs(int number, const char *way, int set, cm_tensor *outputs) {
+    static const char *const kinds[] = {"tensor", "sequence", "optional", "map"};
     for (int i = 0; i < cm_tuple_size(outputs); i++) {
         char path[PATH_SIZE];
-        snprintf(path, sizeof path, "%s/%d_%s_%d.pb", results, number, way, i);
-        cm_write_tensor_proto(path, cm_at(outputs, i), NULL);
+        cm_tensor *value = cm_at(outputs, i);
+        snprintf(path, sizeof path, "%s/%d.%s.%03d_%03d.%s", results, number, way, set, i,
+                 kinds[cm_kind_of(value)]);
+        cm_write_value_proto(path, value, NULL);
     }
+}
+
+static bool read_inputs(const char *folder, int set, const cm_port ports[], cm_tensor *inputs[]) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "%s/test_data_set_%d", folder, set);
+    if (access(path, F_OK)) return false;
+    for (int i = 0; i < MOST_INPUTS && ports[i].name; i++) {
+        const cm_container *container = ports[i].container;
+        snprintf(path, sizeof path, "%s/test_data_set_%d/input_%d.pb", folder, set, i);
+        inputs[i] = cm_read_value_proto(path, container ? container->kind : CM_VALUE_TENSOR);
+    }
+    return true;
 }
 
 static void print_members(cm_module *module) {
@@ -28,25 +46,23 @@ static void print_members(cm_module *module) {
     }
 }
 
-static void run(const char *results, int number, const char *folder) {
+static void run(int number, const char *folder) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "%s/model.onnx", folder);
     cm_model *model = cm_model_open(path);
     cm_module *module = cm_model_module(model);
-    cm_session *session = cm_model_session(model, .provider = "cpu");
+    cm_session *session = cm_model_session(model, .provider = provider);
     if (cm_scope_status()) {
         printf("%s\t%s", cm_status_of(module) && cm_status_of(session) ? "refused" : "failed",
                cm_last_error());
         return;
     }
     cm_tensor *inputs[MOST_INPUTS + 1] = {NULL};
-    for (int i = 0; i < MOST_INPUTS && cm_model_describe(model)->inputs[i].name; i++) {
-        snprintf(path, sizeof path, "%s/test_data_set_0/input_%d.pb", folder, i);
-        inputs[i] = cm_read_tensor_proto(path);
-    }
     cm_no_grad();
-    write_outputs(results, number, "session", cm_session_run(session, inputs));
-    write_outputs(results, number, "module", cm_forward_list(module, inputs));
+    for (int set = 0; read_inputs(folder, set, cm_model_describe(model)->inputs, inputs); set++) {
+        write_outputs(number, "session", set, cm_session_run(session, inputs));
+        write_outputs(number, "module", set, cm_forward_list(module, inputs));
+    }
     if (cm_scope_status()) {
         printf("failed\t%s", cm_last_error());
     } else {
@@ -56,9 +72,12 @@ static void run(const char *results, int number, const char *folder) {
 }
 
 int main(int count, char *arguments[]) {
-    for (int i = 2; i < count; i++) {
+    if (count < 3) return 2;
+    provider = arguments[1];
+    results = arguments[2];
+    for (int i = 3; i < count; i++) {
         cm_scope scope = cm_scope_begin();
-        run(arguments[1], i - 2, arguments[i]);
+        run(i - 3, arguments[i]);
         cm_scope_end(scope);
         puts("");
         fflush(stdout);

@@ -1,119 +1,12 @@
-"""Files that others wrote: the ONNX backend suite, and models that ONNX Runtime judges."""
+"""Files that others wrote, as ONNX Runtime judges them."""
 
 import json
-import os
-import subprocess
-import tempfile
-import unittest
-from collections import Counter
-from pathlib import Path
 
 import numpy as np
-import onnx.parser
-import onnxruntime
 import tap
+from running import Case, floats, model_of, random
 
-import onnx
-from onnx import TensorProto, helper, numpy_helper
-
-random = np.random.default_rng(1)
-
-
-def floats(*shape):
-    return random.standard_normal(shape).astype(np.float32)
-
-
-def read(paths):
-    ordered = sorted(paths, key=lambda path: int(path.stem.rpartition("_")[2]))
-    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in ordered]
-
-
-def run(folders):
-    """For each: the verdict, the rest of its line, and the outputs of a session and a module."""
-    with tempfile.TemporaryDirectory() as results:
-        command = [os.environ["RUN_MODELS"], results, *folders]
-        lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-        written = {}
-        for path in Path(results).iterdir():
-            written.setdefault(path.stem.rpartition("_")[0], []).append(path)
-        for number, (_, line) in enumerate(zip(folders, lines.splitlines(), strict=True)):
-            verdict, *details = line.split("\t")
-            ways = [read(written.get(f"{number}_{way}", [])) for way in ("session", "module")]
-            yield verdict, details, ways
-
-
-def assert_close(ways, expected, rtol, atol):
-    for outputs in ways:
-        for actual, wanted in zip(outputs, expected, strict=True):
-            assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
-            if actual.dtype.kind in "biu":
-                np.testing.assert_array_equal(actual, wanted)
-            else:
-                np.testing.assert_allclose(actual.astype(float), wanted.astype(float), rtol, atol)
-
-
-def model_of(text, opset=17, **initializers):
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "other": 3]> main '
-    model = onnx.parser.parse_model(header + text)
-    for name, value in initializers.items():
-        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
-    return model
-
-
-def run_model(model, *inputs):
-    folder = Path(tempfile.mkdtemp(dir="."))
-    (folder / "model.onnx").write_bytes(model.SerializeToString())
-    (folder / "test_data_set_0").mkdir()
-    for i, value in enumerate(inputs):
-        onnx.save_tensor(numpy_helper.from_array(value), folder / f"test_data_set_0/input_{i}.pb")
-    [result] = run([folder])
-    return result
-
-
-class Case(unittest.TestCase):
-    def check(self, model, *inputs, expected=None):
-        """Compares with ONNX Runtime, and returns the module's members."""
-        verdict, details, ways = run_model(model, *inputs)
-        self.assertEqual(verdict, "ran", details)
-        if expected is None:
-            options = onnxruntime.SessionOptions()
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-            options.log_severity_level = 4
-            session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-            names = [value.name for value in session.get_inputs()]
-            expected = session.run(None, dict(zip(names, inputs, strict=True)))
-        assert_close(ways, expected, 1e-4, 1e-5)
-        return details
-
-    def refused(self, model, text):
-        verdict, details, _ = run_model(model)
-        self.assertEqual(verdict, "refused", details)
-        self.assertIn(text, details[0])
-
-
-class BackendSuite(Case):
-    LEAST_RUN = 1043
-
-    def test_each_case_is_right_or_refused_at_load(self):
-        data = Path(onnx.__file__).parent / "backend/test/data"
-        folders = sorted(path.parent for path in data.glob("*/*/model.onnx"))
-        counts = Counter()
-        for folder, (verdict, details, ways) in zip(folders, run(folders), strict=True):
-            counts[verdict] += 1
-            with self.subTest(folder.name):
-                self.assertIn(verdict, ["ran", "refused"], details)
-                if verdict == "refused":
-                    self.assertIn("not supported", details[0])
-                    continue
-                if folder.name.startswith("test_bernoulli"):  # the stored answer is numpy's draw
-                    self.assertLessEqual({*np.unique(ways)}, {0, 1})
-                    continue
-                settings = folder / "data.json"
-                given = json.loads(settings.read_text()) if settings.exists() else {}
-                expected = read((folder / "test_data_set_0").glob("output_*.pb"))
-                assert_close(ways, expected, given.get("rtol", 1e-3), given.get("atol", 1e-7))
-        print(f"# {counts['ran']} cases ran, and {counts['refused']} were refused")
-        self.assertGreaterEqual(counts["ran"], self.LEAST_RUN)
+from onnx import TensorProto, helper
 
 
 class Quantized(Case):
@@ -452,14 +345,13 @@ class Refusals(Case):
             ("y = Cast<to = 14>(x)", "the type COMPLEX64 is not supported"),
             ("y = RandomUniformLike<seed = 1.0>(x)", "the attribute 'seed' is not supported"),
             ('y = ScatterElements<reduction = "mul">(x, s, x)', "the reduction 'mul' is not"),
-            ("z = Abs(s) y = Reshape(x, z)", "the input 's': a shape, axes or a setting"),
         ]:
             with self.subTest(body):
                 self.refused(model_of(f"(float[2] x, int64[2] s) => (y) {{ {body} }}"), text)
 
     def test_ports_and_initializers(self):
-        self.refused(model_of("(string[2] x) => (x) {}"), "the input 'x': the type STRING is not")
-        self.refused(model_of("(seq(float[2]) x) => (x) {}"), "values other than tensors")
+        self.refused(model_of("(complex64[2] x) => (x) {}"), "the input 'x': the type COMPLEX64")
+        self.refused(model_of("(sparse_tensor(float[2]) x) => (x) {}"), "sparse and opaque values")
         self.refused(model_of("(float[2] x) => (int64[2] y) { y = Relu(x) }"), "declared as I64")
         model = model_of("() => (y) { y = Relu(w) }", w=floats(2))
         model.graph.initializer[0].dims[0] = 3

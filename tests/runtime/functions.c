@@ -137,7 +137,7 @@ TEST(two_axes_broadcast_or_fail_when_their_sizes_are_known) {
 
     const cm_port *labelled =
         CM_INPUTS(CM_INPUT("a", CM_F32, CM_SHAPE("n")), CM_INPUT("b", CM_F32, CM_SHAPE("n")));
-    cm_session *session = cm_session_of_model(product_and_gradient, NULL, labelled, NULL);
+    cm_session *session = cm_session_of_model(product_and_gradient, NULL, NULL, labelled, NULL);
     assert_equal(cm_session_run(session, CM_TENSORS(FLOATS(2), FLOATS(3, 4))),
                  cm_tuple(FLOATS(6, 8), FLOATS(7)));
 }

@@ -164,7 +164,5 @@ const cm_operator cm_arithmetic_operators[] = {
     {"BitwiseXor", 18, 0, "TT", "", map, CM_BIT_XOR},
     {"BitShift", 11, 0, "TT", "direction:s!", shift},
     {"Where", 9, 0, "TTT", "", map, CM_WHERE},
-
-    {"Identity", 1, 0, "T", "", fold},
     {0},
 };

@@ -54,7 +54,7 @@ static cm_tensor *slice(const cm_onnx_node *node, cm_tensor *const x[]) {
         (x[4] && steps.rank != starts.rank))
         return cm_fail(CM_ERROR_SHAPE, "its starts, ends, axes and steps differ in number");
     if (!cm_shape_is_fixed(&steps))
-        return cm_fail(CM_ERROR_UNSUPPORTED, "a dynamic step is not supported");
+        return cm_fail(CM_ERROR_TRACE, "a graph cannot hold a dynamic step");
     cm_tensor *y = x[0];
     for (int i = 0; i < axes.count; i++) {
         cm_dim start = starts.dims[i], size = shape->dims[axes.items[i]];

@@ -7,10 +7,6 @@
 
 #include <cameo/autograd.h>
 
-static cm_tensor *run_with_constants(void *program, cm_tensor *const inputs[]) {
-    return cm_program_run(program, NULL, inputs);
-}
-
 static cm_tensor *forward(cm_module *self, cm_tensor *const inputs[]) {
     return cm_program_run(*(const cm_program *const *)cm_module_settings(self), self, inputs);
 }
@@ -21,17 +17,25 @@ static void *finish_loading(cm_scope scope, const cm_model *model, void *result)
     return cm_scope_return(scope, result);
 }
 
-/* Lowers every node once, so that what a lowering refuses is refused at load. */
+static cm_tensor *trace_module(void *module, cm_tensor *const inputs[]) {
+    return cm_for_graph(cm_forward_list(module, inputs));
+}
+
+/* Lowers every node once, as far as that needs no data, so that what a lowering refuses is refused
+ * at load. */
 static cm_status rehearse(const cm_model *model, cm_module *module) {
     cm_type *types = cm_temporary(model->input_count, sizeof *types);
     if (!types) return CM_ERROR_MEMORY;
     for (size_t i = 0; i < model->input_count; i++) {
         const cm_port *port = &model->info.inputs[i];
-        if (port->shape.rank < 0) return CM_OK;
+        if (port->shape.rank < 0 || port->container || port->dtype == CM_STRING) return CM_OK;
         types[i] = (cm_type){port->dtype, port->shape};
     }
-    return cm_status_of(cm_trace_function(cm_module_callback, module, types,
-                                          (int)model->input_count, CM_TRACE_INFERENCE));
+    cm_scope scope = cm_scope_begin();
+    cm_trace_function(trace_module, module, types, (int)model->input_count, CM_TRACE_INFERENCE);
+    if (cm_scope_status() != CM_ERROR_TRACE) return cm_scope_leave(scope);
+    cm_scope_end(scope);
+    return CM_OK;
 }
 
 /* Each module has variables of its own. */
@@ -70,9 +74,9 @@ cm_session *cm_model_session_with(cm_model *model, const cm_session_options *opt
     CM_REQUIRE(cm_check_model(model, "cm_model_session"));
     cm_scope scope = cm_scope_begin();
     cm_program *program = cm_program_new(model);
-    return finish_loading(
-        scope, model,
-        cm_session_of_model(run_with_constants, program, model->info.inputs, options));
+    return finish_loading(scope, model,
+                          cm_session_of_model(cm_program_trace, cm_program_run_in_stages, program,
+                                              model->info.inputs, options));
 }
 
 cm_module *cm_import(const char *path) {

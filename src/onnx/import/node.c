@@ -55,8 +55,8 @@ cm_status cm_axis_attribute(const cm_onnx_node *node, int otherwise, int rank, i
 /* ---- Inputs on the host ---- */
 
 static cm_status raise_unknown(const char *role) {
-    return cm_raise(CM_ERROR_UNSUPPORTED,
-                    "its input '%s' is not known until the model runs, which is not supported",
+    return cm_raise(CM_ERROR_TRACE,
+                    "its input '%s' is not known until the model runs, which a graph cannot hold",
                     role);
 }
 

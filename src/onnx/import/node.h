@@ -14,6 +14,7 @@ typedef struct cm_onnx_node {
     int64_t opset;
     int variant; /* its row's */
     const struct cm_program *program;
+    const struct cm_frame *frame;
 } cm_onnx_node;
 
 bool cm_wants_output(const cm_onnx_node *node, size_t output);

@@ -3,10 +3,10 @@
 #include "onnx/model.h"
 
 static const cm_operator *const families[] = {
-    cm_activation_operators, cm_arithmetic_operators, cm_attention_operators, cm_constant_operators,
-    cm_control_operators,    cm_indexing_operators,   cm_layer_operators,     cm_ordering_operators,
-    cm_quantized_operators,  cm_recurrent_operators,  cm_reduction_operators, cm_resize_operators,
-    cm_shape_operators,      cm_window_operators,     cm_cast_operators,
+    cm_sequence_operators, cm_activation_operators, cm_arithmetic_operators, cm_attention_operators,
+    cm_constant_operators, cm_control_operators,    cm_indexing_operators,   cm_layer_operators,
+    cm_ordering_operators, cm_quantized_operators,  cm_recurrent_operators,  cm_reduction_operators,
+    cm_resize_operators,   cm_shape_operators,      cm_window_operators,     cm_cast_operators,
 };
 
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset) {
@@ -55,7 +55,7 @@ static char type_letter(cm_attribute_type type) {
         [CM_ATTRIBUTE_TYPE(FLOAT)] = 'f',  [CM_ATTRIBUTE_TYPE(INT)] = 'i',
         [CM_ATTRIBUTE_TYPE(STRING)] = 's', [CM_ATTRIBUTE_TYPE(TENSOR)] = 't',
         [CM_ATTRIBUTE_TYPE(FLOATS)] = 'F', [CM_ATTRIBUTE_TYPE(INTS)] = 'I',
-        [CM_ATTRIBUTE_TYPE(GRAPH)] = 'g',
+        [CM_ATTRIBUTE_TYPE(GRAPH)] = 'g',  [CM_ATTRIBUTE_TYPE(TYPE_PROTO)] = 'p',
     };
     return (size_t)type < sizeof letters ? letters[type] : '\0';
 }

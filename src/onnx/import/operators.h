@@ -5,7 +5,9 @@
 #include "onnx/import/node.h"
 
 /* Gives the node's outputs, several as a tuple. `x` holds its inputs, all checked and none a
- * variable, with NULL for each optional one that is absent and after the last. */
+ * variable, with NULL for each optional one that is absent and after the last. One that needs
+ * elements or sizes which a trace lacks fails with CM_ERROR_TRACE, and is given them: see stages.c.
+ */
 typedef cm_tensor *cm_lowering(const cm_onnx_node *node, cm_tensor *const x[]);
 
 typedef enum cm_input_kind {
@@ -13,6 +15,8 @@ typedef enum cm_input_kind {
     CM_INPUT_HOST = 'H',      /* its elements must be known when tracing */
     CM_INPUT_STATISTIC = 'S', /* a tensor that training leaves alone */
     CM_INPUT_LIKE = 'L',      /* only its type and shape matter */
+    CM_INPUT_DATA = 'D',  /* the lowering reads its elements, however many: it runs on the host */
+    CM_INPUT_VALUE = 'V', /* a sequence, an optional, a map or a tensor, left on its device */
 } cm_input_kind;
 
 enum { CM_MOST_FIXED_INPUTS = 8 };
@@ -23,7 +27,8 @@ typedef struct cm_operator {
     /* A cm_input_kind for each, in lower case if optional. A final '*' repeats the one before. */
     const char *inputs;
     /* All that it may have, as in "to:i! saturate:i": a name, a type, and '!' if required. The
-     * types are f, i, s, t and g (float, integer, string, tensor, graph), and F and I for lists. */
+     * types are f, i, s, t and g (float, integer, string, tensor, graph), and p for a type, and F
+     * and I for lists. */
     const char *attributes;
     cm_lowering *lower;
     int variant; /* for a lowering that serves several rows */
@@ -40,6 +45,7 @@ extern const cm_operator cm_ordering_operators[];
 extern const cm_operator cm_cast_operators[];
 
 extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_recurrent_operators[];
+extern const cm_operator cm_sequence_operators[];
 
 /* The row for a node in a model with that default opset, or NULL. */
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset);

@@ -1,26 +1,19 @@
 #include "onnx/import/program.h"
 
-#include "onnx/import/operators.h"
 #include "onnx/tensor.h"
-#include "trace/deferred.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-struct cm_program {
-    cm_object object;
-    cm_model *model;
-    const cm_operator **rows; /* for each node */
-    size_t *last_uses;        /* for each value: the last node to read it, if not an output */
-    cm_map subprograms;       /* by the address of their graph */
-};
+/* Making a constant recurses. */
+enum { MOST_CONSTANT_DEPTH = 32 };
 
 static void destroy_program(void *object) {
     cm_program *program = object;
     cm_release(program->model);
     free(program->rows);
-    free(program->last_uses);
+    free(program->uses);
     cm_map_each(&program->subprograms, cm_release);
     cm_map_free(&program->subprograms);
 }
@@ -33,11 +26,8 @@ const cm_program *cm_subprogram(const cm_program *program, const cm_graph_proto 
     return cm_map_get(&program->subprograms, (uintptr_t)graph);
 }
 
-static size_t place_of(const cm_model *model, const char *name) {
-    return (size_t)cm_names_find(&model->values, name);
-}
-
-static cm_status explain_node(const cm_model *model, size_t index) {
+cm_status cm_explain_node(const cm_program *program, size_t index) {
+    const cm_model *model = program->model;
     return cm_explain("node %zu (%s, opset %" PRId64 ")", index,
                       model->proto->graph->node[index]->op_type, model->opset);
 }
@@ -90,40 +80,98 @@ static cm_status check_operators(const cm_model *model) {
     return status;
 }
 
-static cm_status check_port_type(const cm_type_proto *type) {
+static const cm_type_proto *held_type(const cm_type_proto *type) {
+    if (type->sequence_type) return type->sequence_type->elem_type;
+    if (type->optional_type) return type->optional_type->elem_type;
+    return type->map_type ? type->map_type->value_type : NULL;
+}
+
+static cm_status check_port_type(const cm_type_proto *type, bool required) {
     cm_dtype dtype;
-    if (!type) return cm_raise(CM_ERROR_FORMAT, "it has no type");
-    if (!type->tensor_type)
-        return cm_raise(CM_ERROR_UNSUPPORTED, "values other than tensors are not supported");
+    while (type && held_type(type)) type = held_type(type);
+    if (type && !type->tensor_type && type->base.n_unknown_fields)
+        return cm_raise(CM_ERROR_UNSUPPORTED, "sparse and opaque values are not supported");
+    if (!type || !type->tensor_type || !type->tensor_type->elem_type)
+        return required ? cm_raise(CM_ERROR_FORMAT, "it has no type") : CM_OK;
     if (type->tensor_type->shape && type->tensor_type->shape->n_dim > CM_MAX_RANK)
         return cm_raise(CM_ERROR_UNSUPPORTED, "over %d axes are not supported", CM_MAX_RANK);
     return cm_require_dtype(type->tensor_type->elem_type, &dtype);
 }
 
-static cm_status check_input(const cm_model *model, const cm_value_proto *input) {
-    size_t place = place_of(model, input->name);
-    if (place < model->proto->graph->n_initializer || model->is_subgraph) return CM_OK;
-    CM_TRY(check_port_type(input->type));
-    if (!(model->values.list.items[place].value & CM_NEEDED_ON_HOST)) return CM_OK;
-    return cm_raise(CM_ERROR_UNSUPPORTED,
-                    "a shape, axes or a setting that comes from an input is not supported");
+static cm_status check_input(const cm_program *program, const cm_value_proto *input) {
+    const cm_model *model = program->model;
+    bool has_value = cm_place_of(program, input->name) < model->proto->graph->n_initializer;
+    return has_value || model->is_subgraph ? CM_OK : check_port_type(input->type, true);
 }
 
-static cm_status check_output(cm_program *program, const cm_value_proto *output) {
-    ptrdiff_t place = cm_names_find(&program->model->values, output->name);
-    if (place < 0) return cm_raise(CM_ERROR_FORMAT, "nothing computes it");
-    program->last_uses[place] = SIZE_MAX;
-    /* An output need not state its type. */
-    const cm_type_proto *type = output->type;
-    if (!type || (type->tensor_type ? !type->tensor_type->elem_type : !type->base.n_unknown_fields))
-        return CM_OK;
-    return check_port_type(type);
+static cm_status check_output(const cm_program *program, const cm_value_proto *output) {
+    if (cm_names_find(&program->model->values, output->name) < 0)
+        return cm_raise(CM_ERROR_FORMAT, "nothing computes it");
+    return check_port_type(output->type, false);
 }
+
+/* ---- Constants, and how long values are needed ---- */
+
+static bool gives_the_same_each_time(const cm_node_proto *node) {
+    static const char *const drawing[] = {"Random", "Bernoulli", "Multinomial", "Dropout"};
+    for (size_t i = 0; i < CM_COUNT(drawing); i++)
+        if (!strncmp(node->op_type, drawing[i], strlen(drawing[i]))) return false;
+    for (size_t i = 0; i < node->n_attribute; i++)
+        if (node->attribute[i]->g) return false;
+    return !strcmp(cm_domain_name(node->domain), cm_domain_name(""));
+}
+
+static int constant_depth(const cm_program *program, size_t index) {
+    const cm_node_proto *node = program->model->proto->graph->node[index];
+    int deepest = 0;
+    for (size_t i = 0; i < node->n_input; i++) {
+        if (!*node->input[i]) continue;
+        int depth = program->uses[cm_place_of(program, node->input[i])].constant_depth;
+        if (!depth || cm_input_kind_of(program->rows[index], i) == CM_INPUT_DATA) return 0;
+        deepest = CM_MAX(deepest, depth);
+    }
+    return deepest < MOST_CONSTANT_DEPTH && gives_the_same_each_time(node) ? deepest + 1 : 0;
+}
+
+static void find_given_constants(cm_program *program) {
+    const cm_model *model = program->model;
+    size_t initializers = model->proto->graph->n_initializer;
+    for (size_t i = 0; i < initializers; i++) program->uses[i].constant_depth = 1;
+    size_t end = initializers + model->input_count;
+    for (size_t i = end - model->capture_count; i < end; i++) {
+        ptrdiff_t outside =
+            cm_names_find(&program->outer->model->values, model->values.list.items[i].name);
+        if (outside >= 0)
+            program->uses[i].constant_depth = program->outer->uses[outside].constant_depth;
+    }
+}
+
+static void find_ends(cm_program *program) {
+    const cm_graph_proto *graph = program->model->proto->graph;
+    for (size_t i = 0; i < graph->n_output; i++)
+        program->uses[cm_place_of(program, graph->output[i]->name)].end = SIZE_MAX;
+    for (size_t n = graph->n_node; n--;) {
+        const cm_node_proto *node = graph->node[n];
+        bool live = false;
+        for (size_t i = 0; i < node->n_output; i++)
+            live |= *node->output[i] && program->uses[cm_place_of(program, node->output[i])].end;
+        if (!live) program->rows[n] = NULL;
+        for (size_t i = 0; live && i < node->n_input; i++) {
+            if (!*node->input[i]) continue;
+            size_t *end = &program->uses[cm_place_of(program, node->input[i])].end;
+            *end = CM_MAX(*end, n + 1);
+        }
+    }
+}
+
+/* ---- Loading ---- */
+
+static cm_program *new_program(cm_model *model, const cm_program *outer);
 
 static cm_status check_subgraph(cm_program *program, const cm_attribute_proto *attribute) {
     if (!attribute->g) return CM_OK;
     cm_program *inner =
-        cm_program_new(cm_map_get(&program->model->subgraphs, (uintptr_t)attribute->g));
+        new_program(cm_map_get(&program->model->subgraphs, (uintptr_t)attribute->g), program);
     if (cm_status_of(inner)) return cm_explain("its %s", attribute->name);
     if (!cm_map_put(&program->subprograms, (uintptr_t)attribute->g, inner)) return CM_ERROR_MEMORY;
     cm_retain(inner);
@@ -140,13 +188,13 @@ static cm_status check_node(cm_program *program, size_t index, size_t *defined) 
         CM_TRY(check_subgraph(program, node->attribute[i]));
     for (size_t i = 0; i < node->n_input; i++) {
         if (!*node->input[i]) continue;
-        size_t place = place_of(model, node->input[i]);
-        if (place >= *defined)
+        if (cm_place_of(program, node->input[i]) >= *defined)
             return cm_raise(CM_ERROR_FORMAT, "nothing before it computes its input '%s'",
                             node->input[i]);
-        program->last_uses[place] = index;
     }
-    for (size_t i = 0; i < node->n_output; i++) *defined += *node->output[i] != '\0';
+    cm_use use = {.maker = index, .constant_depth = constant_depth(program, index)};
+    for (size_t i = 0; i < node->n_output; i++)
+        if (*node->output[i]) program->uses[(*defined)++] = use;
     return CM_OK;
 }
 
@@ -163,143 +211,30 @@ static cm_status check_model(cm_program *program) {
             cm_status_of(cm_decode_tensor(graph->initializer[i], model->arena)))
             return cm_explain("the initializer '%s'", graph->initializer[i]->name);
     for (size_t i = 0; i < graph->n_input; i++)
-        if (check_input(model, graph->input[i]))
+        if (check_input(program, graph->input[i]))
             return cm_explain("the input '%s'", graph->input[i]->name);
+    find_given_constants(program);
     size_t defined = graph->n_initializer + model->input_count;
     for (size_t i = 0; i < graph->n_node; i++)
-        if (check_node(program, i, &defined)) return explain_node(model, i);
+        if (check_node(program, i, &defined)) return cm_explain_node(program, i);
     for (size_t i = 0; i < graph->n_output; i++)
         if (check_output(program, graph->output[i]))
             return cm_explain("the output '%s'", graph->output[i]->name);
+    find_ends(program);
     return CM_OK;
 }
 
-cm_program *cm_program_new(cm_model *model) {
+static cm_program *new_program(cm_model *model, const cm_program *outer) {
     static const cm_class class = {"program", destroy_program};
     cm_program *program = cm_object_new(&class, sizeof *program);
     if (!program) return cm_failure();
     program->model = cm_retain(model);
+    program->outer = outer;
     program->rows = cm_allocate(model->proto->graph->n_node, sizeof(cm_operator *));
-    program->last_uses = cm_allocate(model->values.list.count, sizeof *program->last_uses);
-    return program->rows && program->last_uses && !check_model(program) ? program : cm_failure();
+    program->uses = cm_allocate(model->values.list.count, sizeof *program->uses);
+    return program->rows && program->uses && !check_model(program) ? program : cm_failure();
 }
 
-/* ---- Running ---- */
-
-/* The file's own constants are on the host, and go to the device of the tensors they meet. */
-static void gather_on_one_device(const cm_operator *row, cm_tensor *x[], size_t count) {
-    cm_device *device = NULL;
-    for (size_t i = 0; !device && i < count; i++)
-        if (x[i] && x[i]->storage) device = x[i]->storage->device;
-    for (size_t i = 0; device && i < count; i++)
-        if (x[i] && cm_input_kind_of(row, i) != CM_INPUT_HOST) x[i] = cm_to(x[i], device);
-}
-
-/* `values` holds a reference to each value that is still needed. */
-static cm_status run_node(const cm_program *program, size_t index, cm_tensor *values[]) {
-    const cm_model *model = program->model;
-    const cm_node_proto *node = model->proto->graph->node[index];
-    const cm_operator *row = program->rows[index];
-    cm_tensor *few[CM_MOST_FIXED_INPUTS + 1] = {NULL}, **x = CM_ROOM(few, node->n_input + 1);
-    if (!x) return CM_ERROR_MEMORY;
-    for (size_t i = 0; i < node->n_input; i++) {
-        if (!*node->input[i]) continue;
-        x[i] = cm_share(values[place_of(model, node->input[i])]);
-        CM_TRY(cm_status_of(x[i]));
-    }
-    cm_dtype dtype = x[0] ? x[0]->type.dtype : CM_NO_DTYPE;
-    if (!model->unpacks[index]) gather_on_one_device(row, x, node->n_input);
-    for (size_t i = 0; row->in_f32 && i < node->n_input; i++)
-        if (x[i] && cm_dtype_is_half(cm_dtype_of(x[i]))) x[i] = cm_cast(x[i], CM_F32);
-    CM_TRY(cm_scope_status());
-
-    cm_tensor *result =
-        model->unpacks[index]
-            ? x[0]
-            : row->lower(&(cm_onnx_node){node, model->arena, model->opset, row->variant, program},
-                         x);
-    CM_TRY(cm_scope_status());
-    for (size_t i = 0; i < node->n_output; i++) {
-        if (!*node->output[i]) continue;
-        if (i >= (size_t)cm_tuple_size(result))
-            return cm_raise(CM_ERROR_UNSUPPORTED, "output %zu is not supported", i);
-        cm_tensor *output = cm_member_at(result, (int)i);
-        if (row->in_f32 && !i) output = cm_cast(output, dtype);
-        CM_TRY(cm_status_of(output));
-        values[place_of(model, node->output[i])] = cm_retain(output);
-    }
-    for (size_t i = 0; i < node->n_input; i++) {
-        size_t place = place_of(model, node->input[i]);
-        if (*node->input[i] && program->last_uses[place] == index) cm_replace(&values[place], NULL);
-    }
-    return CM_OK;
-}
-
-static cm_tensor *checked_input(const cm_port *port, cm_tensor *x) {
-    x = cm_resolve(x, "an imported model");
-    if (cm_status_of(x)) return x;
-    if (x->is_literal) x = cm_constant(port->dtype, x->literal);
-    if (cm_status_of(x)) return x;
-    if (x->type.dtype == port->dtype &&
-        (port->shape.rank < 0 || !cm_shape_differs(&x->type.shape, &port->shape)))
-        return x;
-    return cm_fail(CM_ERROR_SHAPE, "the input '%s' must be %s, not %s", port->name,
-                   cm_type_text(&(cm_type){port->dtype, port->shape}).chars,
-                   cm_type_text(&x->type).chars);
-}
-
-static cm_status start_values(const cm_model *model, cm_module *module, cm_tensor *const inputs[],
-                              cm_tensor *values[]) {
-    size_t first_input = model->proto->graph->n_initializer;
-    if ((size_t)cm_list_length(inputs) != model->input_count)
-        return cm_raise(CM_ERROR_ARGUMENT, "the model takes %zu input%s, not %d",
-                        model->input_count, model->input_count == 1 ? "" : "s",
-                        cm_list_length(inputs));
-    for (size_t i = 0; i < first_input + model->input_count; i++) {
-        cm_tensor *value;
-        if (i >= first_input && model->is_subgraph)
-            value = cm_refer(inputs[i - first_input], "a subgraph");
-        else if (i >= first_input)
-            value = checked_input(&model->info.inputs[i - first_input], inputs[i - first_input]);
-        else if (module && model->initializers[i].role != CM_ROLE_CONSTANT)
-            value = cm_refer(cm_member(module, model->values.list.items[i].name), "a member");
-        else
-            value = cm_refer(model->initializers[i].value, "an initializer");
-        CM_TRY(cm_status_of(value));
-        values[i] = cm_retain(value);
-    }
-    return CM_OK;
-}
-
-static cm_tensor *run_graph(const cm_program *program, cm_tensor *values[]) {
-    const cm_model *model = program->model;
-    const cm_graph_proto *graph = model->proto->graph;
-    for (size_t i = 0; i < graph->n_node; i++) {
-        cm_scope scope = cm_scope_begin();
-        size_t outer = cm_path_enter(graph->node[i]->name);
-        run_node(program, i, values);
-        cm_path_leave(outer);
-        CM_REQUIRE(cm_scope_leave(scope) && explain_node(model, i));
-    }
-    cm_tensor **outputs = cm_temporary(graph->n_output, sizeof(cm_tensor *));
-    if (!outputs) return cm_failure();
-    for (size_t i = 0; i < graph->n_output; i++) {
-        const cm_port *port = &model->info.outputs[i];
-        outputs[i] = values[place_of(model, port->name)];
-        if (port->dtype && port->dtype != outputs[i]->type.dtype)
-            return cm_fail(CM_ERROR_FORMAT, "the output '%s' is declared as %s, but is %s",
-                           port->name, cm_dtype_name(port->dtype),
-                           cm_dtype_name(outputs[i]->type.dtype));
-    }
-    return cm_share(cm_pack(outputs, (int)graph->n_output));
-}
-
-cm_tensor *cm_program_run(const cm_program *program, cm_module *module, cm_tensor *const inputs[]) {
-    cm_scope scope = cm_scope_begin();
-    size_t count = program->model->values.list.count;
-    cm_tensor **values = cm_temporary(count, sizeof(cm_tensor *)), *result = NULL;
-    if (values && !start_values(program->model, module, inputs, values))
-        result = run_graph(program, values);
-    for (size_t i = 0; values && i < count; i++) cm_release(values[i]);
-    return cm_scope_return(scope, result);
+cm_program *cm_program_new(cm_model *model) {
+    return new_program(model, NULL);
 }

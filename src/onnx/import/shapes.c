@@ -57,9 +57,8 @@ static cm_tensor *squeeze(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_axes axes;
     CM_REQUIRE(cm_read_axes(node, "axes", x[1], from->rank, &axes));
     if (!axes.count && !cm_shape_is_fixed(from))
-        return cm_fail(CM_ERROR_UNSUPPORTED,
-                       "squeezing %s without axes is not supported, since "
-                       "the rank would depend on the sizes",
+        return cm_fail(CM_ERROR_TRACE,
+                       "squeezing %s without axes gives a rank that depends on the sizes",
                        cm_shape_text(from).chars);
     for (int axis = 0; axis < from->rank; axis++) {
         if (axes.count ? !lists(&axes, axis) : !cm_dim_is(from->dims[axis], 1))
