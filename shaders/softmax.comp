@@ -1,69 +1,88 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-/* The softmax family over dense rows. LANES invocations share a row. */
+/* The softmax family. A row's quads are those of x's memory, so the first may start before it. */
 #include "common.glsl"
 #include "element.glsl"
 #include "failure.glsl"
 #include "math.glsl"
-#define OWN_PARAMETERS uint task; int classes;
-#include "walk.glsl"
+#define OWN_PARAMETERS int labels_offset, g_stride; uint task;
+#include "rows.glsl"
 
 /* cm_softmax_variant */
-const uint SOFTMAX = 0, LOG_SOFTMAX = 1, CROSS_ENTROPY = 2, CROSS_ENTROPY_GRADIENT = 3;
+const uint SOFTMAX = 0, LOG_SOFTMAX = 1, SOFTMAX_GRADIENT = 2, LOG_SOFTMAX_GRADIENT = 3,
+           CROSS_ENTROPY = 4, CROSS_ENTROPY_GRADIENT = 5;
+const bool PULLS_BACK = VARIANT == SOFTMAX_GRADIENT || VARIANT == LOG_SOFTMAX_GRADIENT;
 
-layout(constant_id = 2) const uint VARIANT = SOFTMAX;
-layout(constant_id = 3) const uint LANES = 1;
+INPUT(4, labels)
 
-FLOAT_OUTPUT(1, y);
-FLOAT_INPUT(2, x);
-INPUT(3, labels)
-FLOAT_INPUT(4, upstream);
+DEFINE_ACROSS(maximum_across, float, max)
+DEFINE_ACROSS(sum_across, float, PLUS)
 
-shared float partial[GROUP_SIZE];
+int start, early;
+vec4 xs[HELD], gs[HELD];
 
-/* The maximum or the sum over the lanes of a row, for each of them. */
-float across_lanes(float value, bool maximum) {
-    if (LANES == 1) return value;
-    uint self = gl_LocalInvocationIndex;
-    [[unroll]] for (uint gap = LANES / 2; gap > 0; gap /= 2) {
-        partial[self] = value;
-        barrier();
-        value = maximum ? max(value, partial[self ^ gap]) : value + partial[self ^ gap];
-        barrier();
+void hold(int chunk) {
+    FOR_HELD(i) {
+        int column = column_of(chunk, i) - early;
+        xs[i] = read_quad_x(X, x_offset + start, column, size);
+        xs[i] = inside_or(xs[i], column, size, PULLS_BACK ? 0 : -INFINITY);
+        if (PULLS_BACK)
+            gs[i] = inside_or(read_quad_g(G, g_offset + start, column, size), column, size, 0);
     }
-    return value;
 }
 
 void main() {
-    uint row = invocation_index() / LANES;
-    int lane = int(invocation_index() % LANES), lanes = int(LANES);
-    /* Invocations past the last row stay for the barriers. */
-    int end = row < count ? classes : 0;
-    ivec4 at = locate(row);
+    /* Teams past the last row repeat it, for the barriers. */
+    int row = min(team_index(), rows - 1);
+    start = row * size;
+    early = x_offset + start & 3;
+    uvec2 given = VARIANT >= CROSS_ENTROPY ? load_labels(I64, labels_offset + row) : ZERO;
+    float scale = VARIANT == CROSS_ENTROPY_GRADIENT ? read_g(G, g_offset + row * g_stride) : 1;
 
-    /* Whatever `max` makes of a NaN, it reaches the total. */
-    float top = -INFINITY, total = 0;
-    for (int i = lane; i < end; i += lanes) top = max(top, x[at[1] + i]);
-    top = across_lanes(top, true);
-    for (int i = lane; i < end; i += lanes) total += exponential(x[at[1] + i] - top);
-    total = across_lanes(total, false);
-    if (row >= count) return;
+    /* `total` is the sum of exp(x - top). Whatever `max` makes of a NaN, it reaches that. */
+    float top = -3.40282347e38, total = 0;
+    for (int chunk = 0; chunk < chunks; chunk++) {
+        hold(chunk);
+        vec4 sums = vec4(0), tops = vec4(top);
+        if (PULLS_BACK) {
+            FOR_HELD(i) sums += VARIANT == SOFTMAX_GRADIENT ? gs[i] * xs[i] : gs[i];
+        } else {
+            FOR_HELD(i) tops = max(tops, xs[i]);
+            float next = max(max(tops.x, tops.y), max(tops.z, tops.w));
+            FOR_HELD(i) sums += exp(xs[i] - next);
+            total *= exp(top - next);
+            top = next;
+        }
+        total += sum_of(sums);
+    }
+    if (!PULLS_BACK) {
+        float own = top;
+        top = maximum_across(top, 1, lanes);
+        total *= exp(own - top);
+    }
+    total = sum_across(total, 1, lanes);
+    if (team_index() >= rows) return;
 
-    int label = -1;
-    if (VARIANT >= CROSS_ENTROPY)
-        label = checked_position(load_labels(I64, at[2]), classes, false, task);
-    float log_total = logarithm(total);
+    int label = VARIANT >= CROSS_ENTROPY ? checked_position(given, size, false, task) : -1;
+    float log_total = logarithm(total), share = 1 / total;
     if (VARIANT == CROSS_ENTROPY) {
-        if (lane != 0) return;
-        precise float loss = label < 0 ? 0 : log_total - (x[at[1] + label] - top);
-        y[at[0]] = loss;
+        if (lane_index() != 0) return;
+        precise float loss = label < 0 ? 0 : log_total - (read_x(X, x_offset + start + label) - top);
+        write_y(Y, y_offset + row, loss);
         return;
     }
-    float scale = VARIANT == CROSS_ENTROPY_GRADIENT ? upstream[at[3]] : 1;
-    for (int i = lane; i < end; i += lanes) {
-        precise float shifted = x[at[1] + i] - top;
-        y[at[0] + i] = VARIANT == LOG_SOFTMAX
-                           ? shifted - log_total
-                           : scale * (exponential(shifted) / total - float(i == label));
+    for (int chunk = chunks - 1; chunk >= 0; chunk--) {
+        if (chunk < chunks - 1) hold(chunk);
+        FOR_HELD(i) {
+            int column = column_of(chunk, i) - early;
+            precise vec4 shifted = xs[i] - top, logarithms = shifted - log_total;
+            vec4 result = VARIANT == SOFTMAX_GRADIENT       ? xs[i] * (gs[i] - total)
+                          : VARIANT == LOG_SOFTMAX_GRADIENT ? gs[i] - exp(xs[i]) * total
+                          : VARIANT == LOG_SOFTMAX          ? logarithms
+                                                            : exp(shifted) * share;
+            if (VARIANT == CROSS_ENTROPY_GRADIENT)
+                result = scale * (result - vec4(equal(columns_of(column), ivec4(label))));
+            write_quad_y(Y, y_offset + start, column, size, result);
+        }
     }
 }

@@ -94,18 +94,6 @@ static cm_status through(cm_callback *function, void *context, cm_tensor *const 
     return answer(&(struct query){roots, seeds, root_count, inputs, (size_t)count, results});
 }
 
-static cm_tensor *apply_in_pieces(void *context, cm_tensor *const inputs[]) {
-    const cm_pullback *pullback = context;
-    return cm_decompose(
-        &(cm_request){pullback->op, pullback->attributes, inputs, pullback->input_count});
-}
-
-/* For a composite without a rule of its own. */
-static void differentiate_body(const cm_pullback *pullback) {
-    through(apply_in_pieces, (void *)pullback, pullback->inputs, pullback->needs,
-            pullback->input_count, pullback->upstream, pullback->results);
-}
-
 static cm_status pull_back(struct pass *pass, cm_node *node) {
     const cm_request *request = &node->request;
     cm_tensor *outputs[CM_MAX_OUTPUTS] = {NULL}, *upstream[CM_MAX_OUTPUTS] = {NULL};
@@ -131,7 +119,7 @@ static cm_status pull_back(struct pass *pass, cm_node *node) {
                             outputs,         upstream,
                             needs,           results,
                             through};
-    (request->op->gradient ? request->op->gradient : differentiate_body)(&pullback);
+    (request->op->gradient ? request->op->gradient : cm_differentiate_body)(&pullback);
     CM_TRY(cm_scope_status());
     for (size_t i = 0; i < count; i++)
         if (needs[i] && results[i]) CM_TRY(accumulate(pass, request->inputs[i], results[i]));

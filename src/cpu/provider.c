@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "ops/assemble.h"
+#include "ops/reduce.h"
 #include "ops/softmax.h"
 
 #include <stdio.h>
@@ -22,10 +23,18 @@ static bool has_pool(const cm_request *request) {
     return request->op->variant == CM_POOL_GRADIENT ? is_f32(request) : is_not_half(request);
 }
 
+static bool is_plain_reduction(const cm_request *request) {
+    return !request->op->body && !((const cm_reduce_attributes *)request->attributes)->dtype;
+}
+
 static bool is_f32_rows(const cm_request *request) {
-    if (request->op->variant >= CM_CROSS_ENTROPY) return is_f32(request);
-    int64_t axis = ((const cm_axis_attributes *)request->attributes)->axis;
-    return is_f32(request) && axis == request->inputs[0]->type.shape.rank - 1;
+    if (request->op == &cm_op_cross_entropy) return is_f32(request);
+    if (request->op == &cm_op_cross_entropy_gradient)
+        return is_f32(request) && request->inputs[2]->type.dtype == CM_F32 &&
+               !((const cm_cast_attributes *)request->attributes)->dtype;
+    const cm_softmax_attributes *softmax = request->attributes;
+    return request->op->variant <= CM_LOG_SOFTMAX && is_f32(request) && !softmax->dtype &&
+           softmax->axis == request->inputs[0]->type.shape.rank - 1;
 }
 
 static const struct {
@@ -35,7 +44,7 @@ static const struct {
     [CM_FAMILY_COPY] = {cm_cpu_copy, NULL},
     [CM_FAMILY_ASSEMBLE] = {cm_cpu_assemble, NULL},
     [CM_FAMILY_ELEMENTWISE] = {cm_cpu_elementwise, NULL},
-    [CM_FAMILY_REDUCE] = {cm_cpu_reduce, NULL},
+    [CM_FAMILY_REDUCE] = {cm_cpu_reduce, is_plain_reduction},
     [CM_FAMILY_GATHER] = {cm_cpu_gather, NULL},
     [CM_FAMILY_SCATTER_ADD] = {cm_cpu_scatter_add, is_not_half},
     [CM_FAMILY_SORT] = {cm_cpu_argsort, NULL},

@@ -12,6 +12,7 @@ struct rows {
     const float *x, *g;
     const int64_t *labels;
     float *y;
+    int64_t g_stride;
 };
 
 static void softmax_row(const struct rows *rows, int64_t row) {
@@ -28,8 +29,9 @@ static void softmax_row(const struct rows *rows, int64_t row) {
         total += kernels->sum(powers, CM_MIN(width - at, CM_BLOCK));
     }
     if (keeps_powers) {
-        kernels->affine(y, y, (float)((rows->g ? rows->g[row] : 1) / total), 0, width);
-        if (rows->g) y[rows->labels[row]] -= rows->g[row];
+        float g = rows->g ? rows->g[row * rows->g_stride] : 1;
+        kernels->affine(y, y, (float)(g / total), 0, width);
+        if (rows->g) y[rows->labels[row]] -= g;
     } else if (rows->variant == CM_CROSS_ENTROPY) {
         *y = (float)(log(total) - (x[rows->labels[row]] - top));
     } else {
@@ -50,7 +52,10 @@ cm_status cm_cpu_softmax(const cm_task *task, cm_storage *const slots[]) {
                         cm_first(task->inputs, slots), .y = cm_first(task->outputs, slots)};
     int64_t count = cm_layout_count(&leading);
     if (task->input_count > 1) rows.labels = cm_first(&task->inputs[1], slots);
-    if (task->input_count > 2) rows.g = cm_first(&task->inputs[2], slots);
+    if (task->input_count > 2) {
+        rows.g = cm_first(&task->inputs[2], slots);
+        rows.g_stride = task->inputs[2].layout.sizes[0] > 1;
+    }
     for (int64_t row = 0; rows.labels && row < count; row++)
         if (rows.labels[row] < 0 || rows.labels[row] >= rows.width)
             return cm_raise_index(task->op, rows.labels[row], rows.width);

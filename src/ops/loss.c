@@ -1,6 +1,8 @@
 #include "ops/embedding.h"
 #include "ops/index.h"
 #include "ops/softmax.h"
+#include "ops/view.h"
+#include "trace/casts.h"
 
 #include <cameo/functional.h>
 
@@ -63,8 +65,10 @@ static const char *infer_cross_entropy(const cm_signature *signature, cm_type ou
     if (labels->dtype != CM_I64) return "the labels must be integers";
     cm_shape rows = CM_SHAPE(logits->shape.dims[0]);
     if (cm_shape_differs(&labels->shape, &rows)) return "there must be a label for each row";
-    cm_type losses = {cm_dtype_promote(logits->dtype, CM_F32), rows};
-    outputs[0] = signature->input_count > 2 ? *logits : losses;
+    outputs[0] = (cm_type){cm_dtype_promote(logits->dtype, CM_F32), rows};
+    if (signature->op == &cm_op_cross_entropy) return NULL;
+    const cm_cast_attributes *result = signature->attributes;
+    outputs[0] = (cm_type){cm_dtype_or(result->dtype, logits->dtype), logits->shape};
     return NULL;
 }
 
@@ -80,14 +84,28 @@ static cm_tensor *cross_entropy_body(const cm_request *request) {
 }
 
 static cm_tensor *gradient_body(const cm_request *request) {
-    cm_tensor *g = cm_unsqueeze(request->inputs[2], 1);
+    cm_shape column = CM_SHAPE(request->inputs[0]->type.shape.dims[0], 1);
+    cm_tensor *g = cm_expand(cm_unsqueeze(request->inputs[2], 1), column);
     return cm_scatter_add(cm_mul(cm_softmax(request->inputs[0], 1), g), 1, label_column(request),
                           cm_neg(g));
 }
 
+/* A mean or a sum gives every row the same gradient, which need not be laid out for each. */
+static cm_tensor *unexpanded(cm_tensor *g) {
+    if (g->node && g->node->request.op == &cm_op_expand) {
+        cm_tensor *source = g->node->request.inputs[0];
+        if (cm_dim_is(cm_shape_count(&source->type.shape), 1)) return cm_flatten(source, 0);
+    }
+    bool repeats = g->storage && !g->requires_grad && g->layout.sizes[0] && !g->layout.strides[0];
+    return repeats ? cm_tensor_over(g->storage,
+                                    &(cm_layout){g->type.dtype, 1, g->layout.offset, {1}, {1}})
+                   : g;
+}
+
 static void cross_entropy_gradient(const cm_pullback *pullback) {
-    pullback->results[0] = CM_APPLY(&cm_op_cross_entropy_gradient, NULL, pullback->inputs[0],
-                                    pullback->inputs[1], pullback->upstream[0]);
+    pullback->results[0] =
+        CM_APPLY(&cm_op_cross_entropy_gradient, &(cm_cast_attributes){0}, pullback->inputs[0],
+                 pullback->inputs[1], unexpanded(pullback->upstream[0]));
 }
 
 const cm_op cm_op_cross_entropy = {
@@ -96,16 +114,19 @@ const cm_op cm_op_cross_entropy = {
     .family = CM_FAMILY_SOFTMAX,
     .variant = CM_CROSS_ENTROPY,
     .body = cross_entropy_body,
+    .fuse = cm_fuse_widening,
     .gradient = cross_entropy_gradient,
     .can_fail = true,
 };
 
 const cm_op cm_op_cross_entropy_gradient = {
     .name = "cross_entropy_gradient",
+    CM_ATTRIBUTES(cm_cast_attributes, CM_FIELD(cm_cast_attributes, INTEGER, dtype)),
     .infer = infer_cross_entropy,
     .family = CM_FAMILY_SOFTMAX,
     .variant = CM_CROSS_ENTROPY_GRADIENT,
     .body = gradient_body,
+    .fuse = cm_fuse_widening,
     .can_fail = true,
 };
 

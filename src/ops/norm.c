@@ -1,8 +1,11 @@
 #include "ops/norm.h"
 
+#include "ops/reduce.h"
 #include "ops/view.h"
+#include "trace/casts.h"
 #include "trace/variable.h"
 
+#include <cameo/arrange.h>
 #include <cameo/autograd.h>
 #include <cameo/functional.h>
 
@@ -13,9 +16,12 @@ enum { MOST_INPUTS = 5 };
 /* ---- Shape rules ---- */
 
 static const char *infer_floats(const cm_signature *signature, cm_type outputs[]) {
-    outputs[0] = *signature->inputs[0];
+    const cm_norm_attributes *norm = signature->attributes;
+    const cm_type *x = signature->inputs[0];
+    outputs[0] = (cm_type){cm_dtype_or(norm->dtype, x->dtype), x->shape};
     for (int i = 0; i < signature->input_count; i++)
-        if (signature->inputs[i]->dtype != outputs[0].dtype || !cm_dtype_is_float(outputs[0].dtype))
+        if ((signature->inputs[i]->dtype != x->dtype && !norm->dtype) ||
+            !cm_dtype_is_float(x->dtype))
             return "it needs floats of one type";
     return NULL;
 }
@@ -42,6 +48,30 @@ static const char *infer_trailing(const cm_signature *signature, cm_type outputs
             return "the weights do not fit the last axes";
     }
     return infer_floats(signature, outputs);
+}
+
+static cm_shape last_axes(const cm_shape *shape, int64_t axis) {
+    return cm_shape_splice(*shape, 0, (int)axis, CM_SCALAR_SHAPE);
+}
+
+static const char *infer_gradient(const cm_signature *signature, cm_type outputs[]) {
+    const cm_type *x = signature->inputs[0];
+    cm_shape last = last_axes(&x->shape, ((const cm_norm_attributes *)signature->attributes)->axis);
+    cm_shape stack =
+        CM_SHAPE(signature->op->variant == CM_LAYER_NORM_GRADIENT ? 2 : 1, cm_shape_count(&last));
+    if (signature->op->extra_outputs)
+        outputs[1] = (cm_type){cm_dtype_promote(x->dtype, CM_F32), stack};
+    return infer_trailing(signature, outputs);
+}
+
+/* A dynamic size that is not x's own might turn out to be 1. */
+bool cm_spans_last_axes(const cm_tensor *weight, const cm_tensor *x, int64_t axis) {
+    const cm_shape *own = &weight->type.shape, last = last_axes(&x->type.shape, axis);
+    bool spans = own->rank == last.rank;
+    for (int i = 0; spans && i < last.rank; i++)
+        spans = cm_dim_same(own->dims[i], last.dims[i]) ||
+                (!own->dims[i].expression && own->dims[i].size != 1);
+    return spans;
 }
 
 /* ---- Bodies. The mean is taken off first, so that a large one costs no accuracy. ---- */
@@ -93,13 +123,14 @@ static cm_tensor *group_norm_body(const cm_request *request) {
         cm_dim each = cm_dim_div(cm_shape_product(shape, 1, shape->rank), cm_fixed(norm->groups));
         y = cm_reshape(y, CM_SHAPE(shape->dims[0], norm->groups, each));
     }
-    y = cm_reshape(standardized(y, 2, norm->epsilon), *shape);
+    y = cm_reshape(CM_APPLY(&cm_op_standardize, (&(cm_norm_attributes){norm->epsilon, 2}), y),
+                   *shape);
     return cm_add(cm_mul(y, cm_by_channel(x[1], shape->rank)), cm_by_channel(x[2], shape->rank));
 }
 
 /* With the shape of x, where the weights have dynamic sizes of their own. */
 static cm_tensor *scaled_and_shifted(cm_tensor *y, const cm_request *request) {
-    y = cm_mul(y, request->inputs[1]);
+    if (request->input_count > 1) y = cm_mul(y, request->inputs[1]);
     if (request->input_count > 2) y = cm_add(y, request->inputs[2]);
     return cm_reshape(y, request->inputs[0]->type.shape);
 }
@@ -117,20 +148,106 @@ static cm_tensor *rms_norm_body(const cm_request *request) {
                               request);
 }
 
-#define NORM(its_name, its_rule, its_body)                                              \
+/* ---- Gradients ---- */
+
+/* With n the normalized x, and h = g * weight, it is (h - mean(h) - n mean(h n)) / deviation. An
+ * RMS norm has no mean(h). */
+static cm_tensor *gradient_body(const cm_request *request) {
+    const cm_norm_attributes *norm = request->attributes;
+    bool centres = request->op->variant == CM_LAYER_NORM_GRADIENT;
+    int axis = (int)norm->axis;
+    cm_tensor *x = request->inputs[0], *g = request->inputs[1];
+    cm_tensor *centred = centres ? cm_sub(x, mean_from(x, axis)) : x;
+    cm_tensor *spread = root_mean_square(centred, axis, norm->epsilon),
+              *n = cm_div(centred, spread);
+    cm_tensor *h = request->input_count > 2 ? cm_mul(g, request->inputs[2]) : g;
+    cm_tensor *of_x = cm_sub(centres ? cm_sub(h, mean_from(h, axis)) : h,
+                             cm_mul(n, mean_from(cm_mul(h, n), axis)));
+    of_x = cm_reshape(cm_div(of_x, spread), x->type.shape);
+    if (request->input_count == 2) return of_x;
+    cm_shape last = last_axes(&x->type.shape, axis), row = CM_SHAPE(1, cm_shape_count(&last));
+    cm_tensor *stack = cm_reshape(cm_sum_to(cm_mul(g, n), &last), row);
+    if (centres) stack = cm_concat(CM_TENSORS(stack, cm_reshape(cm_sum_to(g, &last), row)), 0);
+    return cm_tuple(of_x, stack);
+}
+
+static void last_axes_gradient(const cm_pullback *pullback) {
+    const cm_norm_attributes *norm = pullback->attributes;
+    cm_tensor *const *x = pullback->inputs, *g = pullback->upstream[0];
+    for (int i = 1; i < pullback->input_count; i++)
+        if (!cm_spans_last_axes(x[i], x[0], norm->axis)) {
+            cm_differentiate_body(pullback);
+            return;
+        }
+    const cm_op *op =
+        pullback->op == &cm_op_rms_norm ? &cm_op_rms_norm_gradient : &cm_op_layer_norm_gradient;
+    cm_tensor *both = CM_APPLY(op, norm, x[0], g, x[1]);
+    pullback->results[0] = cm_at(both, 0);
+    for (int i = 1; i < pullback->input_count; i++)
+        pullback->results[i] = cm_reshape(
+            cm_narrow(cm_at(both, 1), 0, cm_fixed(i - 1), cm_fixed(1)), x[i]->type.shape);
+}
+
+static void standardize_gradient(const cm_pullback *pullback) {
+    pullback->results[0] = CM_APPLY(&cm_op_standardize_gradient, pullback->attributes,
+                                    pullback->inputs[0], pullback->upstream[0]);
+}
+
+static cm_axes all_but_channels(int rank) {
+    return (cm_axes){rank - 1, {0, 2, 3, 4, 5, 6, 7}};
+}
+
+/* Two sums over the batch serve all four of the channels' inputs. */
+static void batch_norm_gradient(const cm_pullback *pullback) {
+    const cm_norm_attributes *norm = pullback->attributes;
+    int rank = pullback->inputs[0]->type.shape.rank;
+    cm_dtype wide = cm_dtype_promote(pullback->inputs[0]->type.dtype, CM_F32);
+    cm_tensor *x[MOST_INPUTS], *g = cm_cast(pullback->upstream[0], wide),
+                               **results = pullback->results;
+    for (int i = 0; i < MOST_INPUTS; i++) x[i] = cm_cast(pullback->inputs[i], wide);
+    cm_tensor *spread = deviation(x[4], norm->epsilon), *scale = cm_div(x[1], spread);
+    if (pullback->needs[0]) results[0] = cm_mul(g, cm_by_channel(scale, rank));
+    if (pullback->needs[2] || pullback->needs[3]) {
+        results[2] = cm_sum(g, .axes = all_but_channels(rank));
+        results[3] = cm_neg(cm_mul(results[2], scale));
+    }
+    if (pullback->needs[1] || pullback->needs[4]) {
+        cm_tensor *centred = cm_sub(x[0], cm_by_channel(x[3], rank));
+        results[1] = cm_div(cm_sum(cm_mul(g, centred), .axes = all_but_channels(rank)), spread);
+        results[4] = cm_div(cm_mul(results[1], scale), cm_mul(spread, cm_scalar(-2)));
+    }
+}
+
+#define NORM(its_name, its_rule, its_body, ...)                                         \
     {                                                                                   \
         .name = its_name,                                                               \
         CM_ATTRIBUTES(cm_norm_attributes, CM_FIELD(cm_norm_attributes, FLOAT, epsilon), \
                       CM_FIELD(cm_norm_attributes, INTEGER, axis),                      \
-                      CM_FIELD(cm_norm_attributes, INTEGER, groups)),                   \
-        .infer = its_rule, .body = its_body                                             \
+                      CM_FIELD(cm_norm_attributes, INTEGER, groups),                    \
+                      CM_FIELD(cm_norm_attributes, INTEGER, dtype)),                    \
+        .infer = its_rule, .body = its_body, __VA_ARGS__                                \
     }
+#define KERNEL(its_variant) \
+    .family = CM_FAMILY_NORM, .variant = its_variant, .fuse = cm_fuse_widening
 
-const cm_op cm_op_batch_norm = NORM("batch_norm", infer_by_channel, batch_norm_body);
-const cm_op cm_op_group_norm = NORM("group_norm", infer_by_channel, group_norm_body);
-const cm_op cm_op_instance_norm = NORM("instance_norm", infer_by_channel, group_norm_body);
-const cm_op cm_op_layer_norm = NORM("layer_norm", infer_trailing, layer_norm_body);
-const cm_op cm_op_rms_norm = NORM("rms_norm", infer_trailing, rms_norm_body);
+const cm_op cm_op_batch_norm =
+    NORM("batch_norm", infer_by_channel, batch_norm_body, .gradient = batch_norm_gradient);
+const cm_op cm_op_group_norm =
+    NORM("group_norm", infer_by_channel, group_norm_body, .family = CM_NO_KERNEL);
+const cm_op cm_op_instance_norm =
+    NORM("instance_norm", infer_by_channel, group_norm_body, .family = CM_NO_KERNEL);
+const cm_op cm_op_layer_norm = NORM("layer_norm", infer_trailing, layer_norm_body,
+                                    KERNEL(CM_LAYER_NORM), .gradient = last_axes_gradient);
+const cm_op cm_op_rms_norm = NORM("rms_norm", infer_trailing, rms_norm_body, KERNEL(CM_RMS_NORM),
+                                  .gradient = last_axes_gradient);
+const cm_op cm_op_standardize = NORM("standardize", infer_trailing, layer_norm_body,
+                                     KERNEL(CM_LAYER_NORM), .gradient = standardize_gradient);
+const cm_op cm_op_layer_norm_gradient = NORM("layer_norm_gradient", infer_gradient, gradient_body,
+                                             KERNEL(CM_LAYER_NORM_GRADIENT), .extra_outputs = 1);
+const cm_op cm_op_rms_norm_gradient = NORM("rms_norm_gradient", infer_gradient, gradient_body,
+                                           KERNEL(CM_RMS_NORM_GRADIENT), .extra_outputs = 1);
+const cm_op cm_op_standardize_gradient =
+    NORM("standardize_gradient", infer_gradient, gradient_body, KERNEL(CM_LAYER_NORM_GRADIENT));
 
 cm_tensor *cm_normalize(const cm_op *op, cm_norm_attributes attributes, cm_tensor *const inputs[]) {
     cm_tensor *alike[MOST_INPUTS] = {NULL};
@@ -198,11 +315,10 @@ static cm_tensor *norm_by_batch(cm_tensor *x, cm_tensor *const running[2], cm_te
         return cm_fail(CM_ERROR_SHAPE,
                        "batch_norm of %s: training needs more than one value in each channel",
                        cm_type_text(&x->type).chars);
-    cm_axes others = {shape->rank - 1, {0, 2, 3, 4, 5, 6, 7}};
+    cm_reduce_attributes others = {((INT64_C(1) << shape->rank) - 1) & ~INT64_C(2)};
     cm_tensor *wide = cm_cast(x, cm_dtype_promote(x->type.dtype, CM_F32));
-    cm_tensor *mean = cm_mean(wide, .axes = others);
-    cm_tensor *centred = cm_sub(wide, cm_by_channel(mean, shape->rank));
-    cm_tensor *variance = cm_mean(cm_mul(centred, centred), .axes = others);
+    cm_tensor *moments = CM_APPLY(&cm_op_moments, &others, wide);
+    cm_tensor *mean = cm_at(moments, 0), *variance = cm_at(moments, 1);
     cm_tensor *y = cm_normalize(&cm_op_batch_norm, (cm_norm_attributes){options->epsilon},
                                 CM_TENSORS(x, weight, bias, mean, variance));
     if (cm_status_of(y) || (!running[0] && !running[1])) return y;

@@ -1,6 +1,7 @@
 #include "ops/reduce.h"
 
 #include "ops/view.h"
+#include "trace/casts.h"
 
 #include <cameo/ops.h>
 
@@ -25,7 +26,9 @@ static cm_dim reduced_count(const cm_shape *shape, int64_t axes) {
 static const char *infer(const cm_signature *signature, cm_type outputs[]) {
     const cm_reduce_attributes *reduce = signature->attributes;
     const cm_type *x = signature->inputs[0];
-    outputs[0] = (cm_type){x->dtype, reduced_shape(&x->shape, reduce->axes, reduce->keep_dims)};
+    for (int i = 0; i < cm_output_count(signature->op); i++)
+        outputs[i] = (cm_type){cm_dtype_or(reduce->dtype, x->dtype),
+                               reduced_shape(&x->shape, reduce->axes, reduce->keep_dims)};
     if (signature->op->body) return cm_dtype_is_float(x->dtype) ? NULL : "it needs floats";
     if (signature->op->variant < CM_REDUCE_MAX && x->dtype == CM_BOOL) return "it needs numbers";
     if (signature->op->variant < CM_REDUCE_ARGMAX) return NULL;
@@ -67,6 +70,16 @@ static void mean_gradient(const cm_pullback *pullback) {
     cm_tensor *x = pullback->inputs[0];
     cm_tensor *each = divide_by_count(pullback->upstream[0], x, axes_of(pullback));
     pullback->results[0] = cm_expand(kept(pullback, cm_cast(each, x->type.dtype)), x->type.shape);
+}
+
+static void moments_gradient(const cm_pullback *pullback) {
+    cm_tensor *x = pullback->inputs[0], *const *g = pullback->upstream;
+    if (g[0]) mean_gradient(pullback);
+    if (!g[1]) return;
+    cm_tensor *slope = cm_mul(divide_by_count(g[1], x, axes_of(pullback)), cm_scalar(2));
+    cm_tensor *spread =
+        cm_mul(cm_sub(x, kept(pullback, pullback->outputs[0])), kept(pullback, slope));
+    pullback->results[0] = g[0] ? cm_add(pullback->results[0], spread) : spread;
 }
 
 static void extreme_gradient(const cm_pullback *pullback) {
@@ -129,15 +142,27 @@ static cm_tensor *mean_body(const cm_request *request) {
     return divide_by_count(sum_over(x, reduce->axes, reduce->keep_dims), x, reduce->axes);
 }
 
+static cm_tensor *moments_body(const cm_request *request) {
+    const cm_reduce_attributes *reduce = request->attributes;
+    cm_tensor *x = request->inputs[0];
+    cm_tensor *mean = CM_APPLY(&cm_op_mean, (&(cm_reduce_attributes){reduce->axes, true}), x);
+    cm_tensor *centred = cm_sub(x, mean);
+    cm_tensor *variance = CM_APPLY(&cm_op_mean, reduce, cm_mul(centred, centred));
+    return cm_tuple(cm_reshape(mean, cm_shape_of(variance)), variance);
+}
+
 #define REDUCTION(its_name, ...)                                                           \
     {                                                                                      \
         .name = its_name,                                                                  \
         CM_ATTRIBUTES(cm_reduce_attributes, CM_FIELD(cm_reduce_attributes, INTEGER, axes), \
-                      CM_FIELD(cm_reduce_attributes, INTEGER, keep_dims)),                 \
+                      CM_FIELD(cm_reduce_attributes, INTEGER, keep_dims),                  \
+                      CM_FIELD(cm_reduce_attributes, INTEGER, dtype)),                     \
         .infer = infer, __VA_ARGS__                                                        \
     }
-#define KERNEL(reducer, name, ...) \
-    [reducer] = REDUCTION(name, .family = CM_FAMILY_REDUCE, .variant = reducer, __VA_ARGS__)
+#define WITH_KERNEL(reducer, name, ...)                                                       \
+    REDUCTION(name, .family = CM_FAMILY_REDUCE, .variant = reducer, .fuse = cm_fuse_widening, \
+              __VA_ARGS__)
+#define KERNEL(reducer, ...) [reducer] = WITH_KERNEL(reducer, __VA_ARGS__)
 
 const cm_op cm_reduce_ops[CM_REDUCER_COUNT] = {
     KERNEL(CM_REDUCE_SUM, "sum", .gradient = sum_gradient),
@@ -148,10 +173,14 @@ const cm_op cm_reduce_ops[CM_REDUCER_COUNT] = {
     KERNEL(CM_REDUCE_ARGMIN, "argmin", .no_gradient = "its result is a position"),
 };
 
-const cm_op cm_op_mean = REDUCTION("mean", .body = mean_body, .gradient = mean_gradient);
+const cm_op cm_op_mean =
+    WITH_KERNEL(CM_REDUCE_MEAN, "mean", .body = mean_body, .gradient = mean_gradient);
 const cm_op cm_op_logsumexp =
     REDUCTION("logsumexp", .body = logsumexp_body, .gradient = logsumexp_gradient);
-const cm_op cm_op_norm = REDUCTION("norm", .body = norm_body, .gradient = norm_gradient);
+const cm_op cm_op_norm =
+    WITH_KERNEL(CM_REDUCE_NORM, "norm", .body = norm_body, .gradient = norm_gradient);
+const cm_op cm_op_moments = WITH_KERNEL(CM_REDUCE_MOMENTS, "moments", .extra_outputs = 1,
+                                        .body = moments_body, .gradient = moments_gradient);
 
 cm_tensor *cm_sum_to(cm_tensor *x, const cm_shape *shape) {
     CM_REQUIRE_TENSOR(x);

@@ -15,17 +15,23 @@ typedef enum cm_reducer {
     CM_REDUCE_ARGMAX,
     CM_REDUCE_ARGMIN,
     CM_REDUCER_COUNT,
+    /* The composites below. */
+    CM_REDUCE_MEAN = CM_REDUCER_COUNT,
+    CM_REDUCE_NORM,
+    CM_REDUCE_MOMENTS,
 } cm_reducer;
 
 typedef struct cm_reduce_attributes {
     int64_t axes; /* a bit each */
     int64_t keep_dims;
+    int64_t dtype; /* see trace/casts.h */
 } cm_reduce_attributes;
 
 extern const cm_op cm_reduce_ops[CM_REDUCER_COUNT];
 
-/* Composites, for floats. The norm is the root of the sum of squares. */
-extern const cm_op cm_op_mean, cm_op_logsumexp, cm_op_norm;
+/* Composites, for floats. The norm is the root of the sum of squares. The moments are two outputs:
+ * the mean, and the mean square of the distance from it. */
+extern const cm_op cm_op_mean, cm_op_logsumexp, cm_op_norm, cm_op_moments;
 
 /* Undoes broadcasting: sums `x` down to `shape`. */
 cm_tensor *cm_sum_to(cm_tensor *x, const cm_shape *shape);

@@ -1,5 +1,6 @@
 #include "trace/apply.h"
 
+#include "trace/casts.h"
 #include "trace/closure.h"
 #include "trace/deferred.h"
 #include "trace/precision.h"
@@ -171,6 +172,17 @@ cm_tensor *cm_decompose(const cm_request *request) {
     return cm_scope_return(scope, can_widen(request) ? widen(request) : request->op->body(request));
 }
 
+static cm_tensor *apply_in_pieces(void *context, cm_tensor *const inputs[]) {
+    const cm_pullback *pullback = context;
+    return cm_decompose(
+        &(cm_request){pullback->op, pullback->attributes, inputs, pullback->input_count});
+}
+
+void cm_differentiate_body(const cm_pullback *pullback) {
+    pullback->through(apply_in_pieces, (void *)pullback, pullback->inputs, pullback->needs,
+                      pullback->input_count, pullback->upstream, pullback->results);
+}
+
 /* ---- Identity and cast ---- */
 
 static bool view_identity(const void *attributes, const cm_layout *input, cm_layout *output) {
@@ -197,35 +209,12 @@ static const char *infer_cast(const cm_signature *signature, cm_type outputs[]) 
     return NULL;
 }
 
-static const cm_request *source_of(const cm_tensor *x) {
-    return x->node && !x->storage ? &x->node->request : NULL;
-}
-
-/* Narrowing a view of a whole input or weight is done before the view, so that all its views share
- * one cast. Narrowing what was widened from the same type gives that back. */
-static cm_tensor *fuse_cast(const cm_request *request, cm_device *device) {
-    (void)device;
-    cm_dtype dtype = (cm_dtype)((const cm_cast_attributes *)request->attributes)->dtype;
-    cm_tensor *x = request->inputs[0], *whole = x;
-    if (x->type.dtype != CM_F32 || !cm_dtype_is_half(dtype)) return NULL;
-    const cm_request *source;
-    while (
-        (source = source_of(whole)) && source->op->view &&
-        cm_dim_same(cm_shape_count(&x->type.shape), cm_shape_count(&source->inputs[0]->type.shape)))
-        whole = source->inputs[0];
-    if (source && (source->op != &cm_op_cast || source->inputs[0]->type.dtype != dtype))
-        return NULL;
-    if (whole == x) return source ? cm_share(source->inputs[0]) : NULL;
-    const cm_request *view = source_of(x);
-    return CM_APPLY(view->op, view->attributes, cm_cast(view->inputs[0], dtype));
-}
-
 const cm_op cm_op_cast = {
     .name = "cast",
     CM_ATTRIBUTES(cm_cast_attributes, CM_FIELD(cm_cast_attributes, INTEGER, dtype)),
     .infer = infer_cast,
     .family = CM_FAMILY_COPY,
-    .fuse = fuse_cast,
+    .fuse = cm_fuse_narrowing,
     .gradient = cm_pass_gradient,
     .strided = true,
 };

@@ -44,6 +44,8 @@ cm_tensor *cm_on_host(cm_tensor *x, const char *function);
 
 /* The gradient rule of an op that leaves all the work to the engine: see cm_pullback. */
 void cm_pass_gradient(const cm_pullback *pullback);
+/* That of a composite without a rule of its own. */
+void cm_differentiate_body(const cm_pullback *pullback);
 
 extern const cm_op cm_op_identity;
 

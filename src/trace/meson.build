@@ -1,5 +1,6 @@
 library_sources += files(
   'apply.c',
+  'casts.c',
   'chain.c',
   'closure.c',
   'deferred.c',

@@ -91,7 +91,8 @@ TEST(the_devices_own_limits_are_kept) {
     cm_tensor *large = cm_add(cm_to(rows, vulkan), cm_to(columns, vulkan));
     ck_assert(!memcmp(cm_data(large), cm_data(cm_add(rows, columns)),
                       (size_t)ROWS * COLUMNS * sizeof(float)));
-    assert_fails(cm_sum(large), CM_ERROR_UNSUPPORTED, "an operand's size in bytes is 136000000");
+    assert_equal(cm_sum(large, .axes = CM_AXES(0)),
+                 cm_add(cm_sum(rows), cm_mul(columns, cm_scalar(ROWS))));
 
     cm_tensor *tall = cm_reshape(cm_slice(large, 0, 0, 2100), CM_SHAPE(-1, 1));
     ck_assert(cm_size(tall, 0) > (int64_t)state_of(vulkan)->limits.groups[0] * 128);

@@ -74,6 +74,12 @@ static const char *loss(cm_builder *builder, const cm_export_task *task) {
     return result;
 }
 
+/* The operator's loss has the type of its logits. */
+static cm_tensor *wide_loss(const cm_request *request, int opset) {
+    (void)opset;
+    return cm_dtype_is_half(request->inputs[0]->type.dtype) ? cm_decompose(request) : NULL;
+}
+
 static const char *reduce(cm_builder *builder, const cm_export_task *task) {
     const cm_reduce_attributes *attributes = task->request->attributes;
     int64_t axes[CM_MAX_RANK] = {0};
@@ -273,7 +279,7 @@ static const cm_export_row rows[] = {
     {&cm_op_gru, "GRU", FLOATS, recurrent},
     {&cm_op_softmax, "Softmax", FLOATS, along_axis},
     {&cm_op_log_softmax, "LogSoftmax", FLOATS, along_axis},
-    {&cm_op_cross_entropy, "SoftmaxCrossEntropyLoss", FLOATS, loss},
+    {&cm_op_cross_entropy, "SoftmaxCrossEntropyLoss", FLOATS, loss, wide_loss},
 };
 
 const cm_export_row *cm_find_export_row(const cm_op *op) {

@@ -32,6 +32,7 @@ extern const cm_vk_kernel cm_vk_copy_kernel, cm_vk_assemble_kernel, cm_vk_elemen
     cm_vk_conv_kernel, cm_vk_pool_kernel, cm_vk_softmax_kernel, cm_vk_random_kernel,
     cm_vk_adamw_kernel;
 extern const cm_vk_kernel cm_vk_argsort_kernel, cm_vk_cumsum_kernel;
+extern const cm_vk_kernel cm_vk_norm_kernel;
 
 bool cm_vk_takes(const cm_request *request);
 cm_status cm_vk_record_task(const cm_vk_job *job);
@@ -87,6 +88,10 @@ static inline bool cm_vk_is_gated(const cm_vk_job *job) {
 
 /* `from` is broadcast, and converted. */
 cm_status cm_vk_copy(const cm_vk_job *job, const cm_vk_view *to, const cm_vk_view *from);
+/* Over the axes of `x` that have a bit in `axes`. It is in row-major order, perhaps with gaps, and
+ * `y` is dense. Each may be F32 or F16. */
+cm_status cm_vk_reduce(const cm_vk_job *job, cm_reducer reducer, int64_t axes, const cm_vk_view *y,
+                       const cm_vk_view *x);
 /* Combines a vector that holds several of `y`, one after another. */
 cm_status cm_vk_reduce_slices(const cm_vk_job *job, cm_reducer reducer, const cm_vk_view *y,
                               const cm_vk_view *slices);
