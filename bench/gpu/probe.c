@@ -9,11 +9,7 @@ static cm_vk_device *state_of(cm_device *device) {
 
 json_int_t device_memory(cm_device *device) {
     const cm_vk_device *state = state_of(device);
-    if (!state || !state->is_gpu) return 0;
-    VkPhysicalDeviceMemoryProperties memory;
-    state->instance->vk.GetPhysicalDeviceMemoryProperties(state->adapter->handle, &memory);
-    uint32_t heap = memory.memoryTypes[state->memory.pools[CM_VK_ON_DEVICE].type].heapIndex;
-    return (json_int_t)memory.memoryHeaps[heap].size;
+    return state && state->is_gpu ? (json_int_t)state->limits.memory : 0;
 }
 
 json_t *device_counts(cm_device *device) {

@@ -24,6 +24,8 @@ static _Thread_local struct {
     cm_error_callback *callback;
     void *context;
     bool announcing; /* the callback is running: it may call the library, and fail */
+    int postponements;
+    struct error *postponed;
     size_t path_length;
     char path[256];
 } thread;
@@ -63,15 +65,47 @@ static void *note(struct error *error) {
     return error;
 }
 
+static void call_back(const struct error *error) {
+    struct error *last = cm_retain(thread.last);
+    thread.announcing = true;
+    thread.callback(thread.context, error->status, error->message);
+    thread.announcing = false;
+    cm_set_last_error(last);
+    cm_release(last);
+}
+
 static void *announce(struct error *error) {
     error = note(error);
-    cm_error_callback *callback = thread.callback;
-    if (!callback || thread.announcing) return error;
-    thread.announcing = true;
-    callback(thread.context, error->status, error->message);
-    thread.announcing = false;
-    cm_set_last_error(error);
+    if (!thread.callback || thread.announcing) return error;
+    if (!thread.postponements)
+        call_back(error);
+    else if (!thread.postponed)
+        thread.postponed = cm_retain(error);
     return error;
+}
+
+void cm_postpone_callback(void) {
+    thread.postponements++;
+}
+
+void cm_resume_callback(void) {
+    struct error *error = thread.postponed;
+    if (--thread.postponements || !error) return;
+    thread.postponed = NULL;
+    if (thread.callback) call_back(error);
+    cm_release(error);
+}
+
+void cm_try_quietly(void (*work)(void *context), void *context) {
+    struct error *last = cm_retain(thread.last);
+    cm_error_callback *callback = thread.callback;
+    thread.callback = NULL;
+    cm_scope scope = cm_scope_begin();
+    work(context);
+    cm_scope_end(scope);
+    thread.callback = callback;
+    cm_set_last_error(last);
+    cm_release(last);
 }
 
 /* The formatted text followed by `joint` and `tail`. */

@@ -26,6 +26,14 @@ cm_status cm_pass(const void *handle);
 /* Raises the last error again with `format` and ": " in front, and in place of it. */
 cm_status cm_explain(const char *format, ...) CM_PRINTF_(1, 2);
 
+/* Between these, which nest, the error callback is not run. It then hears of the first error. */
+void cm_postpone_callback(void);
+void cm_resume_callback(void);
+
+/* For work whose failure is nobody's concern. It runs in a scope of its own, and neither the error
+ * callback nor cm_last_error tells of it. */
+void cm_try_quietly(void (*work)(void *context), void *context);
+
 /* The path of the module that this thread is in, such as "encoder.0". Messages end with it, and
  * traced nodes keep it. cm_path_enter returns what cm_path_leave needs. */
 size_t cm_path_enter(const char *name);

@@ -1,5 +1,6 @@
 #include "base/folder.h"
 
+#include "base/library.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -34,6 +35,14 @@ const char *cm_base_name(const char *path) {
 const char *cm_folder_of(const char *path) {
     int length = (int)(cm_base_name(path) - path);
     return length ? cm_format("%.*s", length, path) : "./";
+}
+
+const char *cm_cache_folder(void) {
+    const char *caches = cm_environment("XDG_CACHE_HOME"), *home = cm_environment("HOME");
+    if (caches && *caches == '/') return cm_format("%s/cameo/", caches);
+    if (home && *home == '/') return cm_format("%s/.cache/cameo/", home);
+    cm_fail(CM_ERROR_FILE, "there is no folder for caches: HOME is not set");
+    return NULL;
 }
 
 cm_status cm_make_folder(const char *path) {

@@ -10,6 +10,9 @@ char *cm_format(const char *format, ...) CM_PRINTF_(1, 2);
 const char *cm_base_name(const char *path);
 const char *cm_folder_of(const char *path);
 
+/* The library's own folder among the user's caches, ending in '/'. It need not exist. */
+const char *cm_cache_folder(void);
+
 /* With its parents. It may exist. */
 cm_status cm_make_folder(const char *path);
 

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,6 +46,19 @@ const char *cm_environment(const char *name) {
     return value && *value ? value : NULL;
 }
 
+static int64_t process;
+
+static void ask_for_id(void) {
+    process = getpid();
+}
+
+static void follow_forks(void) {
+    if (!pthread_atfork(NULL, NULL, ask_for_id)) ask_for_id();
+}
+
+/* Every call to a device asks, and a system call takes microseconds in some containers. */
 int64_t cm_process_id(void) {
-    return getpid();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, follow_forks);
+    return process ? process : getpid();
 }

@@ -2,62 +2,70 @@
 
 #include <stdlib.h>
 
-/* How many bits of a timestamp count. */
-static uint32_t valid_bits(const cm_vk_device *device) {
-    VkQueueFamilyProperties families[32];
-    uint32_t count = CM_COUNT(families);
-    device->instance->vk.GetPhysicalDeviceQueueFamilyProperties(device->adapter->handle, &count,
-                                                                families);
-    return families[device->adapter->queue_family].timestampValidBits;
+static double count_of(const cm_operand *operand) {
+    return (double)cm_layout_count(&operand->layout);
 }
 
-static void stamp(cm_vk_stopwatch *watch, cm_vk_recording *recording) {
-    recording->device->vk.CmdWriteTimestamp(recording->handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                                            watch->pool, watch->tasks);
-    watch->dispatches = recording->dispatches;
-    watch->barriers = recording->barriers;
+static double size_of(const cm_operand *operand, int axis) {
+    const cm_layout *layout = &operand->layout;
+    if (axis < 0) axis += layout->rank;
+    return axis >= 0 && axis < layout->rank ? (double)CM_MAX(layout->sizes[axis], 1) : 1;
 }
 
-cm_status cm_vk_stopwatch_start(cm_vk_stopwatch *watch, cm_vk_recording *recording, size_t tasks) {
-    cm_vk_device *device = recording->device;
-    *watch = (cm_vk_stopwatch){0};
-    if (!valid_bits(device))
+double cm_vk_multiply_adds(const cm_task *task) {
+    if (task->input_count < 2) return 0;
+    const cm_operand *a = &task->inputs[0], *b = &task->inputs[1], *y = &task->outputs[0];
+    switch (task->op->family) {
+    case CM_FAMILY_MATMUL:
+    case CM_FAMILY_STORED:
+        return count_of(y) * size_of(a, -1);
+    /* Whichever of the three are the weights, each meets every place of the smaller image. */
+    case CM_FAMILY_CONV: {
+        bool gives_weights = size_of(y, 0) != size_of(a, 0);
+        const cm_operand *weights = gives_weights ? y : b, *other = gives_weights ? b : y;
+        return count_of(weights) *
+               CM_MIN(count_of(a) / size_of(a, 1), count_of(other) / size_of(other, 1));
+    }
+    default:
+        return 0;
+    }
+}
+
+/* ---- Timestamps ---- */
+
+cm_status cm_vk_timestamps_new(const cm_vk_recording *recording, VkQueryPool *timestamps) {
+    const cm_vk_device *device = recording->device;
+    if (!device->adapter->timestamp_bits)
         return cm_raise(CM_ERROR_UNSUPPORTED, "this Vulkan device has no timestamps");
-    if (!(watch->costs = cm_allocate(tasks + 1, sizeof *watch->costs))) return CM_ERROR_MEMORY;
     VkQueryPoolCreateInfo info = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                   .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                  .queryCount = (uint32_t)tasks + 1};
-    VkQueryPool pool;
-    CM_TRY(cm_vk_check(device->vk.CreateQueryPool(device->handle, &info, NULL, &pool),
+                                  .queryCount = (uint32_t)recording->commands.count + 1};
+    VkQueryPool made;
+    CM_TRY(cm_vk_check(device->vk.CreateQueryPool(device->handle, &info, NULL, &made),
                        "make timestamps"));
-    watch->pool = pool;
-    device->vk.CmdResetQueryPool(recording->handle, pool, 0, info.queryCount);
-    stamp(watch, recording);
+    *timestamps = made;
     return CM_OK;
 }
 
-void cm_vk_stopwatch_lap(cm_vk_stopwatch *watch, cm_vk_recording *recording) {
-    watch->costs[watch->tasks++] = (cm_vk_cost){0, recording->dispatches - watch->dispatches,
-                                                recording->barriers - watch->barriers};
-    stamp(watch, recording);
-}
-
-cm_status cm_vk_stopwatch_read(cm_vk_stopwatch *watch, cm_vk_device *device) {
-    uint32_t count = watch->tasks + 1;
-    uint64_t *ticks = cm_allocate(count, sizeof *ticks);
+cm_status cm_vk_add_costs(const cm_vk_recording *recording, VkQueryPool timestamps,
+                          cm_vk_cost costs[]) {
+    const cm_vk_device *device = recording->device;
+    const cm_vk_command *commands = recording->commands.items;
+    size_t count = recording->commands.count;
+    if (!count) return CM_OK;
+    uint64_t *ticks = cm_allocate(count + 1, sizeof *ticks);
     if (!ticks) return CM_ERROR_MEMORY;
     VkResult result = device->vk.GetQueryPoolResults(
-        device->handle, watch->pool, 0, count, count * sizeof *ticks, ticks, sizeof *ticks,
-        VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
-    uint64_t mask = UINT64_MAX >> (64 - CM_MAX(valid_bits(device), 1));
+        device->handle, timestamps, 0, (uint32_t)count + 1, (count + 1) * sizeof *ticks, ticks,
+        sizeof *ticks, VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+    uint64_t mask = UINT64_MAX >> (64 - device->adapter->timestamp_bits);
     double tick = 1e-9 * device->adapter->properties.limits.timestampPeriod;
-    for (uint32_t i = 0; i < watch->tasks; i++)
-        watch->costs[i].seconds = tick * (double)((ticks[i + 1] - ticks[i]) & mask);
+    for (size_t i = 0; i < count; i++) {
+        cm_vk_cost *cost = &costs[commands[i].task ? commands[i].task - 1 : 0];
+        cost->seconds += tick * (double)((ticks[i + 1] - ticks[i]) & mask);
+        cost->dispatches += commands[i].pipeline != NULL;
+        cost->barriers += i && commands[i].wave != commands[i - 1].wave;
+    }
     free(ticks);
     return cm_vk_check(result, "read timestamps");
-}
-
-void cm_vk_stopwatch_end(cm_vk_stopwatch *watch, cm_vk_device *device) {
-    device->vk.DestroyQueryPool(device->handle, watch->pool, NULL);
-    free(watch->costs);
 }

@@ -12,32 +12,26 @@ typedef struct cm_vk_counts {
     uint64_t bytes_up, bytes_down;
 } cm_vk_counts;
 
-/* Of one task. Its time runs from the end of the task before it, so times add up to the whole even
- * where tasks overlap. */
+/* Of one task. A command's time runs from the end of the one before it, so that times add up to the
+ * whole even where commands overlap. A barrier counts for the command that follows it. */
 typedef struct cm_vk_cost {
     double seconds;
     size_t dispatches, barriers;
 } cm_vk_cost;
 
-/* While a device has one, each program is waited for, and its tasks are reported. */
+/* While a device has one, each program is timed, and its tasks are reported. */
 typedef struct cm_vk_observer {
     void (*report)(void *context, const cm_task *task, const cm_vk_cost *cost);
     void *context;
 } cm_vk_observer;
 
-/* Timestamps before the first of some tasks, and after each. */
-typedef struct cm_vk_stopwatch {
-    VkQueryPool pool;
-    uint32_t tasks;
-    cm_vk_cost *costs;
-    size_t dispatches, barriers; /* the recording's, at the last timestamp */
-} cm_vk_stopwatch;
+/* An estimate, for the tasks that do far more arithmetic than their operands' sizes suggest. */
+double cm_vk_multiply_adds(const cm_task *task);
 
-/* End it even if this fails. */
-cm_status cm_vk_stopwatch_start(cm_vk_stopwatch *watch, cm_vk_recording *recording, size_t tasks);
-void cm_vk_stopwatch_lap(cm_vk_stopwatch *watch, cm_vk_recording *recording);
-/* Fills in the times, once the recording has run. */
-cm_status cm_vk_stopwatch_read(cm_vk_stopwatch *watch, cm_vk_device *device);
-void cm_vk_stopwatch_end(cm_vk_stopwatch *watch, cm_vk_device *device);
+/* The timestamps that cm_vk_encode needs for a recording. */
+cm_status cm_vk_timestamps_new(const cm_vk_recording *recording, VkQueryPool *timestamps);
+/* Once it has run, adds to `costs`, which has one for each of its tasks. */
+cm_status cm_vk_add_costs(const cm_vk_recording *recording, VkQueryPool timestamps,
+                          cm_vk_cost costs[]);
 
 #endif

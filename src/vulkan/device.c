@@ -4,7 +4,6 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 static cm_vk_device *_Atomic open_devices;
 
@@ -15,6 +14,7 @@ static void stop_at_exit(void) {
         if (device->instance->process != cm_process_id()) return;
         cm_lock(&device->lock);
         device->vk.DeviceWaitIdle(device->handle);
+        cm_vk_cache_close(device);
         device->queue.broken = VK_ERROR_DEVICE_LOST;
         /* Leak checkers report lavapipe's pipelines even while they are held, and it lets go of
          * destroyed ones only at a submission. */
@@ -24,11 +24,6 @@ static void stop_at_exit(void) {
         device->vk.DeviceWaitIdle(device->handle);
         cm_unlock(&device->lock);
     }
-}
-
-static bool is_switched_on(const char *name) {
-    const char *value = getenv(name);
-    return value && *value && strcmp(value, "0") != 0;
 }
 
 static cm_vk_limits limits_of(const cm_vk_device *device) {
@@ -44,11 +39,20 @@ static cm_vk_limits limits_of(const cm_vk_device *device) {
         range = CM_MIN(range, limits->maxTexelBufferElements * sizeof(float));
         alignment = CM_MAX(alignment, limits->minTexelBufferOffsetAlignment);
     }
+    const cm_vk_switches *switches = &device->switches;
+    size_t allocation = cm_vk_lowered(CM_MIN(more.maxMemoryAllocationSize, SIZE_MAX / 2),
+                                      switches->most_allocation);
+    /* A fifth of a second or so on the slowest devices of each kind. */
+    bool is_discrete = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    double work = switches->most_work ? (double)switches->most_work : is_discrete ? 0x1p38 : 0x1p34;
     return (cm_vk_limits){
-        .binding_range = range,
+        .binding_range = cm_vk_lowered(CM_MIN(range, allocation / 2), switches->most_binding),
         .binding_alignment = alignment,
-        .allocation = CM_MIN(more.maxMemoryAllocationSize, SIZE_MAX / 2),
-        .groups = {limits->maxComputeWorkGroupCount[0], limits->maxComputeWorkGroupCount[1]},
+        .allocation = allocation / CM_VK_ALIGNMENT * CM_VK_ALIGNMENT,
+        .work = work,
+        .groups = {(uint32_t)cm_vk_lowered(limits->maxComputeWorkGroupCount[0],
+                                           switches->most_groups),
+                   limits->maxComputeWorkGroupCount[1]},
         .group_size =
             CM_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
         .shared_bytes = limits->maxComputeSharedMemorySize,
@@ -60,21 +64,20 @@ static cm_status make_tickets(cm_vk_device *device) {
     CM_TRY(cm_vk_allocate(device, CM_VK_ON_DEVICE, bytes, &device->tickets));
     cm_vk_recording *batch = cm_vk_batch(device);
     if (!batch) return cm_last_status();
-    cm_vk_record_zeros(batch, (cm_vk_range){device->tickets, 0, bytes});
-    return cm_vk_submit(device, NULL);
+    CM_TRY(cm_vk_record_zeros(batch, (cm_vk_range){device->tickets, 0, bytes}));
+    return cm_vk_submit(device);
 }
 
 static cm_status start(cm_vk_device *device) {
     const cm_vk_instance *instance = device->instance;
     uint32_t family = device->adapter->queue_family;
-
+    CM_TRY(cm_vk_read_switches(&device->switches));
     VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                      .queueFamilyIndex = family, .queueCount = 1,
                                      .pQueuePriorities = &(float){0.5f}};
     VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue};
-    device->features = (cm_vk_features){!is_switched_on("CAMEO_VULKAN_BASIC"),
-                                        !is_switched_on("CAMEO_VULKAN_NO_MATRICES")};
+    device->features = (cm_vk_features){!device->switches.basic, !device->switches.no_matrices};
     CM_TRY(
         cm_vk_create_device(instance, device->adapter, info, &device->features, &device->handle));
 #define LOAD(name) \
@@ -82,7 +85,7 @@ static cm_status start(cm_vk_device *device) {
     CM_VK_DEVICE_FUNCTIONS(LOAD)
 
     device->is_gpu = cm_vk_is_gpu(device->adapter->properties.deviceType);
-    device->cooperates = device->is_gpu || is_switched_on("CAMEO_VULKAN_GPU_KERNELS");
+    device->cooperates = device->is_gpu || device->switches.gpu_kernels;
     device->limits = limits_of(device);
     device->vk.GetDeviceQueue(device->handle, family, 0, &device->queue.handle);
     VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
@@ -91,7 +94,7 @@ static cm_status start(cm_vk_device *device) {
     CM_TRY(cm_vk_check(
         device->vk.CreateCommandPool(device->handle, &pool, NULL, &device->command_pool),
         "make a command pool"));
-    CM_TRY(cm_vk_memory_start(device, is_switched_on("CAMEO_VULKAN_STAGING")));
+    CM_TRY(cm_vk_memory_start(device));
     CM_TRY(cm_vk_check(cm_vk_buffer_new(device, CM_VK_ON_DEVICE, 0, &device->blank),
                        "allocate memory"));
     return make_tickets(device);

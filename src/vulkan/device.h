@@ -3,10 +3,13 @@
 #define CM_VULKAN_DEVICE_H
 
 #include "base/threads.h"
+#include "vulkan/cache.h"
 #include "vulkan/costs.h"
 #include "vulkan/features.h"
 #include "vulkan/pipelines.h"
 #include "vulkan/queue.h"
+#include "vulkan/switches.h"
+#include "vulkan/transfer.h"
 
 #define CM_VK_DEVICE_FUNCTIONS(X)  \
     X(AllocateCommandBuffers)      \
@@ -18,6 +21,7 @@
     X(CmdBindPipeline)             \
     X(CmdCopyBuffer)               \
     X(CmdDispatch)                 \
+    X(CmdDispatchBase)             \
     X(CmdFillBuffer)               \
     X(CmdPipelineBarrier)          \
     X(CmdPushConstants)            \
@@ -30,6 +34,7 @@
     X(CreateDescriptorPool)        \
     X(CreateDescriptorSetLayout)   \
     X(CreateFence)                 \
+    X(CreatePipelineCache)         \
     X(CreatePipelineLayout)        \
     X(CreateQueryPool)             \
     X(CreateShaderModule)          \
@@ -39,6 +44,7 @@
     X(DestroyDescriptorPool)       \
     X(DestroyDevice)               \
     X(DestroyPipeline)             \
+    X(DestroyPipelineCache)        \
     X(DestroyQueryPool)            \
     X(DeviceWaitIdle)              \
     X(EndCommandBuffer)            \
@@ -47,8 +53,10 @@
     X(GetBufferMemoryRequirements) \
     X(GetDeviceQueue)              \
     X(GetFenceStatus)              \
+    X(GetPipelineCacheData)        \
     X(GetQueryPoolResults)         \
     X(MapMemory)                   \
+    X(MergePipelineCaches)         \
     X(QueueSubmit)                 \
     X(ResetCommandBuffer)          \
     X(ResetDescriptorPool)         \
@@ -62,7 +70,9 @@ enum { CM_VK_MOST_ELEMENTS = 1 << 30 };
 enum { CM_VK_MOST_TICKETS = 16384 };
 
 typedef struct cm_vk_limits {
-    size_t binding_range, binding_alignment, allocation;
+    size_t binding_range, binding_alignment;
+    size_t allocation, memory; /* the bytes in one of the driver's, and in one of ours */
+    double work;               /* of one submission, in multiply-adds */
     uint32_t groups[2];
     uint32_t group_size, shared_bytes; /* of a workgroup: at least 128 and 16 KiB */
 } cm_vk_limits;
@@ -75,6 +85,7 @@ struct cm_vk_device {
     struct {
         CM_VK_DEVICE_FUNCTIONS(CM_VK_DECLARE)
     } vk;
+    cm_vk_switches switches;
     cm_vk_limits limits;
     cm_vk_features features;
     bool is_gpu;
@@ -84,7 +95,10 @@ struct cm_vk_device {
     VkCommandPool command_pool;
     cm_vk_memory memory;
     cm_vk_pipelines pipelines;
+    cm_vk_cache cache;
     cm_vk_queue queue;
+    cm_vk_fetches fetches;
+    struct cm_vk_program *launched; /* if that is the last that was asked of the device */
     cm_vk_failures failures;
     cm_vk_counts counts;
     cm_vk_observer observer;
@@ -96,5 +110,16 @@ struct cm_vk_device {
 
 /* It lasts as long as the process, whose exit waits for its work. NULL on failure. */
 cm_vk_device *cm_vk_device_open(int index);
+
+/* The error callback may use the device, so it hears of errors only once the lock is let go. */
+static inline void cm_vk_lock(cm_vk_device *device) {
+    cm_postpone_callback();
+    cm_lock(&device->lock);
+}
+
+static inline void cm_vk_unlock(cm_vk_device *device) {
+    cm_unlock(&device->lock);
+    cm_resume_callback();
+}
 
 #endif

@@ -64,7 +64,11 @@ cm_status cm_vk_request_report(cm_vk_recording *batch, cm_vk_buffer *status, cm_
         free_report(report);
         return cm_last_status();
     }
-    cm_vk_record_copy(batch, cm_vk_status_range(report->copy), cm_vk_status_range(status));
+    if (cm_vk_record_copy(batch, cm_vk_status_range(report->copy), cm_vk_status_range(status))) {
+        cm_vk_buffer_free(device, report->copy);
+        free_report(report);
+        return cm_last_status();
+    }
     struct cm_vk_report **end = &device->failures.awaited;
     while (*end) end = &(*end)->next;
     *end = report;
@@ -100,10 +104,7 @@ cm_status cm_vk_raise_failure(cm_vk_device *device) {
     *link = report->next;
     const struct site *site = &report->sites->items[report->status.task - 1];
     size_t outer = cm_path_enter(site->path);
-    /* The error callback may use the device. */
-    cm_unlock(&device->lock);
     cm_status status = cm_raise_index(site->op, report->status.index, report->status.size);
-    cm_lock(&device->lock);
     cm_path_leave(outer);
     free_report(report);
     return status;

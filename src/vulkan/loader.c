@@ -141,8 +141,12 @@ static bool examine(const cm_vk_instance *instance, cm_vk_adapter *adapter) {
     VkQueueFamilyProperties families[32];
     uint32_t count = CM_COUNT(families);
     instance->vk.GetPhysicalDeviceQueueFamilyProperties(adapter->handle, &count, families);
-    for (; adapter->queue_family < count; adapter->queue_family++)
-        if (families[adapter->queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT) return true;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
+        adapter->queue_family = i;
+        adapter->timestamp_bits = families[i].timestampValidBits;
+        return true;
+    }
     return false;
 }
 
@@ -187,8 +191,10 @@ static cm_status start(cm_vk_instance *instance) {
 const cm_vk_instance *cm_vk_instance_get(void) {
     static cm_mutex lock = CM_MUTEX_INIT;
     static cm_vk_instance instance;
+    cm_postpone_callback();
     cm_lock(&lock);
     cm_status status = instance.handle ? cm_vk_check_process(&instance) : start(&instance);
     cm_unlock(&lock);
+    cm_resume_callback();
     return status ? NULL : &instance;
 }

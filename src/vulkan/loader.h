@@ -25,7 +25,7 @@
 typedef struct cm_vk_adapter {
     VkPhysicalDevice handle;
     VkPhysicalDeviceProperties properties;
-    uint32_t queue_family;
+    uint32_t queue_family, timestamp_bits;
 } cm_vk_adapter;
 
 /* It lasts as long as the process. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { ALIGNMENT = 256, BLOCK_BYTES = 64 << 20 };
+enum { BLOCK_BYTES = 64 << 20 };
 
 struct cm_vk_block {
     VkDeviceMemory memory;
@@ -40,24 +40,40 @@ static bool find_type(const VkPhysicalDeviceMemoryProperties *memory, uint32_t a
     return false;
 }
 
-cm_status cm_vk_memory_start(cm_vk_device *device, bool staged) {
+static size_t heap_bytes(const VkPhysicalDeviceMemoryProperties *memory,
+                         const struct cm_vk_pool *pool) {
+    VkDeviceSize size = memory->memoryHeaps[memory->memoryTypes[pool->type].heapIndex].size;
+    return (size_t)CM_MIN(size, SIZE_MAX / 2);
+}
+
+cm_status cm_vk_memory_start(cm_vk_device *device) {
     VkBuffer sample;
     VkMemoryRequirements needs = {0};
-    CM_TRY(cm_vk_check(create_buffer(device, ALIGNMENT, &sample, &needs), "make a buffer"));
+    CM_TRY(cm_vk_check(create_buffer(device, CM_VK_ALIGNMENT, &sample, &needs), "make a buffer"));
     device->vk.DestroyBuffer(device->handle, sample, NULL);
     VkPhysicalDeviceMemoryProperties memory;
     device->instance->vk.GetPhysicalDeviceMemoryProperties(device->adapter->handle, &memory);
 
     struct cm_vk_pool *local = &device->memory.pools[CM_VK_ON_DEVICE];
     struct cm_vk_pool *host = &device->memory.pools[CM_VK_ON_HOST];
+    struct cm_vk_pool *window = &device->memory.pools[CM_VK_IN_WINDOW];
     uint32_t allowed = needs.memoryTypeBits;
     if (!find_type(&memory, allowed, LOCAL, &local->type) ||
         !(find_type(&memory, allowed, CACHED, &host->type) ||
           find_type(&memory, allowed, VISIBLE, &host->type)))
         return cm_raise(CM_ERROR_DEVICE, "the Vulkan device has no memory for storage buffers");
     /* The host reads memory that it does not cache far more slowly than the device copies it. */
+    bool staged = device->switches.staging;
     local->mapped = !staged && (memory.memoryTypes[local->type].propertyFlags & CACHED) == CACHED;
-    host->mapped = true;
+    local->most_bytes = cm_vk_lowered(SIZE_MAX, device->switches.most_memory);
+    device->limits.memory = CM_MIN(heap_bytes(&memory, local), local->most_bytes);
+    host->mapped = window->mapped = true;
+    host->most_bytes = SIZE_MAX;
+    /* The window is often only 256 MiB, which drivers and other programs use too. */
+    if (!staged && find_type(&memory, allowed, LOCAL | VISIBLE, &window->type))
+        window->most_bytes = CM_MIN(heap_bytes(&memory, window) / 2, (size_t)2 * BLOCK_BYTES);
+    size_t size = CM_MIN(device->limits.allocation, device->limits.memory / 4);
+    device->memory.block_size = cm_round_up(CM_MIN(size, (size_t)BLOCK_BYTES), CM_VK_ALIGNMENT);
     return CM_OK;
 }
 
@@ -79,10 +95,10 @@ static bool is_whole(const cm_vk_buffer *buffer) {
     return !buffer->before && !buffer->after;
 }
 
-static void destroy_block(cm_vk_device *device, cm_vk_buffer *whole) {
+static void destroy_block(cm_vk_device *device, struct cm_vk_pool *pool, cm_vk_buffer *whole) {
     device->vk.DestroyBuffer(device->handle, whole->handle, NULL);
     if (whole->block) device->vk.FreeMemory(device->handle, whole->block->memory, NULL);
-    device->memory.block_bytes -= whole->size;
+    pool->bytes -= whole->size;
     free(whole->block);
     free(whole);
 }
@@ -106,13 +122,14 @@ static VkResult fill_block(cm_vk_device *device, struct cm_vk_pool *pool, cm_vk_
 }
 
 static VkResult add_block(cm_vk_device *device, struct cm_vk_pool *pool, size_t bytes) {
+    if (bytes > pool->most_bytes - pool->bytes) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     cm_vk_buffer *whole = calloc(1, sizeof *whole);
     if (!whole) return VK_ERROR_OUT_OF_HOST_MEMORY;
     *whole = (cm_vk_buffer){.size = bytes, .is_free = true};
-    device->memory.block_bytes += bytes;
+    pool->bytes += bytes;
     VkResult result = fill_block(device, pool, whole);
     if (result)
-        destroy_block(device, whole);
+        destroy_block(device, pool, whole);
     else
         enlist(&pool->free, whole);
     return result;
@@ -123,7 +140,7 @@ static void trim_pool(cm_vk_device *device, struct cm_vk_pool *pool) {
     for (pool->free = NULL; buffer; buffer = next) {
         next = buffer->next;
         if (is_whole(buffer))
-            destroy_block(device, buffer);
+            destroy_block(device, pool, buffer);
         else
             enlist(&pool->free, buffer);
     }
@@ -138,11 +155,11 @@ void cm_vk_memory_trim(cm_vk_device *device) {
 
 /* A block made for one large buffer serves only others like it, so that a small one which lives
  * long cannot pin it. */
-static cm_vk_buffer *best_fit(const struct cm_vk_pool *pool, size_t bytes) {
+static cm_vk_buffer *best_fit(const struct cm_vk_pool *pool, size_t bytes, size_t block_size) {
     cm_vk_buffer *best = NULL;
     for (cm_vk_buffer *buffer = pool->free; buffer; buffer = buffer->next) {
         bool fits =
-            buffer->size >= bytes && (buffer->size <= BLOCK_BYTES || buffer->size / 2 < bytes);
+            buffer->size >= bytes && (buffer->size <= block_size || buffer->size / 2 < bytes);
         if (fits && (!best || buffer->size < best->size)) best = buffer;
     }
     return best;
@@ -150,7 +167,6 @@ static cm_vk_buffer *best_fit(const struct cm_vk_pool *pool, size_t bytes) {
 
 /* Leaves `buffer` with `bytes`, and the rest free. If it cannot, the buffer is only larger. */
 static void split(cm_vk_buffer *buffer, size_t bytes) {
-    if (buffer->size == bytes || buffer->size > BLOCK_BYTES) return;
     cm_vk_buffer *rest = malloc(sizeof *rest);
     if (!rest) return;
     *rest = *buffer;
@@ -164,25 +180,45 @@ static void split(cm_vk_buffer *buffer, size_t bytes) {
     enlist(&buffer->block->pool->free, rest);
 }
 
-VkResult cm_vk_buffer_new(cm_vk_device *device, cm_vk_place place, size_t bytes,
-                          cm_vk_buffer **buffer) {
-    struct cm_vk_pool *pool = &device->memory.pools[place];
-    if (bytes > device->limits.allocation / ALIGNMENT * ALIGNMENT)
-        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-    bytes = cm_round_up(CM_MAX(bytes, 1), ALIGNMENT);
-    cm_vk_buffer *found = best_fit(pool, bytes);
+static VkResult cut(cm_vk_device *device, struct cm_vk_pool *pool, size_t bytes,
+                    cm_vk_buffer **buffer) {
+    size_t block_size = device->memory.block_size;
+    cm_vk_buffer *found = best_fit(pool, bytes, block_size);
     if (!found) {
-        VkResult result = add_block(device, pool, CM_MAX(bytes, (size_t)BLOCK_BYTES));
-        if (result && bytes < BLOCK_BYTES) result = add_block(device, pool, bytes);
+        VkResult result = add_block(device, pool, CM_MAX(bytes, block_size));
+        if (result) {
+            cm_vk_memory_trim(device);
+            result = add_block(device, pool, bytes);
+        }
         if (result) return result;
         found = pool->free;
     }
     delist(found);
-    split(found, bytes);
+    if (bytes < found->size && found->size <= block_size) split(found, bytes);
     found->is_free = false;
     found->last_use = 0;
     *buffer = found;
     return VK_SUCCESS;
+}
+
+VkResult cm_vk_buffer_new(cm_vk_device *device, cm_vk_place place, size_t bytes,
+                          cm_vk_buffer **buffer) {
+    if (bytes > device->limits.memory) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    struct cm_vk_pool *pool = &device->memory.pools[place];
+    size_t size = cm_round_up(CM_MAX(bytes, 1), CM_VK_ALIGNMENT), each = device->limits.allocation;
+    if (size <= each) return cut(device, pool, size, buffer);
+
+    cm_vk_buffer *joined = calloc(1, sizeof *joined + (size / each + 2) * sizeof(cm_vk_buffer *));
+    if (!joined) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    *joined = (cm_vk_buffer){.size = size, .pieces = (cm_vk_buffer **)(joined + 1)};
+    VkResult result = VK_SUCCESS;
+    for (size_t i = 0; !result && i * each < size; i++)
+        result = cut(device, pool, CM_MIN(each, size - i * each), &joined->pieces[i]);
+    if (result)
+        cm_vk_buffer_free(device, joined);
+    else
+        *buffer = joined;
+    return result;
 }
 
 /* `buffer` takes over the one after it. */
@@ -210,14 +246,25 @@ static void release(cm_vk_device *device, cm_vk_buffer *buffer) {
     enlist(&buffer->block->pool->free, buffer);
 }
 
-void cm_vk_buffer_free(cm_vk_device *device, cm_vk_buffer *buffer) {
-    if (!buffer) return;
+static void free_piece(cm_vk_device *device, cm_vk_buffer *buffer) {
     if (cm_vk_is_done(&device->queue, buffer->last_use)) {
         release(device, buffer);
         return;
     }
     enlist(&device->memory.deferred, buffer);
     device->memory.deferred_bytes += buffer->size;
+}
+
+void cm_vk_buffer_free(cm_vk_device *device, cm_vk_buffer *buffer) {
+    if (buffer && !buffer->pieces) {
+        free_piece(device, buffer);
+        return;
+    }
+    for (size_t i = 0; buffer && buffer->pieces[i]; i++) {
+        buffer->pieces[i]->last_use = CM_MAX(buffer->pieces[i]->last_use, buffer->last_use);
+        free_piece(device, buffer->pieces[i]);
+    }
+    free(buffer);
 }
 
 void cm_vk_memory_collect(cm_vk_device *device) {

@@ -76,10 +76,14 @@ configure_file(input: 'shader_names.h.in', output: 'shader_names.h', configurati
 configure_file(input: 'shader_code.h.in', output: 'shader_code.h', configuration: shader_lists)
 
 library_sources += files(
+  'cache.c',
   'costs.c',
+  'descriptors.c',
   'device.c',
+  'encoding.c',
   'failures.c',
   'features.c',
+  'hazards.c',
   'kernels/adamw.c',
   'kernels/conv.c',
   'kernels/copy.c',
@@ -104,6 +108,8 @@ library_sources += files(
   'provider.c',
   'queue.c',
   'recording.c',
+  'run.c',
   'shaders.c',
+  'switches.c',
   'transfer.c',
 )

@@ -58,6 +58,7 @@ static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
                                       variant->constants};
     VkComputePipelineCreateInfo info = {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .flags = VK_PIPELINE_CREATE_DISPATCH_BASE,
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module->handle, .pName = "main",
                   .pSpecializationInfo = &constants},
@@ -71,8 +72,8 @@ static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
         info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
     }
     pipeline->module = module;
-    return device->vk.CreateComputePipelines(device->handle, VK_NULL_HANDLE, 1, &info, NULL,
-                                             &pipeline->handle);
+    return device->vk.CreateComputePipelines(device->handle, cm_vk_cache_for_adding(device), 1,
+                                             &info, NULL, &pipeline->handle);
 }
 
 const cm_vk_pipeline *cm_vk_pipeline_for(cm_vk_device *device, const cm_vk_variant *variant) {

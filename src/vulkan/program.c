@@ -1,140 +1,188 @@
 #include "vulkan/program.h"
 
-#include "vulkan/kernels/kernels.h"
+#include "vulkan/encoding.h"
 
 #include <stdlib.h>
 
-/* Tasks, with what they need if any of them can fail. */
-struct run {
-    const cm_task *tasks;
-    size_t count;
-    cm_vk_buffer *status;
-    cm_vk_sites *sites;
+/* Recording again costs less than copying a result that is larger than the first. */
+enum { MOST_STAND_IN_BYTES = 64 << 20, WAITS_THAT_MAKE_A_HABIT = 2 };
+
+struct slot {
+    bool used;
+    uint64_t id; /* of its storage at the last launch */
+    /* If the run sets this many bytes and touches no others, it can work on other memory. */
+    size_t result_bytes;
+    /* A caller who keeps results gives other storage each time. The replay then writes here, and
+     * that is copied out. */
+    cm_storage stand_in;
+};
+
+struct read {
+    size_t slot, offset, bytes;
 };
 
 struct cm_vk_program {
-    struct run run;
+    cm_vk_run run;
     cm_vk_recording *replay;
-    /* For each slot, the id of the storage that the replay has in it, or 0 if no task uses it. */
-    CM_VECTOR(uint64_t) recorded;
+    CM_VECTOR(struct slot) slots;
+
+    /* Since the last launch; and after how many launches in a row the host has waited. */
+    struct read reads[CM_VK_MOST_FETCHES];
+    size_t read_count;
+    bool awaited;
+    int waits;
 };
 
-static cm_status start_run(cm_vk_device *device, struct run *run) {
-    bool reports = false;
-    for (size_t i = 0; i < run->count; i++) reports |= run->tasks[i].op->can_fail;
-    if (!reports) return CM_OK;
-    if (!(run->sites = cm_vk_sites_new(run->tasks, run->count))) return CM_ERROR_MEMORY;
-    return cm_vk_allocate(device, CM_VK_ON_DEVICE, sizeof(cm_vk_status), &run->status);
+static bool note_operand(cm_vk_program *program, const cm_operand *operand, bool sets) {
+    while (program->slots.count <= (size_t)operand->slot)
+        if (!cm_push(&program->slots, (struct slot){0})) return false;
+    struct slot *slot = &program->slots.items[operand->slot];
+    int64_t first, span = cm_layout_span(&operand->layout, &first);
+    if (!span) return true; /* it is never bound, and may have no storage */
+    size_t end = (size_t)(first + span) * cm_dtype_size(operand->layout.dtype);
+    if (!slot->used && sets && !first && end <= MOST_STAND_IN_BYTES) slot->result_bytes = end;
+    if (end > slot->result_bytes) slot->result_bytes = 0;
+    slot->used = true;
+    return true;
 }
 
-static void end_run(cm_vk_device *device, struct run *run) {
-    cm_vk_buffer_free(device, run->status);
-    cm_release(run->sites);
-}
-
-static cm_status record_run(cm_vk_recording *recording, const struct run *run,
-                            cm_storage *const slots[], cm_vk_stopwatch *watch) {
-    if (run->status) cm_vk_record_zeros(recording, cm_vk_status_range(run->status));
-    for (size_t i = 0; i < run->count; i++) {
-        CM_TRY(cm_vk_record_task(&(cm_vk_job){recording->device, recording, &run->tasks[i], slots,
-                                              run->status, (uint32_t)i + 1}));
-        if (watch) cm_vk_stopwatch_lap(watch, recording);
-    }
-    return CM_OK;
-}
-
-static cm_status report_run(cm_vk_device *device, const struct run *run) {
-    if (!run->status) return CM_OK;
-    cm_vk_recording *batch = cm_vk_batch(device);
-    return batch ? cm_vk_request_report(batch, run->status, run->sites) : cm_last_status();
-}
-
-cm_status cm_vk_run(cm_vk_device *device, const cm_task *task, cm_storage *const slots[]) {
-    struct run run = {task, 1};
-    cm_vk_recording *batch = start_run(device, &run) ? NULL : cm_vk_batch(device);
-    cm_status status = batch ? record_run(batch, &run, slots, NULL) : cm_last_status();
-    if (!status) status = report_run(device, &run);
-    end_run(device, &run);
-    return status;
-}
-
-/* ---- Programs ---- */
-
-static bool note_slots(cm_vk_program *program, const cm_operand operands[], int count) {
-    for (int i = 0; i < count; i++) {
-        size_t slot = (size_t)operands[i].slot;
-        while (program->recorded.count <= slot)
-            if (!cm_push(&program->recorded, 0)) return false;
-        /* Empty operands are never bound, and may have no storage. */
-        if (cm_layout_count(&operands[i].layout)) program->recorded.items[slot] = UINT64_MAX;
-    }
+static bool note_task(cm_vk_program *program, const cm_task *task) {
+    for (int i = 0; i < task->input_count; i++)
+        if (!note_operand(program, &task->inputs[i], false)) return false;
+    for (int i = 0; i < cm_output_count(task->op); i++)
+        if (!note_operand(program, &task->outputs[i], !task->commits)) return false;
     return true;
 }
 
 cm_vk_program *cm_vk_program_new(cm_vk_device *device, const cm_task tasks[], size_t count) {
     cm_vk_program *program = cm_allocate(1, sizeof *program);
     if (!program) return NULL;
-    program->run = (struct run){tasks, count};
-    bool ready = !start_run(device, &program->run);
-    for (size_t i = 0; ready && i < count; i++)
-        ready = note_slots(program, tasks[i].inputs, tasks[i].input_count) &&
-                note_slots(program, tasks[i].outputs, cm_output_count(tasks[i].op));
+    program->run = (cm_vk_run){tasks, count};
+    bool ready = !cm_vk_run_start(device, &program->run);
+    for (size_t i = 0; ready && i < count; i++) ready = note_task(program, &tasks[i]);
     if (ready) return program;
     cm_vk_program_free(device, program);
     return NULL;
 }
 
 void cm_vk_program_free(cm_vk_device *device, cm_vk_program *program) {
+    if (device->launched == program) device->launched = NULL;
     cm_vk_discard(device, program->replay);
-    end_run(device, &program->run);
-    free(program->recorded.items);
+    cm_vk_run_end(device, &program->run);
+    for (size_t i = 0; i < program->slots.count; i++)
+        cm_vk_buffer_free(device, program->slots.items[i].stand_in.memory);
+    free(program->slots.items);
     free(program);
 }
 
-static cm_status record_again(cm_vk_device *device, cm_vk_program *program,
-                              cm_storage *const slots[]) {
-    cm_vk_discard(device, program->replay);
-    device->counts.recordings++;
-    cm_vk_recording *replay = program->replay = cm_vk_recording_new(device);
-    if (replay && !cm_vk_recording_begin(replay, true) &&
-        !record_run(replay, &program->run, slots, NULL) &&
-        !cm_vk_check(cm_vk_recording_end(replay), "record commands"))
-        return CM_OK;
-    cm_vk_recording_free(replay);
-    program->replay = NULL;
-    return cm_last_status();
+/* ---- Keeping the replay good ---- */
+
+/* Drops the replay if a slot that it uses has other storage now. */
+static void follow_slots(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
+    for (size_t i = 0; i < program->slots.count; i++) {
+        struct slot *slot = &program->slots.items[i];
+        if (!slot->used || slot->id == slots[i]->id) continue;
+        bool moved = slot->id;
+        slot->id = slots[i]->id;
+        if (slot->stand_in.memory) continue;
+        cm_vk_discard(device, program->replay);
+        program->replay = NULL;
+        cm_vk_buffer *buffer;
+        if (moved && slot->result_bytes &&
+            !cm_vk_buffer_new(device, CM_VK_ON_DEVICE, slot->result_bytes, &buffer))
+            slot->stand_in.memory = buffer;
+    }
 }
 
-static cm_status observe(cm_vk_device *device, const struct run *run, cm_storage *const slots[]) {
-    cm_vk_recording *batch = cm_vk_batch(device);
-    if (!batch) return cm_last_status();
-    cm_vk_stopwatch watch;
-    cm_status status = cm_vk_stopwatch_start(&watch, batch, run->count);
-    if (!status) status = record_run(batch, run, slots, &watch);
-    if (!status) status = report_run(device, run);
-    cm_status finished = cm_vk_finish(device);
-    if (!status) status = finished ? finished : cm_vk_stopwatch_read(&watch, device);
+static cm_storage *bound_to(struct slot *slot, cm_storage *given) {
+    return slot->stand_in.memory ? &slot->stand_in : given;
+}
+
+static cm_status record(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
+    cm_storage **bound = cm_allocate(program->slots.count + 1, sizeof(cm_storage *));
+    if (!bound) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < program->slots.count; i++)
+        bound[i] = bound_to(&program->slots.items[i], slots[i]);
+    cm_vk_recording *replay = cm_vk_recording_new(device);
+    if (replay && !cm_vk_run_record(&program->run, replay, bound) &&
+        !cm_vk_encode(replay, true, VK_NULL_HANDLE))
+        program->replay = replay;
+    else
+        cm_vk_recording_free(replay);
+    free(bound);
+    device->counts.recordings++;
+    return program->replay ? CM_OK : cm_last_status();
+}
+
+/* ---- Launching ---- */
+
+static cm_status enqueue(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
+    CM_TRY(cm_vk_enqueue(device, program->replay));
+    uint64_t number = program->replay->last_use;
+    for (size_t i = 0; i < program->slots.count; i++) {
+        struct slot *slot = &program->slots.items[i];
+        if (slot->used) ((cm_vk_buffer *)bound_to(slot, slots[i])->memory)->last_use = number;
+    }
+    if (program->run.status) program->run.status->last_use = number;
+    return CM_OK;
+}
+
+static cm_status hand_out(cm_vk_device *device, const cm_vk_program *program,
+                          cm_storage *const slots[]) {
+    for (size_t i = 0; i < program->slots.count; i++) {
+        const struct slot *slot = &program->slots.items[i];
+        if (!slot->stand_in.memory) continue;
+        cm_vk_recording *batch = cm_vk_batch(device);
+        if (!batch) return cm_last_status();
+        CM_TRY(cm_vk_record_copy(batch, (cm_vk_range){slots[i]->memory, 0, slot->result_bytes},
+                                 (cm_vk_range){slot->stand_in.memory, 0, slot->result_bytes}));
+    }
+    return cm_vk_run_report(device, &program->run);
+}
+
+/* What follows the replay goes with it if the host is about to wait. Otherwise it is left for the
+ * next submission, to share a barrier with that one's uploads. */
+static cm_status submit(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
+    program->waits = program->awaited ? CM_MIN(program->waits + 1, WAITS_THAT_MAKE_A_HABIT) : 0;
+    size_t read_count = program->read_count;
+    program->read_count = 0;
+    program->awaited = false;
+    device->launched = program;
+    if (program->waits < WAITS_THAT_MAKE_A_HABIT) {
+        CM_TRY(cm_vk_submit(device));
+        return hand_out(device, program, slots);
+    }
+    cm_status status = hand_out(device, program, slots);
+    for (const struct read *read = program->reads; !status && read_count--; read++)
+        if (read->offset + read->bytes <= slots[read->slot]->bytes)
+            status = cm_vk_fetch(device, slots[read->slot], read->offset, read->bytes);
+    CM_TRY(cm_vk_submit(device));
+    return status;
+}
+
+static cm_status observe(cm_vk_device *device, const cm_vk_run *run, cm_storage *const slots[]) {
+    cm_vk_cost *costs = cm_allocate(run->count + 1, sizeof *costs);
+    cm_status status = costs ? cm_vk_run_timed(device, run, slots, costs) : CM_ERROR_MEMORY;
     for (size_t i = 0; !status && i < run->count; i++)
-        device->observer.report(device->observer.context, &run->tasks[i], &watch.costs[i]);
-    cm_vk_stopwatch_end(&watch, device);
+        device->observer.report(device->observer.context, &run->tasks[i], &costs[i]);
+    free(costs);
     return status;
 }
 
 cm_status cm_vk_launch(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
     if (device->observer.report) return observe(device, &program->run, slots);
-    /* The replay joins the open batch, whose number stays as it is from here on. */
-    if (!cm_vk_batch(device)) return cm_last_status();
-    uint64_t number = cm_vk_open_number(&device->queue);
-    bool stale = !program->replay;
-    for (size_t slot = 0; slot < program->recorded.count; slot++) {
-        uint64_t *id = &program->recorded.items[slot];
-        if (!*id) continue;
-        stale |= *id != slots[slot]->id;
-        *id = slots[slot]->id;
-        ((cm_vk_buffer *)slots[slot]->memory)->last_use = number;
-    }
-    if (program->run.status) program->run.status->last_use = number;
-    if (stale) CM_TRY(record_again(device, program, slots));
-    CM_TRY(cm_vk_submit(device, program->replay));
-    return report_run(device, &program->run);
+    cm_vk_forget_fetches(device);
+    follow_slots(device, program, slots);
+    if (!program->replay) CM_TRY(record(device, program, slots));
+    CM_TRY(enqueue(device, program, slots));
+    return submit(device, program, slots);
+}
+
+void cm_vk_note_wait(cm_vk_device *device, const cm_storage *from, size_t offset, size_t bytes) {
+    cm_vk_program *program = device->launched;
+    if (!program) return;
+    program->awaited = true;
+    for (size_t i = 0; from && i < program->slots.count; i++)
+        if (program->slots.items[i].id == from->id && program->read_count < CM_VK_MOST_FETCHES)
+            program->reads[program->read_count++] = (struct read){i, offset, bytes};
 }

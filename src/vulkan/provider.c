@@ -36,9 +36,9 @@ static bool takes(cm_device *device, const cm_request *request) {
     do {                                              \
         cm_vk_device *state = device->state;          \
         CM_TRY(cm_vk_check_process(state->instance)); \
-        cm_lock(&state->lock);                        \
+        cm_vk_lock(state);                            \
         cm_status status = (call);                    \
-        cm_unlock(&state->lock);                      \
+        cm_vk_unlock(state);                          \
         return status;                                \
     } while (0)
 
@@ -67,13 +67,19 @@ static void free_memory(cm_device *device, void *memory) {
     FREE_LOCKED(cm_vk_buffer_free(state, memory));
 }
 
+static cm_status transfer(cm_vk_device *state, cm_storage *to, size_t to_offset,
+                          const cm_storage *from, size_t from_offset, size_t bytes) {
+    if (!to->device) cm_vk_note_wait(state, from, from_offset, bytes);
+    return cm_vk_transfer(state, to, to_offset, from, from_offset, bytes);
+}
+
 static cm_status copy(cm_device *device, cm_storage *to, size_t to_offset, const cm_storage *from,
                       size_t from_offset, size_t bytes) {
-    RETURN_LOCKED(cm_vk_transfer(state, to, to_offset, from, from_offset, bytes));
+    RETURN_LOCKED(transfer(state, to, to_offset, from, from_offset, bytes));
 }
 
 static cm_status run(cm_device *device, const cm_task *task, cm_storage *const slots[]) {
-    RETURN_LOCKED(cm_vk_run(state, task, slots));
+    RETURN_LOCKED(cm_vk_run_task(state, task, slots));
 }
 
 static cm_status compile(cm_device *device, const cm_task tasks[], size_t count, void **program) {
@@ -88,8 +94,13 @@ static void discard(cm_device *device, void *program) {
     FREE_LOCKED(cm_vk_program_free(state, program));
 }
 
+static cm_status wait(cm_vk_device *state) {
+    cm_vk_note_wait(state, NULL, 0, 0);
+    return cm_vk_finish(state);
+}
+
 static cm_status finish(cm_device *device) {
-    RETURN_LOCKED(cm_vk_finish(state));
+    RETURN_LOCKED(wait(state));
 }
 
 const cm_provider cm_vulkan_provider = {

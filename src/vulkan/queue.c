@@ -1,4 +1,6 @@
+#include "base/system.h"
 #include "vulkan/device.h"
+#include "vulkan/encoding.h"
 
 #include <stdlib.h>
 
@@ -6,7 +8,8 @@
 enum { BATCH_COMMANDS = 64, MOST_IN_FLIGHT = 4, MOST_DEFERRED_BYTES = 256 << 20 };
 
 struct cm_vk_batch {
-    cm_vk_recording *recording;
+    /* Commands go to `before` until there is a replay, which is not the batch's to free. */
+    cm_vk_recording *before, *replay, *after;
     VkFence fence;
     int waiters; /* threads that wait for the fence without the lock, and so keep it from reuse */
     struct cm_vk_batch *next;
@@ -16,6 +19,19 @@ static cm_status check_work(cm_vk_device *device, VkResult result) {
     if (result < 0 && !device->queue.broken) device->queue.broken = result;
     if (!device->queue.broken) return CM_OK;
     return cm_vk_check(device->queue.broken, "run its work");
+}
+
+/* Waking a sleeping thread takes longer than a small model's whole run, so it first spins. A
+ * software device needs that core. */
+static VkResult wait_for(const cm_vk_device *device, VkFence fence) {
+    VkResult result = device->vk.GetFenceStatus(device->handle, fence);
+    for (double end = cm_seconds() + 2e-3;
+         result == VK_NOT_READY && device->is_gpu && cm_seconds() < end;) {
+        cm_pause();
+        result = device->vk.GetFenceStatus(device->handle, fence);
+    }
+    if (result != VK_NOT_READY) return result;
+    return device->vk.WaitForFences(device->handle, 1, &fence, true, UINT64_MAX);
 }
 
 /* ---- Ending ---- */
@@ -46,13 +62,14 @@ static cm_status collect(cm_vk_device *device, uint64_t awaited) {
     for (struct cm_vk_batch *batch; !result && (batch = queue->in_flight);) {
         result = cm_vk_is_done(queue, awaited)
                      ? device->vk.GetFenceStatus(device->handle, batch->fence)
-                     : device->vk.WaitForFences(device->handle, 1, &batch->fence, true, UINT64_MAX);
+                     : wait_for(device, batch->fence);
         if (result) break;
         queue->done++;
         queue->in_flight = batch->next;
         batch->next = queue->spare;
         queue->spare = batch;
-        cm_vk_recording_clear(batch->recording);
+        cm_vk_recording_clear(batch->before);
+        cm_vk_recording_clear(batch->after);
     }
     if (queue->done != done_before) {
         cm_vk_failures_collect(device);
@@ -69,11 +86,13 @@ static struct cm_vk_batch *new_batch(cm_vk_device *device) {
     struct cm_vk_batch *batch = cm_allocate(1, sizeof *batch);
     if (!batch) return NULL;
     VkFenceCreateInfo info = {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    if ((batch->recording = cm_vk_recording_new(device)) &&
+    if ((batch->before = cm_vk_recording_new(device)) &&
+        (batch->after = cm_vk_recording_new(device)) &&
         !cm_vk_check(device->vk.CreateFence(device->handle, &info, NULL, &batch->fence),
                      "make a fence"))
         return batch;
-    cm_vk_recording_free(batch->recording);
+    cm_vk_recording_free(batch->before);
+    cm_vk_recording_free(batch->after);
     free(batch);
     return NULL;
 }
@@ -87,39 +106,72 @@ static cm_status open_batch(cm_vk_device *device) {
     if (!*link && !(*link = new_batch(device))) return cm_last_status();
     struct cm_vk_batch *batch = *link;
     CM_TRY(cm_vk_check(device->vk.ResetFences(device->handle, 1, &batch->fence), "reset a fence"));
-    CM_TRY(cm_vk_recording_begin(batch->recording, false));
     *link = batch->next;
     batch->next = NULL;
     queue->open = batch;
     return CM_OK;
 }
 
-cm_vk_recording *cm_vk_batch(cm_vk_device *device) {
-    const struct cm_vk_batch *open = device->queue.open;
-    if (open && open->recording->commands >= BATCH_COMMANDS && cm_vk_submit(device, NULL))
-        return NULL;
-    return open_batch(device) ? NULL : device->queue.open->recording;
+static cm_vk_recording *recording_of(const struct cm_vk_batch *batch) {
+    return batch->replay ? batch->after : batch->before;
 }
 
-cm_status cm_vk_submit(cm_vk_device *device, cm_vk_recording *replay) {
-    cm_vk_queue *queue = &device->queue;
-    if (!queue->open && !replay) return check_work(device, VK_SUCCESS);
+cm_vk_recording *cm_vk_batch(cm_vk_device *device) {
+    const cm_vk_recording *open = device->queue.open ? recording_of(device->queue.open) : NULL;
+    if (open && (open->commands.count >= BATCH_COMMANDS || open->work >= device->limits.work) &&
+        cm_vk_submit(device))
+        return NULL;
+    return open_batch(device) ? NULL : recording_of(device->queue.open);
+}
+
+cm_status cm_vk_enqueue(cm_vk_device *device, cm_vk_recording *replay) {
     CM_TRY(open_batch(device));
+    device->queue.open->replay = replay;
+    replay->last_use = cm_vk_open_number(&device->queue);
+    return CM_OK;
+}
+
+static cm_status send(cm_vk_device *device, VkSubmitInfo *info, VkFence fence) {
+    VkResult result = device->vk.QueueSubmit(device->queue.handle, 1, info, fence);
+    info->commandBufferCount = 0;
+    device->counts.submissions++;
+    return check_work(device, result);
+}
+
+/* One submission, unless a recording is in several parts. */
+static cm_status send_batch(cm_vk_device *device, const struct cm_vk_batch *batch) {
+    const cm_vk_recording *recordings[] = {batch->before, batch->replay, batch->after};
+    VkCommandBuffer parts[CM_COUNT(recordings)];
+    VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .pCommandBuffers = parts};
+    for (size_t i = 0; i < CM_COUNT(recordings); i++) {
+        if (!recordings[i]) continue;
+        for (size_t part = 0; part < recordings[i]->part_count; part++) {
+            if (part) CM_TRY(send(device, &info, VK_NULL_HANDLE));
+            parts[info.commandBufferCount++] = recordings[i]->parts.items[part];
+        }
+        device->counts.dispatches += recordings[i]->dispatches;
+        device->counts.barriers += recordings[i]->barriers;
+    }
+    return send(device, &info, batch->fence);
+}
+
+cm_status cm_vk_submit(cm_vk_device *device) {
+    cm_vk_queue *queue = &device->queue;
     struct cm_vk_batch *batch = queue->open;
-    VkCommandBuffer buffers[] = {batch->recording->handle, replay ? replay->handle : NULL};
-    VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = replay ? 2 : 1,
-                         .pCommandBuffers = buffers};
-    CM_TRY(check_work(device, cm_vk_recording_end(batch->recording)));
-    CM_TRY(check_work(device, device->vk.QueueSubmit(queue->handle, 1, &info, batch->fence)));
+    CM_TRY(check_work(device, VK_SUCCESS));
+    if (!batch) return CM_OK;
+    if (cm_vk_encode(batch->before, false, VK_NULL_HANDLE) ||
+        cm_vk_encode(batch->after, false, VK_NULL_HANDLE)) {
+        queue->broken = VK_ERROR_DEVICE_LOST;
+        return cm_last_status();
+    }
+    CM_TRY(send_batch(device, batch));
     struct cm_vk_batch **end = &queue->in_flight;
     while (*end) end = &(*end)->next;
     *end = batch;
+    batch->replay = NULL;
     queue->open = NULL;
     queue->submitted++;
-    device->counts.submissions++;
-    device->counts.dispatches += batch->recording->dispatches + (replay ? replay->dispatches : 0);
-    device->counts.barriers += batch->recording->barriers + (replay ? replay->barriers : 0);
-    if (replay) replay->last_use = queue->submitted;
 
     /* A software driver compiles a pipeline when it first runs it. An exit meanwhile would destroy
      * the compiler's state under it, before our own exit handler can wait. */
@@ -131,36 +183,35 @@ cm_status cm_vk_submit(cm_vk_device *device, cm_vk_recording *replay) {
 /* ---- Waiting ---- */
 
 cm_status cm_vk_finish(cm_vk_device *device) {
-    CM_TRY(cm_vk_submit(device, NULL));
+    CM_TRY(cm_vk_submit(device));
     uint64_t number = device->queue.submitted;
     struct cm_vk_batch *last = device->queue.in_flight;
     if (last) {
         while (last->next) last = last->next;
         last->waiters++;
         cm_unlock(&device->lock);
-        VkResult result =
-            device->vk.WaitForFences(device->handle, 1, &last->fence, true, UINT64_MAX);
+        VkResult result = wait_for(device, last->fence);
         cm_lock(&device->lock);
         last->waiters--;
         CM_TRY(check_work(device, result));
         CM_TRY(collect(device, number));
     }
+    cm_vk_cache_tend(device);
     return cm_vk_raise_failure(device);
 }
 
 static cm_status drain(cm_vk_device *device) {
-    CM_TRY(cm_vk_submit(device, NULL));
+    CM_TRY(cm_vk_submit(device));
     return collect(device, device->queue.submitted);
 }
 
 cm_status cm_vk_allocate(cm_vk_device *device, cm_vk_place place, size_t bytes,
                          cm_vk_buffer **buffer) {
-    if (bytes > device->limits.allocation)
-        return cm_raise(CM_ERROR_MEMORY, "the Vulkan device allocates at most %zu bytes, not %zu",
-                        device->limits.allocation, bytes);
+    if (bytes > device->limits.memory)
+        return cm_raise(CM_ERROR_MEMORY, "the Vulkan device holds at most %zu bytes, not %zu",
+                        device->limits.memory, bytes);
     if (device->memory.deferred_bytes > MOST_DEFERRED_BYTES) CM_TRY(drain(device));
     if (!cm_vk_buffer_new(device, place, bytes, buffer)) return CM_OK;
     CM_TRY(drain(device));
-    cm_vk_memory_trim(device);
     return cm_vk_check(cm_vk_buffer_new(device, place, bytes, buffer), "allocate memory");
 }

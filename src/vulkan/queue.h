@@ -27,8 +27,9 @@ static inline bool cm_vk_is_done(const cm_vk_queue *queue, uint64_t number) {
  */
 cm_vk_recording *cm_vk_batch(cm_vk_device *device);
 
-/* Submits the open batch, followed by an ended recording unless that is NULL. */
-cm_status cm_vk_submit(cm_vk_device *device, cm_vk_recording *replay);
+/* Adds an encoded recording to the open batch, which must be submitted before it gets another. */
+cm_status cm_vk_enqueue(cm_vk_device *device, cm_vk_recording *replay);
+cm_status cm_vk_submit(cm_vk_device *device);
 /* Frees such a recording after its last use. NULL is allowed. */
 void cm_vk_discard(cm_vk_device *device, cm_vk_recording *replay);
 

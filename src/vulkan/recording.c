@@ -3,253 +3,212 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SETS_PER_POOL = 64, LEAST_SCRATCH = 1 << 20 };
+/* About as many multiply-adds take as long as moving a byte does. */
+enum { WORK_PER_BYTE = 8 };
 
 cm_vk_recording *cm_vk_recording_new(cm_vk_device *device) {
     cm_vk_recording *recording = cm_allocate(1, sizeof *recording);
-    if (!recording) return NULL;
-    recording->device = device;
-    VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                        .commandPool = device->command_pool,
-                                        .commandBufferCount = 1};
-    if (!cm_vk_check(device->vk.AllocateCommandBuffers(device->handle, &info, &recording->handle),
-                     "make a command buffer"))
-        return recording;
-    free(recording);
-    return NULL;
+    if (recording) recording->device = device;
+    return recording;
 }
 
 void cm_vk_recording_clear(cm_vk_recording *recording) {
     cm_vk_device *device = recording->device;
-    device->vk.ResetCommandBuffer(recording->handle, 0);
-    for (size_t i = 0; i * SETS_PER_POOL < recording->sets; i++)
-        device->vk.ResetDescriptorPool(device->handle, recording->pools.items[i], 0);
-    for (size_t i = 0; i < recording->views.count; i++)
-        device->vk.DestroyBufferView(device->handle, recording->views.items[i], NULL);
+    for (size_t i = 0; i < recording->part_count; i++)
+        device->vk.ResetCommandBuffer(recording->parts.items[i], 0);
+    cm_vk_descriptors_clear(device, &recording->descriptors);
     for (size_t i = 0; i < recording->scratch.count; i++)
-        cm_vk_buffer_free(device, recording->scratch.items[i]);
-    recording->dispatches = recording->barriers = 0;
-    recording->commands = recording->sets = recording->views.count = recording->scratch.count = 0;
+        cm_vk_buffer_free(device, recording->scratch.items[i].buffer);
+    recording->commands.count = recording->scratch.count = recording->hazards.count = 0;
+    recording->part_count = recording->dispatches = recording->barriers = 0;
+    recording->hazards.floor = 0;
+    recording->work = 0;
 }
 
 void cm_vk_recording_free(cm_vk_recording *recording) {
     if (!recording) return;
     cm_vk_device *device = recording->device;
     cm_vk_recording_clear(recording);
-    device->vk.FreeCommandBuffers(device->handle, device->command_pool, 1, &recording->handle);
-    for (size_t i = 0; i < recording->pools.count; i++)
-        device->vk.DestroyDescriptorPool(device->handle, recording->pools.items[i], NULL);
-    free(recording->pools.items);
-    free(recording->views.items);
+    for (size_t i = 0; i < recording->parts.count; i++)
+        device->vk.FreeCommandBuffers(device->handle, device->command_pool, 1,
+                                      &recording->parts.items[i]);
+    cm_vk_descriptors_free(device, &recording->descriptors);
+    free(recording->commands.items);
+    free(recording->parts.items);
     free(recording->scratch.items);
     free(recording);
 }
 
-/* ---- Barriers ---- */
+/* `writes` has a bit for each range. */
+static cm_status add(cm_vk_recording *recording, cm_vk_command *command, const cm_vk_range ranges[],
+                     size_t count, uint32_t writes) {
+    for (size_t i = 0; i < count; i++) {
+        if (!ranges[i].size) continue;
+        ranges[i].buffer->last_use = cm_vk_open_number(&recording->device->queue);
+        command->work += WORK_PER_BYTE * (double)ranges[i].size;
+    }
+    command->wave = cm_vk_place_command(&recording->hazards, ranges, count, writes);
+    command->number = (uint32_t)recording->commands.count;
+    recording->work += command->work;
+    return cm_push(&recording->commands, *command) ? CM_OK : CM_ERROR_MEMORY;
+}
 
-enum {
-    WORK = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
-    WRITES = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
-    READS = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT,
+/* ---- Copies ---- */
+
+/* With a `from` that has no buffer, it writes zeros. */
+cm_status cm_vk_record_copy(cm_vk_recording *recording, cm_vk_range to, cm_vk_range from) {
+    while (to.size) {
+        cm_vk_range ends[] = {cm_vk_first_piece(to), from.buffer ? cm_vk_first_piece(from) : to};
+        size_t size = ends[0].size = ends[1].size = CM_MIN(ends[0].size, ends[1].size);
+        cm_vk_command command = {.to = ends[0].buffer->handle,
+                                 .from = from.buffer ? ends[1].buffer->handle : VK_NULL_HANDLE,
+                                 .region = {ends[1].buffer->offset + ends[1].offset,
+                                            ends[0].buffer->offset + ends[0].offset, size}};
+        CM_TRY(add(recording, &command, ends, from.buffer ? 2 : 1, 1));
+        to = (cm_vk_range){to.buffer, to.offset + size, to.size - size};
+        from = (cm_vk_range){from.buffer, from.offset + size, to.size};
+    }
+    return CM_OK;
+}
+
+cm_status cm_vk_record_zeros(cm_vk_recording *recording, cm_vk_range range) {
+    return cm_vk_record_copy(recording, range, (cm_vk_range){0});
+}
+
+/* ---- Dispatches ---- */
+
+/* A descriptor cannot reach across two pieces of a buffer. So a binding that does is copied to
+ * scratch memory, along with all that overlap it, and copied back if any of them is written. */
+struct detour {
+    cm_vk_range home, away;
+    bool written;
 };
 
-static void barrier(cm_vk_recording *recording, VkPipelineStageFlags stages, VkAccessFlags access) {
-    VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, WRITES, access};
-    recording->device->vk.CmdPipelineBarrier(recording->handle, WORK, stages, 0, 1, &memory, 0,
-                                             NULL, 0, NULL);
-    recording->access_count = 0;
-    recording->barriers++;
+static bool overlap(cm_vk_range a, cm_vk_range b) {
+    return a.size && a.buffer == b.buffer && a.offset < b.offset + b.size &&
+           b.offset < a.offset + a.size;
 }
 
-cm_status cm_vk_recording_begin(cm_vk_recording *recording, bool replays) {
-    VkCommandBufferBeginInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                     .flags = replays
-                                                  ? VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT
-                                                  : VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-    return cm_vk_check(recording->device->vk.BeginCommandBuffer(recording->handle, &info),
-                       "start recording");
-}
-
-/* Its last barrier also stands between it and whatever is submitted next. */
-VkResult cm_vk_recording_end(cm_vk_recording *recording) {
-    if (recording->commands)
-        barrier(recording, WORK | VK_PIPELINE_STAGE_HOST_BIT,
-                READS | WRITES | VK_ACCESS_HOST_READ_BIT);
-    return recording->device->vk.EndCommandBuffer(recording->handle);
-}
-
-static bool conflicts(const cm_vk_recording *recording, const struct cm_vk_access *access) {
-    for (size_t i = 0; i < recording->access_count; i++) {
-        const struct cm_vk_access *other = &recording->accesses[i];
-        if ((access->writes || other->writes) && access->buffer == other->buffer &&
-            access->start < other->end && other->start < access->end)
-            return true;
+static cm_status take_detour(cm_vk_recording *recording, cm_vk_range ranges[], uint32_t writes,
+                             struct detour *detour) {
+    cm_vk_range *home = &detour->home;
+    for (size_t before = 0; before != home->size;) {
+        before = home->size;
+        for (const cm_vk_range *range = ranges; range < ranges + CM_VK_MOST_BINDINGS; range++) {
+            if (!overlap(*range, *home)) continue;
+            size_t end = CM_MAX(home->offset + home->size, range->offset + range->size);
+            home->offset = CM_MIN(home->offset, range->offset);
+            home->size = end - home->offset;
+        }
     }
-    return false;
-}
-
-/* Comes before each command. `writes` has a bit for each range. */
-static void prepare(cm_vk_recording *recording, const cm_vk_range ranges[], size_t count,
-                    uint32_t writes) {
-    struct cm_vk_access accesses[CM_VK_MOST_BINDINGS];
-    bool waits = recording->access_count + count > CM_COUNT(recording->accesses);
-    size_t used = 0;
-    for (size_t i = 0; i < count; i++) {
-        cm_vk_buffer *buffer = ranges[i].buffer;
-        if (!ranges[i].size) continue;
-        size_t start = buffer->offset + ranges[i].offset;
-        accesses[used] =
-            (struct cm_vk_access){buffer->handle, start, start + ranges[i].size, writes >> i & 1};
-        waits = waits || conflicts(recording, &accesses[used]);
-        used++;
-        buffer->last_use = cm_vk_open_number(&recording->device->queue);
-    }
-    if (waits) barrier(recording, WORK, READS | WRITES);
-    memcpy(recording->accesses + recording->access_count, accesses, used * sizeof *accesses);
-    recording->access_count += used;
-    recording->commands++;
-}
-
-/* ---- Commands ---- */
-
-void cm_vk_record_copy(cm_vk_recording *recording, cm_vk_range to, cm_vk_range from) {
-    prepare(recording, (cm_vk_range[]){to, from}, 2, 1);
-    VkBufferCopy region = {from.buffer->offset + from.offset, to.buffer->offset + to.offset,
-                           to.size};
-    recording->device->vk.CmdCopyBuffer(recording->handle, from.buffer->handle, to.buffer->handle,
-                                        1, &region);
-}
-
-void cm_vk_record_zeros(cm_vk_recording *recording, cm_vk_range range) {
-    prepare(recording, &range, 1, 1);
-    recording->device->vk.CmdFillBuffer(recording->handle, range.buffer->handle,
-                                        range.buffer->offset + range.offset, range.size, 0);
-}
-
-static cm_status add_pool(cm_vk_recording *recording) {
-    cm_vk_device *device = recording->device;
-    VkDescriptorPoolSize sizes[] = {
-        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, SETS_PER_POOL * CM_VK_MOST_BINDINGS},
-        {VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, SETS_PER_POOL * CM_VK_MOST_BINDINGS},
-    };
-    VkDescriptorPoolCreateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                       .maxSets = SETS_PER_POOL, .poolSizeCount = CM_COUNT(sizes),
-                                       .pPoolSizes = sizes};
-    VkDescriptorPool pool;
-    CM_TRY(cm_vk_check(device->vk.CreateDescriptorPool(device->handle, &info, NULL, &pool),
-                       "make a descriptor pool"));
-    if (cm_push(&recording->pools, pool)) return CM_OK;
-    device->vk.DestroyDescriptorPool(device->handle, pool, NULL);
-    return CM_ERROR_MEMORY;
-}
-
-static cm_status add_view(cm_vk_recording *recording, const VkDescriptorBufferInfo *bytes,
-                          VkBufferView *view) {
-    cm_vk_device *device = recording->device;
-    VkBufferViewCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
-                                   .buffer = bytes->buffer, .format = VK_FORMAT_R32_SFLOAT,
-                                   .offset = bytes->offset, .range = bytes->range};
-    CM_TRY(cm_vk_check(device->vk.CreateBufferView(device->handle, &info, NULL, view),
-                       "make a buffer view"));
-    if (cm_push(&recording->views, *view)) return CM_OK;
-    device->vk.DestroyBufferView(device->handle, *view, NULL);
-    return CM_ERROR_MEMORY;
-}
-
-static cm_status describe(cm_vk_recording *recording, const cm_vk_module *module,
-                          const cm_vk_range ranges[], VkDescriptorSet *set) {
-    cm_vk_device *device = recording->device;
-    size_t pool = recording->sets / SETS_PER_POOL;
-    if (pool == recording->pools.count) CM_TRY(add_pool(recording));
-    VkDescriptorSetAllocateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, NULL,
-                                        recording->pools.items[pool], 1, &module->set_layout};
-    CM_TRY(cm_vk_check(device->vk.AllocateDescriptorSets(device->handle, &info, set),
-                       "make a descriptor set"));
-    recording->sets++;
-    VkDescriptorBufferInfo buffers[CM_VK_MOST_BINDINGS];
-    VkWriteDescriptorSet writes[CM_VK_MOST_BINDINGS];
-    VkBufferView views[CM_VK_MOST_BINDINGS];
-    uint32_t count = 0;
+    if (home->size > recording->device->limits.allocation)
+        return cm_raise(CM_ERROR_UNSUPPORTED, "operands that overlap span more than an allocation");
+    CM_TRY(cm_vk_scratch(recording, home->size, &detour->away));
     for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++) {
-        if (!ranges[i].size) continue;
-        const cm_vk_buffer *buffer = ranges[i].buffer;
-        buffers[i] = (VkDescriptorBufferInfo){buffer->handle, buffer->offset + ranges[i].offset,
-                                              ranges[i].size};
-        if (module->bindings.texels >> i & 1) CM_TRY(add_view(recording, &buffers[i], &views[i]));
-        writes[count++] =
-            (VkWriteDescriptorSet){VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                                   .dstSet = *set,
-                                   .dstBinding = i,
-                                   .descriptorCount = 1,
-                                   .descriptorType = cm_vk_descriptor_type(module->bindings, i),
-                                   .pBufferInfo = &buffers[i],
-                                   .pTexelBufferView = &views[i]};
+        if (!overlap(ranges[i], *home)) continue;
+        ranges[i].buffer = detour->away.buffer;
+        ranges[i].offset += detour->away.offset - home->offset;
+        detour->written |= writes >> i & 1;
     }
-    device->vk.UpdateDescriptorSets(device->handle, count, writes, 0, NULL);
-    return CM_OK;
+    return cm_vk_record_copy(recording, detour->away, *home);
 }
 
 /* A binding that the variant leaves alone still needs a buffer. If the shader could write to it,
  * that is one which the dispatch writes anyway, so that it makes no hazard. */
 static void complete_bindings(const cm_vk_device *device, cm_vk_bindings bindings,
-                              const cm_vk_range given[], cm_vk_range ranges[]) {
+                              cm_vk_range ranges[]) {
     cm_vk_range blank = {device->blank, 0, device->blank->size}, written = blank;
-    for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++)
-        if (bindings.writes >> i & 1 && given[i].size) written = given[i];
     for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++) {
-        ranges[i] = given[i].size ? given[i] : bindings.writes >> i & 1 ? written : blank;
-        if (!(bindings.used >> i & 1)) ranges[i].size = 0;
+        if (!ranges[i].size) continue;
+        ranges[i] = cm_vk_first_piece(ranges[i]);
+        if (bindings.writes >> i & 1) written = ranges[i];
     }
+    for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++)
+        if (bindings.used >> i & 1 && !ranges[i].size)
+            ranges[i] = bindings.writes >> i & 1 ? written : blank;
 }
 
 cm_status cm_vk_record_dispatch(cm_vk_recording *recording, const cm_vk_dispatch *dispatch,
                                 const void *parameters, size_t parameter_bytes) {
     cm_vk_device *device = recording->device;
-    int64_t rows = cm_ceil_div(dispatch->groups, device->limits.groups[0]);
-    if (rows > device->limits.groups[1])
+    if (cm_ceil_div(dispatch->groups, device->limits.groups[0]) > device->limits.groups[1])
         return cm_raise(CM_ERROR_UNSUPPORTED, "%lld workgroups are more than the device can run",
                         (long long)dispatch->groups);
-    const cm_vk_pipeline *pipeline = cm_vk_pipeline_for(device, &dispatch->variant);
-    if (!pipeline) return cm_last_status();
+    cm_vk_command command = {.pipeline = cm_vk_pipeline_for(device, &dispatch->variant),
+                             .groups = dispatch->groups};
+    if (!command.pipeline) return cm_last_status();
+    memcpy(command.parameters, parameters, parameter_bytes);
 
+    const cm_vk_module *module = command.pipeline->module;
     cm_vk_range ranges[CM_VK_MOST_BINDINGS];
-    complete_bindings(device, pipeline->module->bindings, dispatch->bindings, ranges);
-    VkDescriptorSet set;
-    CM_TRY(describe(recording, pipeline->module, ranges, &set));
-    prepare(recording, ranges, CM_VK_MOST_BINDINGS, pipeline->module->bindings.writes);
-
-    recording->dispatches++;
-
-    char pushed[CM_VK_PARAMETER_BYTES] = {0};
-    memcpy(pushed, parameters, parameter_bytes);
-    VkCommandBuffer commands = recording->handle;
-    VkPipelineLayout layout = pipeline->module->layout;
-    device->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->handle);
-    device->vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &set,
-                                     0, NULL);
-    device->vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof pushed,
-                                pushed);
-    device->vk.CmdDispatch(commands, (uint32_t)cm_ceil_div(dispatch->groups, rows), (uint32_t)rows,
-                           1);
+    for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++)
+        ranges[i] = module->bindings.used >> i & 1 ? dispatch->bindings[i] : (cm_vk_range){0};
+    struct detour detours[CM_VK_MOST_BINDINGS], *last = detours;
+    for (uint32_t i = 0; i < CM_VK_MOST_BINDINGS; i++) {
+        if (!ranges[i].size || cm_vk_first_piece(ranges[i]).size == ranges[i].size) continue;
+        *last = (struct detour){ranges[i]};
+        CM_TRY(take_detour(recording, ranges, module->bindings.writes, last++));
+    }
+    complete_bindings(device, module->bindings, ranges);
+    CM_TRY(cm_vk_describe(device, &recording->descriptors, module, ranges, &command.set));
+    CM_TRY(add(recording, &command, ranges, CM_VK_MOST_BINDINGS, module->bindings.writes));
+    for (const struct detour *detour = detours; detour < last; detour++)
+        if (detour->written) CM_TRY(cm_vk_record_copy(recording, detour->home, detour->away));
     return CM_OK;
+}
+
+/* ---- Tasks ---- */
+
+void cm_vk_begin_task(cm_vk_recording *recording) {
+    recording->tasks++;
+    recording->task_start = recording->commands.count;
+}
+
+void cm_vk_end_task(cm_vk_recording *recording, uint32_t number, double multiply_adds) {
+    cm_vk_command *commands = recording->commands.items;
+    double groups = 0;
+    for (size_t i = recording->task_start; i < recording->commands.count; i++)
+        groups += (double)commands[i].groups;
+    for (size_t i = recording->task_start; i < recording->commands.count; i++) {
+        commands[i].task = number;
+        commands[i].work += multiply_adds * (double)commands[i].groups / CM_MAX(groups, 1);
+    }
+    recording->work += multiply_adds;
+}
+
+/* Memory that an earlier task has had is taken only when there is no other, since sharing it makes
+ * the two wait for each other. */
+static struct cm_vk_scratch *find_scratch(cm_vk_recording *recording, size_t bytes) {
+    struct cm_vk_scratch *all = recording->scratch.items;
+    for (size_t i = 0; i < recording->scratch.count; i++)
+        if (all[i].used + bytes <= all[i].buffer->size && !all[i].buffer->pieces) return &all[i];
+    struct cm_vk_scratch *oldest = NULL;
+    for (size_t i = 0; i < recording->scratch.count; i++)
+        if (bytes <= all[i].buffer->size &&
+            all[i].task < (oldest ? oldest->task : recording->tasks))
+            oldest = &all[i];
+    if (oldest) oldest->used = 0;
+    return oldest;
 }
 
 cm_status cm_vk_scratch(cm_vk_recording *recording, size_t bytes, cm_vk_range *range) {
     cm_vk_device *device = recording->device;
-    size_t count = recording->scratch.count;
-    cm_vk_buffer *buffer = count ? recording->scratch.items[count - 1] : NULL;
-    size_t room = cm_round_up(bytes, device->limits.binding_alignment);
-    if (!buffer || recording->scratch_used + room > buffer->size) {
-        size_t size = CM_MAX(room, buffer ? 2 * buffer->size : (size_t)LEAST_SCRATCH);
-        CM_TRY(cm_vk_check(cm_vk_buffer_new(device, CM_VK_ON_DEVICE, size, &buffer),
-                           "allocate a kernel's scratch memory"));
-        if (!cm_push(&recording->scratch, buffer)) {
+    size_t room = cm_round_up(bytes, CM_VK_ALIGNMENT);
+    struct cm_vk_scratch *scratch = find_scratch(recording, room);
+    if (!scratch) {
+        cm_vk_buffer *buffer = NULL;
+        size_t size = CM_MAX(room, device->memory.block_size / 4);
+        VkResult result = cm_vk_buffer_new(device, CM_VK_ON_DEVICE, size, &buffer);
+        if (result) result = cm_vk_buffer_new(device, CM_VK_ON_DEVICE, room, &buffer);
+        CM_TRY(cm_vk_check(result, "allocate a kernel's scratch memory"));
+        if (!cm_push(&recording->scratch, (struct cm_vk_scratch){buffer})) {
             cm_vk_buffer_free(device, buffer);
             return CM_ERROR_MEMORY;
         }
-        recording->scratch_used = 0;
+        scratch = &recording->scratch.items[recording->scratch.count - 1];
     }
-    *range = (cm_vk_range){buffer, recording->scratch_used, bytes};
-    recording->scratch_used += room;
+    *range = (cm_vk_range){scratch->buffer, scratch->used, bytes};
+    scratch->used += room;
+    scratch->task = recording->tasks;
     return CM_OK;
 }

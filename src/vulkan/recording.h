@@ -1,16 +1,11 @@
-/* A command buffer with all that its commands need. They take effect as if one after another, and
- * after those of earlier recordings, but have a barrier between them only where there is a hazard.
- */
+/* A list of commands, with all that they need. They take effect as if one after another, and after
+ * those of earlier recordings. They reach the driver only when the list is complete, as encoding.h
+ * says, since a later command may be able to run beside a much earlier one. */
 #ifndef CM_VULKAN_RECORDING_H
 #define CM_VULKAN_RECORDING_H
 
-#include "vulkan/pipelines.h"
-
-/* Bytes of a buffer. */
-typedef struct cm_vk_range {
-    cm_vk_buffer *buffer;
-    size_t offset, size;
-} cm_vk_range;
+#include "vulkan/descriptors.h"
+#include "vulkan/hazards.h"
 
 typedef struct cm_vk_dispatch {
     cm_vk_variant variant;
@@ -19,50 +14,63 @@ typedef struct cm_vk_dispatch {
     int64_t groups; /* at least one */
 } cm_vk_dispatch;
 
+/* A dispatch if it has a pipeline; else a copy if it has a source; else it writes zeros. */
+typedef struct cm_vk_command {
+    uint32_t wave, number;
+    uint32_t task; /* in its run, from 1; or 0 */
+    double work;   /* an estimate, in multiply-adds */
+
+    const cm_vk_pipeline *pipeline;
+    VkDescriptorSet set;
+    int64_t groups;
+    char parameters[CM_VK_PARAMETER_BYTES];
+
+    VkBuffer to, from;
+    VkBufferCopy region;
+} cm_vk_command;
+
+struct cm_vk_scratch {
+    cm_vk_buffer *buffer;
+    size_t used;
+    size_t task; /* the last to use it */
+};
+
 typedef struct cm_vk_recording {
     cm_vk_device *device;
-    VkCommandBuffer handle;
-    size_t commands, dispatches, barriers;
+    CM_VECTOR(cm_vk_command) commands;
+    double work;
+    cm_vk_descriptors descriptors;
 
-    CM_VECTOR(VkDescriptorPool) pools;
-    size_t sets;
-    CM_VECTOR(VkBufferView) views;
+    CM_VECTOR(struct cm_vk_scratch) scratch;
+    size_t tasks, task_start; /* how many tasks have begun, and the commands before the last */
 
-    /* What the commands since the last barrier touch. */
-    struct cm_vk_access {
-        VkBuffer buffer;
-        size_t start, end;
-        bool writes;
-    } accesses[256];
-    size_t access_count;
-
-    CM_VECTOR(cm_vk_buffer *) scratch; /* the last is the largest, and the one in use */
-    size_t scratch_used;
+    /* Once it is encoded: command buffers, of which `part_count` are in use, a submission each. */
+    CM_VECTOR(VkCommandBuffer) parts;
+    size_t part_count, dispatches, barriers;
 
     uint64_t last_use;
     struct cm_vk_recording *next; /* while it waits to be freed */
+    cm_vk_hazards hazards;
 } cm_vk_recording;
 
 /* NULL on failure. */
 cm_vk_recording *cm_vk_recording_new(cm_vk_device *device);
-/* These two need the device to have done with it. The first leaves it ready to begin again. */
+/* These two need the device to have done with it. The first leaves it empty. */
 void cm_vk_recording_clear(cm_vk_recording *recording);
 void cm_vk_recording_free(cm_vk_recording *recording);
-
-/* One that `replays` may be submitted again, even before it has run. */
-cm_status cm_vk_recording_begin(cm_vk_recording *recording, bool replays);
-/* What it writes is then visible to the host once it has run. It raises nothing. */
-VkResult cm_vk_recording_end(cm_vk_recording *recording);
 
 /* Each notes that the open batch uses its buffers. */
 cm_status cm_vk_record_dispatch(cm_vk_recording *recording, const cm_vk_dispatch *dispatch,
                                 const void *parameters, size_t parameter_bytes);
-void cm_vk_record_copy(cm_vk_recording *recording, cm_vk_range to, cm_vk_range from);
+cm_status cm_vk_record_copy(cm_vk_recording *recording, cm_vk_range to, cm_vk_range from);
 /* Of whole words. */
-void cm_vk_record_zeros(cm_vk_recording *recording, cm_vk_range range);
+cm_status cm_vk_record_zeros(cm_vk_recording *recording, cm_vk_range range);
 
-/* Device memory for what one task's dispatches hand each other. It is reused once `scratch_used` is
- * set to zero. */
+/* These surround a task's commands, among which its multiply-adds are then shared out. */
+void cm_vk_begin_task(cm_vk_recording *recording);
+void cm_vk_end_task(cm_vk_recording *recording, uint32_t number, double multiply_adds);
+
+/* Device memory for what one task's dispatches hand each other. */
 cm_status cm_vk_scratch(cm_vk_recording *recording, size_t bytes, cm_vk_range *range);
 
 #endif

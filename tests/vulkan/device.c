@@ -76,11 +76,12 @@ TEST(only_hazards_get_barriers) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     real_barrier = state_of(vulkan)->vk.CmdPipelineBarrier;
     state_of(vulkan)->vk.CmdPipelineBarrier = count_barrier;
-    cm_tensor *x = cm_to(FLOATS(1, 2), vulkan), *a = cm_neg(x), *b = cm_add(x, x);
-    ck_assert_int_eq(barriers, 0);
-    cm_tensor *c = cm_add(a, b), *d = cm_neg(b);
-    ck_assert_int_eq(barriers, 1);
-    assert_equal(cm_tuple(c, d), cm_tuple(FLOATS(1, 2), FLOATS(-2, -4)));
+    cm_tensor *x = cm_to(FLOATS(1, 2), vulkan), *a = cm_neg(x), *b = cm_neg(a);
+    cm_tensor *c = cm_add(x, x), *d = cm_add(a, c);
+    cm_device_finish(vulkan);
+    /* After a and c, and at the end. A device whose memory is not mapped has one after x too. */
+    ck_assert_int_eq(barriers, state_of(vulkan)->blank->mapped ? 2 : 3);
+    assert_equal(cm_tuple(b, d), cm_tuple(FLOATS(1, 2), FLOATS(1, 2)));
 }
 
 /* ---- The end of a device or a process ---- */

@@ -25,7 +25,8 @@ TEST_EACH(buffers_never_overlap_and_all_come_back, MODES) {
     const cm_vk_buffer *rest = state->memory.pools[CM_VK_ON_DEVICE].free;
     ck_assert(!state->memory.deferred && !rest->next);
     cm_vk_memory_trim(state);
-    ck_assert_uint_eq(state->memory.block_bytes, state->blank->size + rest->size);
+    ck_assert_uint_eq(state->memory.pools[CM_VK_ON_DEVICE].bytes,
+                      state->blank->size + state->tickets->size + rest->size);
 }
 
 TEST(a_large_copy_is_staged_in_pieces) {

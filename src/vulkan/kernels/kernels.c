@@ -25,7 +25,6 @@ bool cm_vk_takes(const cm_request *request) {
 
 cm_status cm_vk_record_task(const cm_vk_job *job) {
     const cm_op *op = job->task->op;
-    job->recording->scratch_used = 0;
     size_t outer = cm_path_enter(job->task->path);
     cm_status status = kernels[op->family]->record(job);
     cm_path_leave(outer);

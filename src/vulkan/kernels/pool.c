@@ -53,10 +53,10 @@ static cm_status record(const cm_vk_job *job) {
     for (size_t i = 0; i < CM_COUNT(operands); i++)
         CM_TRY(cm_vk_bind(job, &operands[i], &dispatch.bindings[i], &parameters.offsets[i]));
     if (adds)
-        cm_vk_record_zeros(job->recording,
-                           (cm_vk_range){operands[0].buffer,
-                                         (size_t)operands[0].layout.offset * sizeof(float),
-                                         cm_layout_bytes(x)});
+        CM_TRY(cm_vk_record_zeros(job->recording,
+                                  (cm_vk_range){operands[0].buffer,
+                                                (size_t)operands[0].layout.offset * sizeof(float),
+                                                cm_layout_bytes(x)}));
     return dispatch_lattices(job, &dispatch, &parameters, 0);
 }
 
