@@ -83,19 +83,67 @@ static void affine(float *y, const float *x, float scale, float shift, int64_t c
     for (int64_t i = 0; i < count; i++) y[i] = x[i] * scale + shift;
 }
 
-static void adamw(float *const out[3], const float *const in[4], const cm_adamw_factors *factors,
-                  int64_t count) {
-    const cm_adamw_factors f = *factors;
-    float *p_out = out[0], *m_out = out[1], *v_out = out[2];
-    const float *p_in = in[0], *m_in = in[1], *v_in = in[2], *g_in = in[3];
+/* ---- Optimizers ---- */
+
+ALWAYS_INLINE float prepared(float g, float p, const cm_update_factors *f) {
+    g *= f->scale;
+    g = f->limit < g ? f->limit : g;
+    return (-f->limit > g ? -f->limit : g) + f->penalty * p;
+}
+
+static void sgd(float *const out[], const float *const in[], const float *gradient,
+                const cm_update_factors *factors, int64_t count) {
+    const cm_update_factors f = *factors;
+    float *p_out = out[0];
+    const float *p_in = in[0];
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++)
+        p_out[i] = p_in[i] - f.step_size * prepared(gradient[i], p_in[i], &f);
+}
+
+static void momentum(float *const out[], const float *const in[], const float *gradient,
+                     const cm_update_factors *factors, int64_t count) {
+    const cm_update_factors f = *factors;
+    float *p_out = out[0], *m_out = out[1];
+    const float *p_in = in[0], *m_in = in[1];
+    float of_gradient = f.nesterov ? 1 : 0, of_moment = f.nesterov ? f.beta1 : 1;
     INDEPENDENT
     for (int64_t i = 0; i < count; i++) {
-        float g = g_in[i], p = p_in[i];
+        float p = p_in[i], g = prepared(gradient[i], p, &f), m = f.beta1 * m_in[i] + g;
+        p_out[i] = p - f.step_size * (of_gradient * g + of_moment * m);
+        m_out[i] = m;
+    }
+}
+
+static void adam(float *const out[], const float *const in[], const float *gradient,
+                 const cm_update_factors *factors, int64_t count) {
+    const cm_update_factors f = *factors;
+    float *p_out = out[0], *m_out = out[1], *v_out = out[2];
+    const float *p_in = in[0], *m_in = in[1], *v_in = in[2];
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        float p = p_in[i], g = prepared(gradient[i], p, &f);
         float m = f.beta1 * m_in[i] + f.rest1 * g, v = f.beta2 * v_in[i] + f.rest2 * g * g;
         p_out[i] = p * f.shrink - f.step_size * m / (sqrtf(v) * f.unbias + f.epsilon);
         m_out[i] = m;
         v_out[i] = v;
     }
+}
+
+static float sum_of_squares(const float *x, float factor, int64_t count) {
+    vector sums[4] = {{0}};
+    int64_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        UNROLLED
+        for (int64_t j = 0; j < 4; j++) {
+            vector scaled = load(x + i + j * LANES) * factor;
+            sums[j] += scaled * scaled;
+        }
+    }
+    quarter four = fold((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    float total = (four[0] + four[1]) + (four[2] + four[3]);
+    for (; i < count; i++) total += (x[i] * factor) * (x[i] * factor);
+    return total;
 }
 
 /* ---- Reductions ---- */
@@ -289,6 +337,7 @@ const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .best_tap = best_tap,
     .fill = fill,
     .copy_box = copy_box,
-    .adamw = adamw,
+    .updates = {sgd, momentum, adam},
+    .sum_of_squares = sum_of_squares,
     .stored = &JOIN(cm_stored_kernels_, CM_ISA),
 };

@@ -29,10 +29,17 @@ typedef struct cm_correlation {
     float *y;
 } cm_correlation;
 
-typedef struct cm_adamw_factors {
+/* Those of ops/update.h, at one step. */
+typedef struct cm_update_factors {
+    float scale, limit, penalty;      /* of the gradient */
     float beta1, rest1, beta2, rest2; /* a rest is 1 - beta */
     float shrink, step_size, unbias, epsilon;
-} cm_adamw_factors;
+    bool nesterov;
+} cm_update_factors;
+
+/* `out` and `in` are the parameter and its moments. */
+typedef void cm_update_loop(float *const out[], const float *const in[], const float *gradient,
+                            const cm_update_factors *factors, int64_t count);
 
 /* Rows of `length` elements: halves, or I8 with a scale for each `block`, `blocks` to a row. */
 typedef struct cm_stored_rows {
@@ -85,9 +92,9 @@ typedef struct cm_kernels {
     void (*fill)(float *y, float value, int64_t count);
     void (*copy_box)(const cm_box *box);
 
-    /* `out` is p, m and v; `in` is those and g. */
-    void (*adamw)(float *const out[3], const float *const in[4], const cm_adamw_factors *factors,
-                  int64_t count);
+    cm_update_loop *updates[3]; /* by cm_optimizer_variant */
+    /* Of factor * x. */
+    float (*sum_of_squares)(const float *x, float factor, int64_t count);
 
     const cm_stored_kernels *stored;
 } cm_kernels;

@@ -1,7 +1,6 @@
 library_dependencies += dependency('openblas')
 
 library_sources += files(
-  'adamw.c',
   'conv.c',
   'copy.c',
   'elementwise.c',
@@ -17,6 +16,7 @@ library_sources += files(
   'select.c',
   'softmax.c',
   'stored.c',
+  'update.c',
 )
 
 instruction_sets = {'portable': []}

@@ -55,7 +55,7 @@ static const struct {
     [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, is_f32_rows},
     [CM_FAMILY_RANDOM] = {cm_cpu_uniform, NULL},
     [CM_FAMILY_STORED] = {cm_cpu_stored, NULL},
-    [CM_FAMILY_ADAMW] = {cm_cpu_adamw, is_f32},
+    [CM_FAMILY_OPTIMIZER] = {cm_cpu_optimizer, cm_cpu_takes_optimizer},
 };
 
 static cm_status open_cpu(cm_device *device, int index) {

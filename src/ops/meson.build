@@ -1,6 +1,5 @@
 library_sources += files(
   'activation.c',
-  'adamw.c',
   'arithmetic.c',
   'arrange.c',
   'assemble.c',
@@ -29,8 +28,10 @@ library_sources += files(
   'resize.c',
   'softmax.c',
   'split.c',
+  'step_controls.c',
   'stored.c',
   'table.c',
+  'update.c',
   'view.c',
   'window.c',
 )

@@ -1,7 +1,6 @@
 #include "ops/table.h"
 
 #include "ops/activation.h"
-#include "ops/adamw.h"
 #include "ops/arrange.h"
 #include "ops/attention.h"
 #include "ops/create.h"
@@ -16,6 +15,7 @@
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
+#include "ops/step_controls.h"
 #include "ops/stored.h"
 #include "ops/view.h"
 #include "ops/window.h"
@@ -81,7 +81,12 @@ static const cm_op *const singles[] = {
     &cm_op_cross_entropy_gradient,
     &cm_op_lstm,
     &cm_op_gru,
-    &cm_op_adamw,
+    &cm_update_ops[CM_UPDATE_SGD],
+    &cm_update_ops[CM_UPDATE_MOMENTUM],
+    &cm_update_ops[CM_UPDATE_ADAM],
+    &cm_update_ops[CM_UPDATE_REPLACE],
+    &cm_op_step_controls,
+    &cm_op_sum_of_squares,
 };
 
 const cm_op *cm_op_at(size_t index) {

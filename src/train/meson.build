@@ -1,4 +1,5 @@
 library_sources += files(
   'methods.c',
   'optimizer.c',
+  'step.c',
 )

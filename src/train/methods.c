@@ -1,71 +1,123 @@
-/* The optimizers' formulas. */
-#include "ops/adamw.h"
+/* From an optimizer's options to its method. */
 #include "train/optimizer.h"
 
-#include <cameo/ops.h>
-
+#include <float.h>
 #include <math.h>
 
-static cm_status check_setting(const char *function, const char *name, double value, double limit) {
-    if (value >= 0 && value < limit) return CM_OK;
-    return cm_raise(CM_ERROR_ARGUMENT, "%s: %s cannot be %g", function, name, value);
-}
+enum { SGD = 1, ADAM = 2, ADAMW = 4, ADAPTIVE = ADAM | ADAMW, ALL = SGD | ADAPTIVE };
 
-/* ---- SGD ---- */
+/* The counters are F32, which counts this far. */
+static const double most_steps = 0x1p24;
 
-static cm_tensor *plus_scaled(cm_tensor *x, double scale, cm_tensor *y) {
-    return cm_add(x, cm_mul(y, cm_scalar(scale)));
-}
-
-static cm_tensor *sgd(const void *settings, const cm_update *update) {
-    const cm_sgd_options *options = settings;
-    cm_tensor *p = update->values[0], *g = update->gradient, *velocity = NULL;
-    if (options->weight_decay > 0) g = plus_scaled(g, options->weight_decay, p);
-    if (options->momentum > 0) {
-        velocity = plus_scaled(g, options->momentum, update->values[1]);
-        g = options->nesterov ? plus_scaled(g, options->momentum, velocity) : velocity;
+static cm_status check_ranges(const cm_optimizer_options *options, unsigned kind,
+                              const char *function) {
+    const struct {
+        const char *name;
+        double value, most;
+        unsigned kinds;
+    } fields[] = {
+#define FIELD(name, most, kinds) {#name, (double)options->name, most, kinds}
+        FIELD(weight_decay, DBL_MAX, ALL),
+        FIELD(momentum, DBL_MAX, SGD),
+        FIELD(nesterov, 1, SGD),
+        FIELD(beta1, nextafter(1, 0), ADAPTIVE),
+        FIELD(beta2, nextafter(1, 0), ADAPTIVE),
+        FIELD(epsilon, DBL_MAX, ADAPTIVE),
+        FIELD(no_momentum, 1, ADAPTIVE),
+        FIELD(clip_norm, INFINITY, ALL),
+        FIELD(clip_value, INFINITY, ALL),
+        FIELD(warmup_steps, most_steps, ALL),
+        FIELD(schedule, CM_STEP_DECAY, ALL),
+        FIELD(decay_steps, most_steps, ALL),
+        FIELD(decay_factor, 1, ALL),
+        FIELD(initial_scale, FLT_MAX, ALL),
+        FIELD(growth_interval, most_steps, ALL),
+    };
+    for (size_t i = 0; i < CM_COUNT(fields); i++) {
+        if (fields[i].value != 0 && !(fields[i].kinds & kind))
+            return cm_raise(CM_ERROR_ARGUMENT, "%s does not take '%s'", function, fields[i].name);
+        if (!(fields[i].value >= 0 && fields[i].value <= fields[i].most))
+            return cm_raise(CM_ERROR_ARGUMENT, "%s: %s cannot be %g", function, fields[i].name,
+                            fields[i].value);
     }
-    return cm_tuple(cm_sub(p, cm_mul(g, update->rate)), velocity);
+    return CM_OK;
 }
 
-cm_optimizer *cm_sgd_with(cm_module *module, double learning_rate, const cm_sgd_options *given) {
-    CM_READ_OPTIONS(cm_sgd_options, options, given);
-    const char *name = "cm_sgd";
-    CM_REQUIRE(check_setting(name, "momentum", options.momentum, INFINITY) ||
-               check_setting(name, "weight_decay", options.weight_decay, INFINITY));
-    if (options.nesterov && options.momentum == 0)
-        return cm_fail(CM_ERROR_ARGUMENT, "cm_sgd: nesterov needs a momentum");
-    static const char *const moments[] = {"momentum_buffer", NULL}, *const none[] = {NULL};
-    return cm_optimizer_new(module, learning_rate, sgd, options.momentum > 0 ? moments : none,
-                            &options, sizeof options, name);
-}
-
-/* ---- AdamW ---- */
-
-static cm_tensor *adamw(const void *settings, const cm_update *update) {
-    return CM_APPLY(&cm_op_adamw, settings, update->values[0], update->values[1], update->values[2],
-                    update->gradient, update->rate, update->step);
+/* What is wrong with the options together, or NULL. */
+static const char *conflict_in(const cm_optimizer_options *options) {
+    if (options->nesterov && options->momentum == 0) return "nesterov needs a momentum";
+    if (options->schedule && !options->decay_steps) return "the schedule needs decay_steps";
+    if (!options->schedule && (options->decay_steps || options->decay_factor != 0))
+        return "decay_steps and decay_factor need a schedule";
+    if (!options->loss_scaling && (options->initial_scale != 0 || options->growth_interval))
+        return "initial_scale and growth_interval need loss_scaling";
+    return NULL;
 }
 
 static double or_default(double value, double otherwise) {
     return value == 0 ? otherwise : value;
 }
 
-cm_optimizer *cm_adamw_with(cm_module *module, double learning_rate,
-                            const cm_adamw_options *given) {
-    CM_READ_OPTIONS(cm_adamw_options, options, given);
-    cm_adamw_attributes settings = {
-        .beta1 = options.no_momentum ? 0 : or_default(options.beta1, 0.9),
-        .beta2 = or_default(options.beta2, 0.999),
-        .epsilon = or_default(options.epsilon, 1e-8),
-        .decay = options.no_decay ? 0 : or_default(options.weight_decay, 0.01),
+static cm_step_attributes step_from(const cm_optimizer_options *options) {
+    int64_t interval = options->growth_interval ? options->growth_interval : 2000;
+    return (cm_step_attributes){
+        .clip_norm = options->clip_norm,
+        .decay_factor =
+            or_default(options->decay_factor, options->schedule == CM_STEP_DECAY ? 0.1 : 0),
+        .schedule = options->schedule,
+        .warmup_steps = options->warmup_steps,
+        .decay_steps = options->decay_steps,
+        .growth_interval = options->loss_scaling ? interval : 0,
     };
-    const char *name = "cm_adamw";
-    CM_REQUIRE(check_setting(name, "beta1", settings.beta1, 1) ||
-               check_setting(name, "beta2", settings.beta2, 1) ||
-               check_setting(name, "epsilon", settings.epsilon, INFINITY) ||
-               check_setting(name, "weight_decay", settings.decay, INFINITY));
-    static const char *const moments[] = {"exp_avg", "exp_avg_sq", NULL};
-    return cm_optimizer_new(module, learning_rate, adamw, moments, &settings, sizeof settings,
-                            name);
+}
+
+static cm_update_attributes update_from(const cm_optimizer_options *options, unsigned kind) {
+    double decay =
+        options->no_decay ? 0 : or_default(options->weight_decay, kind == ADAMW ? 0.01 : 0);
+    cm_update_attributes update = {
+        .beta1 = options->momentum,
+        .decay = kind == ADAMW ? decay : 0,
+        .penalty = kind == ADAMW ? 0 : decay,
+        .limit = options->clip_value,
+        .nesterov = options->nesterov,
+        .rescales = options->loss_scaling || options->clip_norm > 0,
+    };
+    if (kind == SGD) return update;
+    update.beta1 = options->no_momentum ? 0 : or_default(options->beta1, 0.9);
+    update.beta2 = or_default(options->beta2, 0.999);
+    update.epsilon = or_default(options->epsilon, 1e-8);
+    return update;
+}
+
+static cm_optimizer *make(unsigned kind, cm_module *module, double rate,
+                          const cm_optimizer_options *given, const char *function) {
+    static const char *const moments[CM_UPDATE_COUNT][CM_MOST_UPDATED - 1] = {
+        [CM_UPDATE_MOMENTUM] = {"momentum_buffer"},
+        [CM_UPDATE_ADAM] = {"exp_avg", "exp_avg_sq"},
+    };
+    CM_READ_OPTIONS(cm_optimizer_options, options, given);
+    CM_REQUIRE(check_ranges(&options, kind, function));
+    const char *conflict = conflict_in(&options);
+    if (conflict) return cm_fail(CM_ERROR_ARGUMENT, "%s: %s", function, conflict);
+    cm_optimizer_variant variant = kind != SGD            ? CM_UPDATE_ADAM
+                                   : options.momentum > 0 ? CM_UPDATE_MOMENTUM
+                                                          : CM_UPDATE_SGD;
+    cm_method method = {&cm_update_ops[variant], moments[variant], update_from(&options, kind),
+                        step_from(&options), or_default(options.initial_scale, 65536)};
+    return cm_optimizer_new(module, rate, &method, function);
+}
+
+cm_optimizer *cm_sgd_with(cm_module *module, double learning_rate,
+                          const cm_optimizer_options *options) {
+    return make(SGD, module, learning_rate, options, "cm_sgd");
+}
+
+cm_optimizer *cm_adam_with(cm_module *module, double learning_rate,
+                           const cm_optimizer_options *options) {
+    return make(ADAM, module, learning_rate, options, "cm_adam");
+}
+
+cm_optimizer *cm_adamw_with(cm_module *module, double learning_rate,
+                            const cm_optimizer_options *options) {
+    return make(ADAMW, module, learning_rate, options, "cm_adamw");
 }

@@ -1,27 +1,39 @@
-/* What all optimizers share. A method supplies only its formula, written with ops. */
+/* An optimizer's state. methods.c reads the options, optimizer.c keeps the state, and step.c moves
+ * it on. */
 #ifndef CM_TRAIN_OPTIMIZER_H
 #define CM_TRAIN_OPTIMIZER_H
 
-#include "tensor/tensor.h"
+#include "ops/step_controls.h"
 
 #include <cameo/optimizer.h>
 
-enum { CM_MOST_MOMENTS = 2 };
+typedef struct cm_method {
+    const cm_op *op;            /* one of cm_update_ops */
+    const char *const *moments; /* their names, which are static */
+    cm_update_attributes update;
+    cm_step_attributes step;
+    double initial_scale;
+} cm_method;
 
-/* One parameter's update. All are on its device and of one type, F32 for a half. */
-typedef struct cm_update {
-    cm_tensor *values[1 + CM_MOST_MOMENTS]; /* the parameter, then its moments */
-    cm_tensor *gradient, *rate;
-    cm_tensor *step; /* from 1, counting only the steps that this parameter took */
-} cm_update;
+struct cm_optimizer {
+    cm_object object;
+    cm_method method;
+    size_t count, width;   /* parameters, and variables for each */
+    cm_tensor **variables; /* (width, count): the parameters, then each moment */
+    char **paths;          /* of the parameters */
+    /* Variables, by the outputs of cm_op_step_controls; NULL for those that are not kept. */
+    cm_tensor *controls[CM_STEP_OUTPUTS];
+    double learning_rate; /* as it was given */
+};
 
-/* Returns a tuple of the new values. */
-typedef cm_tensor *cm_formula(const void *settings, const cm_update *update);
+extern const cm_class cm_optimizer_class;
 
-/* Moments start at zero, and `moments`, a static list, names them. The optimizer keeps a copy of
- * `settings`. */
-cm_optimizer *cm_optimizer_new(cm_module *module, double rate, cm_formula *formula,
-                               const char *const moments[], const void *settings,
-                               size_t settings_size, const char *function);
+/* What a parameter is updated in: F32 for a half. */
+static inline cm_dtype cm_working_dtype(const cm_tensor *parameter) {
+    return cm_dtype_promote(parameter->type.dtype, CM_F32);
+}
+
+cm_optimizer *cm_optimizer_new(cm_module *module, double rate, const cm_method *method,
+                               const char *function);
 
 #endif

@@ -23,7 +23,6 @@ summary('cooperative matrices', compiles_matrices, bool_yn: true)
 #   builds   'basic' needs no optional feature, and is the default. 'full' defines FULL, and is for
 #            devices with `features.full`. 'matrices' is the same, for those with `features.matrices`.
 shaders = {
-  'adamw': {},
   'conv': {},
   'conv_texels': {'source': 'conv', 'defines': ['TEXELS']},
   'copy': {},
@@ -37,7 +36,10 @@ shaders = {
   'reduce': {'builds': ['basic', 'full']},
   'scatter_add': {},
   'softmax': {'builds': ['basic', 'full']},
+  'squares': {'builds': ['basic', 'full']},
+  'step_controls': {'builds': ['basic', 'full']},
   'uniform': {},
+  'update': {},
 }
 
 shader_names = []
@@ -84,7 +86,6 @@ library_sources += files(
   'failures.c',
   'features.c',
   'hazards.c',
-  'kernels/adamw.c',
   'kernels/conv.c',
   'kernels/copy.c',
   'kernels/elementwise.c',
@@ -93,12 +94,15 @@ library_sources += files(
   'kernels/lines.c',
   'kernels/matmul.c',
   'kernels/norm.c',
+  'kernels/optimizer.c',
   'kernels/pool.c',
   'kernels/product.c',
   'kernels/random.c',
   'kernels/reduce.c',
   'kernels/rows.c',
   'kernels/softmax.c',
+  'kernels/step_controls.c',
+  'kernels/update.c',
   'kernels/walk.c',
   'kernels/window.c',
   'loader.c',

@@ -20,8 +20,8 @@ cm_status cm_vk_run_record(const cm_vk_run *run, cm_vk_recording *recording,
                            cm_storage *const slots[]) {
     CM_TRY(cm_vk_record_zeros(recording, cm_vk_status_range(run->status)));
     for (size_t i = 0; i < run->count; i++) {
-        cm_vk_job job = {recording->device, recording,      &run->tasks[i], slots,
-                         run->status,       (uint32_t)i + 1};
+        cm_vk_job job = {recording->device, recording,       &run->tasks[i],      slots,
+                         run->status,       (uint32_t)i + 1, (uint32_t)run->count};
         cm_vk_begin_task(recording);
         CM_TRY(cm_vk_record_task(&job));
         cm_vk_end_task(recording, job.number, cm_vk_multiply_adds(job.task));

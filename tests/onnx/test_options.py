@@ -34,7 +34,8 @@ class Options(unittest.TestCase):
         self.losses = {name: [float(loss) for loss in losses] for name, *losses in rows}
 
     def test_training_follows_our_losses(self):
-        for name, moment in [("adamw", "exp_avg"), ("sgd", "momentum_buffer")]:
+        moments = {"adamw": "exp_avg", "sgd": "momentum_buffer", "guarded": "exp_avg_sq"}
+        for name, moment in moments.items():
             step, losses = runner(Path(name)), []
             inputs = named_tensors(Path(name, "test_data_set_0"), "input")
             self.assertLess({"0.weight", f"0.weight.{moment}", "1.running_mean"}, set(inputs))
@@ -44,6 +45,13 @@ class Options(unittest.TestCase):
                 inputs |= {key.removesuffix(".next"): value for key, value in outputs.items()}
             self.assertLess(losses[-1], losses[0] / 2)
             np.testing.assert_allclose(losses, self.losses[name], rtol=1e-4)
+
+    def test_an_exported_step_skips_what_is_not_finite(self):
+        inputs = named_tensors(Path("guarded/test_data_set_0"), "input")
+        outputs = runner(Path("guarded"))(inputs | {"x": inputs["x"] * np.float32("nan")})
+        self.assertEqual(outputs["optimizer.loss_scale.next"], 32768)
+        for name in ["4.weight", "4.weight.exp_avg", "optimizer.steps", "optimizer.schedule_steps"]:
+            np.testing.assert_array_equal(outputs[f"{name}.next"], inputs[name])
 
     def test_the_layout_checks_a_runtime_at_three_sizes(self):
         run, sizes = runner(Path("external")), set()

@@ -44,6 +44,12 @@ int main(void) {
     export_and_train("adamw", (struct trainer){net, cm_adamw(net, 1e-3)});
     net = network();
     export_and_train("sgd", (struct trainer){net, cm_sgd(net, 0.01, .momentum = 0.9)});
+    net = network();
+    export_and_train("guarded",
+                     (struct trainer){net, cm_adam(net, 2e-3, .clip_norm = 1, .clip_value = 0.01,
+                                                   .warmup_steps = 3, .schedule = CM_COSINE_DECAY,
+                                                   .decay_steps = 30, .loss_scaling = true,
+                                                   .growth_interval = 4)});
     cm_export(net, "external", CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("batch", 1, 6, 6))),
               .external_data = true, .test_layout = true, .producer = "lab",
               .producer_version = "2", .domain = "org.example", .doc = "Sorts things.",

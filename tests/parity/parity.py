@@ -1,4 +1,4 @@
-"""Compares every layer and loss, and the examples on published weights, with PyTorch.
+"""Compares every layer, loss and optimizer, and the examples on published weights, with PyTorch.
 
 PARITY_PYTHON names an interpreter to use, in place of installing requirements/parity.txt."""
 
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import layers
 import models
+import training
 
 
 def main():
@@ -21,6 +22,7 @@ def main():
     options = parser.parse_args(sys.argv[2:])
     with tempfile.TemporaryDirectory(prefix="cameo-parity-") as scratch:
         checks = dict(layers.checks(build, Path(scratch)))
+        checks |= dict(training.checks(build, Path(scratch)))
         checks |= dict(models.checks(build, Path(scratch), options.models))
         if unknown := set(options.names) - set(checks):
             parser.error(f"there is no check named {', '.join(sorted(unknown))}")

@@ -17,11 +17,13 @@
 #include "support/cases/control.h"
 #include "support/cases/layers.h"
 #include "support/cases/operators.h"
+#include "support/cases/optimizers.h"
 #include "support/cases/quantized.h"
 #include "support/cases/tensors.h"
 
 #define CASES(CASE)       \
     CORE_CASES(CASE)      \
+    OPTIMIZER_CASES(CASE) \
     OPERATORS_CASES(CASE) \
     TENSORS_CASES(CASE) LAYERS_CASES(CASE) QUANTIZED_CASES(CASE) CONTROL_CASES(CASE)
 

@@ -20,6 +20,15 @@ static struct job make_job(int method) {
         cm_adamw(job.pair, 0.1),
         cm_adamw(job.pair, 0.1, .no_momentum = true, .beta2 = 0.9, .epsilon = 1e-2,
                  .no_decay = true),
+        cm_adam(job.pair, 0.1, .weight_decay = 0.5),
+        cm_sgd(job.pair, 0.1, .momentum = 0.9, .clip_norm = 2),
+        cm_sgd(job.pair, 0.1, .weight_decay = 0.05, .clip_norm = 4, .clip_value = 2.5),
+        cm_sgd(job.pair, 0.1, .warmup_steps = 4),
+        cm_sgd(job.pair, 0.1, .warmup_steps = 2, .schedule = CM_LINEAR_DECAY, .decay_steps = 4,
+               .decay_factor = 0.2),
+        cm_adamw(job.pair, 0.1, .clip_norm = 1, .warmup_steps = 2, .schedule = CM_COSINE_DECAY,
+                 .decay_steps = 6, .decay_factor = 0.1, .loss_scaling = true),
+        cm_sgd(job.pair, 0.1, .schedule = CM_STEP_DECAY, .decay_steps = 3, .decay_factor = 0.5),
     };
     job.optimizer = methods[method];
     return job;
@@ -32,6 +41,13 @@ static const float from_pytorch[][4] = {
     {-0.5937906f, -0.4260905f, 1.395091f, 3.157818f},
     {0.2279645f, -1.184132f, 0.01055984f, 3.296709f},
     {0.3518963f, -0.9570281f, 0.06305423f, 2.714165f},
+    {0.233292f, -1.195686f, 0.01534832f, 2.507704f},
+    {-1.052166f, 0.4075683f, 0.8604413f, 2.776445f},
+    {0.000648506f, -0.4537188f, 0.3988719f, 2.719764f},
+    {0.09047345f, -0.384186f, 0.316459f, 3.06916f},
+    {0.214853f, -0.8552961f, 0.4201308f, 2.937096f},
+    {0.4834496f, -1.462564f, 0.225344f, 3.253932f},
+    {0.1826547f, -0.725781f, 0.4395084f, 2.872494f},
 };
 
 static cm_tensor *loss_of(const struct job *job) {
@@ -50,8 +66,8 @@ static cm_tensor *in_parts(void *context, cm_tensor *const unused[]) {
     (void)unused;
     struct job *job = context;
     cm_zero_grad(job->optimizer);
-    cm_backward(cm_mul(loss_of(job), cm_scalar(0.25)));
-    cm_backward(cm_mul(loss_of(job), cm_scalar(0.75)));
+    cm_backward(cm_scale_loss(job->optimizer, cm_mul(loss_of(job), cm_scalar(0.25))));
+    cm_backward(cm_scale_loss(job->optimizer, cm_mul(loss_of(job), cm_scalar(0.75))));
     cm_optimizer_step(job->optimizer);
     return cm_tuple_of(NULL);
 }
@@ -68,6 +84,32 @@ TEST_EACH(steps_follow_pytorch_eagerly_and_compiled, COUNT(from_pytorch)) {
         assert_close(cm_concat(CM_TENSORS(job.a, job.b), 0),
                      cm_tensor_new(CM_F32, CM_SHAPE(4), from_pytorch[_i]), 3e-6);
     }
+}
+
+static cm_tensor *magnified(void *context, cm_tensor *const factor[]) {
+    struct job *job = context;
+    cm_minimize(job->optimizer, cm_mul(loss_of(job), factor[0]));
+    return cm_tuple_of(NULL);
+}
+
+/* The numbers are PyTorch's, with GradScaler, and a scheduler that counts the steps taken. */
+TEST_EACH(the_loss_scale_moves_as_in_pytorch, 2) {
+    const double factors[] = {1, INFINITY, 1, 1, 1, NAN, 1, 1, 1, 1};
+    const double scales[] = {1024, 512, 512, 1024, 1024, 512, 512, 1024, 1024, 2048};
+    struct job job = make_job(0);
+    job.optimizer = cm_adamw(job.pair, 0.1, .clip_norm = 2, .warmup_steps = 8, .loss_scaling = true,
+                             .initial_scale = 1024, .growth_interval = 2);
+    cm_function *compiled = cm_compile(magnified, &job);
+    for (size_t i = 0, taken = 0; i < COUNT(factors); taken += factors[i++] == 1) {
+        ck_assert_double_eq_tol(cm_scheduled_rate(job.optimizer), (double)(taken + 1) / 80, 1e-12);
+        cm_tensor *const *factor = CM_TENSORS(cm_scalar(factors[i]));
+        (void)(_i ? cm_call(compiled, factor) : magnified(&job, factor));
+        ck_assert_double_eq(cm_loss_scale(job.optimizer), scales[i]);
+    }
+    assert_close(cm_concat(CM_TENSORS(job.a, job.b), 0),
+                 FLOATS(0.5472118f, -1.541145f, 0.04592545f, 3.435556f), 3e-6);
+    ck_assert_double_eq_tol(cm_gradient_norm(job.optimizer), 2.171802, 1e-5);
+    assert_equal(cm_optimizer_variables(job.optimizer)[1].tensor, FLOATS(8, 8));
 }
 
 static cm_tensor *only_accumulates(void *job, cm_tensor *const unused[]) {
@@ -121,6 +163,11 @@ TEST(bad_settings_are_named) {
     assert_fails(cm_adamw(net, 1, .beta2 = 1), CM_ERROR_ARGUMENT, "beta2 cannot be 1");
     assert_fails(cm_sgd(net, 1, .nesterov = true), CM_ERROR_ARGUMENT, "needs a momentum");
     assert_fails(cm_sgd(cm_nn_relu(), 1), CM_ERROR_ARGUMENT, "no parameters");
+    assert_fails(cm_adam(net, 1, .momentum = 0.9), CM_ERROR_ARGUMENT, "does not take 'momentum'");
+    assert_fails(cm_sgd(net, 1, .clip_norm = -1), CM_ERROR_ARGUMENT, "clip_norm cannot be -1");
+    assert_fails(cm_sgd(net, 1, .schedule = CM_COSINE_DECAY), CM_ERROR_ARGUMENT, "decay_steps");
+    assert_fails(cm_sgd(net, 1, .decay_steps = 9), CM_ERROR_ARGUMENT, "need a schedule");
+    assert_fails(cm_sgd(net, 1, .initial_scale = 2), CM_ERROR_ARGUMENT, "need loss_scaling");
 }
 
 TEST(a_restored_rate_is_the_one_reported) {

@@ -82,6 +82,23 @@ TEST(an_eager_weight_is_converted_once) {
                      second->node->request.inputs[1]->storage);
 }
 
+/* Its gradients are near 1e-9, which F16 holds only when they are scaled. */
+static double faint_step(bool scaled) {
+    cm_seed(1);
+    cm_module *layer = cm_nn_linear(4, 4);
+    cm_tensor *weight = cm_member(layer, "weight"), *before = cm_detach(weight);
+    cm_optimizer *sgd = cm_sgd(layer, 0x1p30, .loss_scaling = scaled);
+    cm_autocast(CM_F16);
+    cm_minimize(sgd,
+                cm_mul(cm_sum(cm_forward(layer, cm_ones(CM_SHAPE(1, 4)))), cm_scalar(0x1p-30)));
+    return cm_item(cm_mean(cm_sub(before, weight)));
+}
+
+TEST(loss_scaling_keeps_faint_gradients) {
+    ck_assert_double_eq(faint_step(false), 0);
+    ck_assert_double_eq_tol(faint_step(true), 1, 1e-6);
+}
+
 TEST(a_stored_half_is_used_as_it_is) {
     cm_module *layer = cm_nn_linear(8, 4);
     cm_tensor *x = cm_randn(CM_SHAPE(2, 8));

@@ -1,5 +1,4 @@
 /* Sizes that fill several tiles, that are empty, and that are past a device's limits. */
-#include "ops/adamw.h"
 #include "ops/window.h"
 #include "vulkan/harness.h"
 
@@ -100,12 +99,6 @@ TEST(the_devices_own_limits_are_kept) {
                       (size_t)cm_size(tall, 0) * sizeof(float)));
 }
 
-static cm_tensor *adamw(cm_tensor *x) {
-    cm_adamw_attributes attributes = {0.9, 0.999, 1e-8, 0.01};
-    return CM_APPLY(&cm_op_adamw, &attributes, x, cm_sin(x), cm_exp(x), cm_cos(x),
-                    cm_constant(CM_F32, 0.1), cm_constant(CM_F32, 3));
-}
-
 TEST_EACH(work_is_cut_to_small_limits, MODES) {
     cm_device *vulkan = open_vulkan(_i);
     cm_vk_limits *limits = &state_of(vulkan)->limits;
@@ -121,7 +114,6 @@ TEST_EACH(work_is_cut_to_small_limits, MODES) {
     assert_agrees(cm_softmax(ON(x), 1), 1e-6);
     assert_agrees(cm_cross_entropy(ON(x), ON(labels)), 1e-6);
     assert_agrees((cm_seed(3), cm_rand_like(ON(x))), 0);
-    assert_agrees(adamw(ON(x)), 1e-5);
     assert_agrees(cm_matmul(cm_transpose(ON(small), 1, 2), ON(small)), 0);
     assert_agrees(cm_sum(ON(small), .axes = CM_AXES(0)), 0);
     assert_agrees(pool_all(ON(small), 2, WINDOW(.stride = 2)), 0);

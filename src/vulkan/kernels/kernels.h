@@ -20,6 +20,8 @@ typedef struct cm_vk_job {
     cm_storage *const *slots;
     cm_vk_buffer *status; /* NULL if nothing in its run can fail */
     uint32_t number;      /* in its run, from 1 */
+    uint32_t
+        task_count; /* of its run, which is one array: a kernel may record its neighbours too */
 } cm_vk_job;
 
 typedef struct cm_vk_kernel {
@@ -30,7 +32,7 @@ typedef struct cm_vk_kernel {
 extern const cm_vk_kernel cm_vk_copy_kernel, cm_vk_assemble_kernel, cm_vk_elementwise_kernel,
     cm_vk_reduce_kernel, cm_vk_gather_kernel, cm_vk_scatter_add_kernel, cm_vk_matmul_kernel,
     cm_vk_conv_kernel, cm_vk_pool_kernel, cm_vk_softmax_kernel, cm_vk_random_kernel,
-    cm_vk_adamw_kernel;
+    cm_vk_optimizer_kernel;
 extern const cm_vk_kernel cm_vk_argsort_kernel, cm_vk_cumsum_kernel;
 extern const cm_vk_kernel cm_vk_norm_kernel;
 

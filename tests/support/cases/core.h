@@ -1,24 +1,7 @@
 /* Rows of op_cases.c: the primitives, and the composites that an MLP and a CNN need. */
-#include "ops/adamw.h"
 #include "ops/assemble.h"
 #include "ops/elementwise.h"
 #include "ops/window.h"
-
-static cm_tensor *adamw_step(cm_tensor *const x[]) {
-    cm_adamw_attributes settings = {0.9, 0.99, 1e-3, 0.1};
-    cm_tensor *next =
-        CM_APPLY(&cm_op_adamw, &settings, x[0], x[1], x[2], x[3], x[4], cm_constant(CM_F32, 3));
-    return cm_concat(CM_TENSORS(cm_at(next, 0), cm_at(next, 1), cm_at(next, 2)), 1);
-}
-
-static double adamw_value(const struct array x[], int64_t i, int64_t column) {
-    int64_t j = column % 4;
-    double g = X(3, i, j), rate = X(4, 0);
-    double m = 0.9 * X(1, i, j) + 0.1 * g, v = 0.99 * X(2, i, j) + 0.01 * g * g;
-    double p = X(0, i, j) * (1 - rate * 0.1) -
-               rate * m / (1 - pow(0.9, 3)) / (sqrt(v / (1 - pow(0.99, 3))) + 1e-3);
-    return column < 4 ? p : column < 8 ? m : v;
-}
 
 static cm_tensor *split_heads(cm_tensor *x) {
     return cm_transpose(cm_reshape(x, CM_SHAPE(cm_dim_of(x, 0), cm_dim_of(x, 1), 2, -1)), 1, 2);
@@ -158,6 +141,5 @@ static const cm_window hanging = {{2}, {1}, {1}, {1}, {2}};
     CASE(cross_entropy, "f(n,4) i4(n)", "F32 []", cm_cross_entropy(x[0], x[1]), mean_cross_entropy(x)) \
     CASE(cross_entropy_of_each, "f(n,m,4) i4(n,m)", "F32 [3, 5]", cm_cross_entropy(x[0], x[1], .reduction = CM_NO_REDUCTION), \
          log(OVER(4).sum_of_powers) - X(0, i, j, (int64_t)B)) \
-    CASE(mse_loss, "f(n,m) f(n,m)", "F32 [3, 5]", cm_mse_loss(x[0], x[1], .reduction = CM_NO_REDUCTION), (A - B) * (A - B)) \
-    CASE(adamw, "f(n,4) f(n,4) p(n,4) f(n,4) p()", "F32 [3, 12]", adamw_step(x), adamw_value(x, i, j))
+    CASE(mse_loss, "f(n,m) f(n,m)", "F32 [3, 5]", cm_mse_loss(x[0], x[1], .reduction = CM_NO_REDUCTION), (A - B) * (A - B))
 /* clang-format on */
