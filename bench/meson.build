@@ -4,3 +4,4 @@ workload_sources = files('models.c', 'workloads.c')
 executable('measure', 'gpu/measure.c', 'gpu/probe.c', workload_sources,
   dependencies: [cameo_private_dep, dependency('jansson')],
 )
+executable('tilings', 'gpu/tilings.c', dependencies: cameo_private_dep)

@@ -1,23 +1,12 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-/* Products of strided matrices, whose broadcast leading axes are listed from the innermost. */
-#include "common.glsl"
-#define OWN_PARAMETERS                                                             \
-    int a_row_stride, a_depth_stride, b_column_stride, b_depth_stride, bias_stride; \
-    int leading_sizes[6], a_strides[6], b_strides[6];
-#include "product.glsl"
-
-layout(constant_id = 8) const int LEADING_RANK = 1;
-
-/* In a and in b. */
-ivec2 matrix_offsets(int matrix) {
-    ivec2 at = ivec2(a_offset, b_offset);
-    EACH(axis, LEADING_RANK) {
-        at += matrix % leading_sizes[axis] * ivec2(a_strides[axis], b_strides[axis]);
-        matrix /= leading_sizes[axis];
-    }
-    return at;
-}
+/* Products of strided matrices, with up to two broadcast leading axes. */
+#include "product/head.glsl"
+#define OWN_PARAMETERS                                       \
+    int rows, columns, inner_matrices;                       \
+    int a_row_stride, a_depth_stride, b_column_stride, b_depth_stride; \
+    int a_inner_stride, a_outer_stride, b_inner_stride, b_outer_stride;
+#include "product/frame.glsl"
 
 ivec4 step_at(int k) {
     return ivec4(k, 0, 0, 0);
@@ -27,30 +16,48 @@ void advance(inout ivec4 step) {
     step.x++;
 }
 
-int a_row(int matrix, int row) {
-    return matrix_offsets(matrix).x + row * a_row_stride;
+int matrix_offset(int which, int inner_stride, int outer_stride) {
+    int outer = int(uint(which) / uint(inner_matrices));
+    return outer * outer_stride + (which - outer * inner_matrices) * inner_stride;
 }
 
-int a_step(ivec4 step) {
-    return step.x * a_depth_stride;
+ivec4 a_line(int which, int row) {
+    return ivec4(a_offset + matrix_offset(which, a_inner_stride, a_outer_stride) + row * a_row_stride, 0, 0, 0);
 }
 
-ivec4 b_column(int matrix, int column) {
-    return ivec4(matrix_offsets(matrix).y + column * b_column_stride, 0, 0, 0);
+ivec4 a_step(ivec4 step) {
+    return ivec4(step.x * a_depth_stride, 0, 0, 0);
+}
+
+ivec3 a_place(ivec4 sum) {
+    return ivec3(sum.xy, 1);
+}
+
+/* A Q8 b is a dense matrix with its blocks along the axis whose stride is 1. */
+ivec4 b_part(int index, int stride, bool has_blocks) {
+    uint blocks = (uint(stride) + BLOCK - 1) / BLOCK;
+    return ivec4(index * stride, has_blocks ? uint(index) / BLOCK : index * blocks, 0, 0);
+}
+
+const bool BLOCKS_RUN_DEEP = (B_FORM >> 16) != 0;
+
+ivec4 b_line(int which, int column) {
+    int offset = b_offset + matrix_offset(which, b_inner_stride, b_outer_stride);
+    return ivec4(offset, 0, 0, 0) + b_part(column, b_column_stride, !BLOCKS_RUN_DEEP);
 }
 
 ivec4 b_step(ivec4 step) {
-    return ivec4(step.x * b_depth_stride, 0, 0, 0);
+    return b_part(step.x, b_depth_stride, BLOCKS_RUN_DEEP);
 }
 
-float b_element(ivec4 sum) {
-    return READ(b, sum.x);
+ivec3 b_place(ivec4 sum) {
+    return ivec3(sum.xy, 1);
 }
 
-ivec2 c_row(int matrix, int row) {
-    return ivec2((matrix * rows + row) * columns, 0);
+ivec2 c_row(int which, int row) {
+    return ivec2((which * rows + row) * columns, 0);
 }
 
 ivec2 c_column(int column) {
-    return ivec2(column, column * bias_stride);
+    return ivec2(column);
 }

@@ -23,7 +23,7 @@ static cm_status add_pool(cm_vk_device *device, cm_vk_descriptors *descriptors) 
 static cm_status add_view(cm_vk_device *device, cm_vk_descriptors *descriptors,
                           const VkDescriptorBufferInfo *bytes, VkBufferView *view) {
     VkBufferViewCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
-                                   .buffer = bytes->buffer, .format = VK_FORMAT_R32_SFLOAT,
+                                   .buffer = bytes->buffer, .format = VK_FORMAT_R32_UINT,
                                    .offset = bytes->offset, .range = bytes->range};
     CM_TRY(cm_vk_check(device->vk.CreateBufferView(device->handle, &info, NULL, view),
                        "make a buffer view"));

@@ -23,14 +23,10 @@ summary('cooperative matrices', compiles_matrices, bool_yn: true)
 #   builds   'basic' needs no optional feature, and is the default. 'full' defines FULL, and is for
 #            devices with `features.full`. 'matrices' is the same, for those with `features.matrices`.
 shaders = {
-  'conv': {},
-  'conv_texels': {'source': 'conv', 'defines': ['TEXELS']},
   'copy': {},
   'elementwise': {},
   'gather': {},
   'lines': {},
-  'matmul': {},
-  'matmul_texels': {'source': 'matmul', 'defines': ['TEXELS']},
   'norm': {'builds': ['basic', 'full']},
   'pool': {},
   'reduce': {'builds': ['basic', 'full']},
@@ -41,6 +37,14 @@ shaders = {
   'uniform': {},
   'update': {},
 }
+foreach product : ['conv', 'matmul']
+  foreach engine, builds : {
+    'texels': ['basic'], 'direct': ['basic', 'full'], 'tiles': ['basic', 'full'], 'thin': ['basic', 'full'],
+    'matrices': ['matrices'], 'integers': ['basic'],
+  }
+    shaders += {product + '_' + engine: {'source': product, 'defines': [engine.to_upper()], 'builds': builds}}
+  endforeach
+endforeach
 
 shader_names = []
 shader_arrays = []
@@ -103,6 +107,8 @@ library_sources += files(
   'kernels/softmax.c',
   'kernels/step_controls.c',
   'kernels/update.c',
+  'kernels/stored.c',
+  'kernels/tiling.c',
   'kernels/walk.c',
   'kernels/window.c',
   'loader.c',

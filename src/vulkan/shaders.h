@@ -23,7 +23,7 @@ extern const cm_vk_builds cm_vk_shaders[CM_VK_SHADER_COUNT];
 typedef struct cm_vk_bindings {
     uint32_t used;
     uint32_t writes; /* it is not readonly */
-    uint32_t texels; /* it is a texel buffer of F32, and not a storage buffer */
+    uint32_t texels; /* it is a texel buffer of words, and not a storage buffer */
 } cm_vk_bindings;
 
 cm_vk_bindings cm_vk_bindings_of(const cm_vk_code *code);

@@ -119,8 +119,7 @@ TEST_EACH(work_is_cut_to_small_limits, MODES) {
     assert_agrees(pool_all(ON(small), 2, WINDOW(.stride = 2)), 0);
 
     cm_tensor *large = cm_to(x, vulkan);
-    assert_fails(cm_matmul(large, cm_transpose(large, 0, 1)), CM_ERROR_UNSUPPORTED,
-                 "the limit on this Vulkan device is 16384");
+    assert_agrees(cm_matmul(ON(x), cm_transpose(ON(x), 0, 1)), 1e-5);
     assert_fails(cm_gather(large, 0, cm_to(index, vulkan)), CM_ERROR_UNSUPPORTED, "gather of F32");
     limits->groups[1] = 1;
     assert_fails(cm_neg(large), CM_ERROR_UNSUPPORTED, "workgroups are more than");

@@ -11,6 +11,7 @@ static const cm_vk_kernel *const kernels[CM_FAMILY_COUNT] = {
     [CM_FAMILY_CUMSUM] = &cm_vk_cumsum_kernel,
     [CM_FAMILY_MATMUL] = &cm_vk_matmul_kernel,
     [CM_FAMILY_CONV] = &cm_vk_conv_kernel,
+    [CM_FAMILY_STORED] = &cm_vk_stored_kernel,
     [CM_FAMILY_POOL] = &cm_vk_pool_kernel,
     [CM_FAMILY_SOFTMAX] = &cm_vk_softmax_kernel,
     [CM_FAMILY_NORM] = &cm_vk_norm_kernel,

@@ -33,6 +33,7 @@ extern const cm_vk_kernel cm_vk_copy_kernel, cm_vk_assemble_kernel, cm_vk_elemen
     cm_vk_reduce_kernel, cm_vk_gather_kernel, cm_vk_scatter_add_kernel, cm_vk_matmul_kernel,
     cm_vk_conv_kernel, cm_vk_pool_kernel, cm_vk_softmax_kernel, cm_vk_random_kernel,
     cm_vk_optimizer_kernel;
+extern const cm_vk_kernel cm_vk_stored_kernel;
 extern const cm_vk_kernel cm_vk_argsort_kernel, cm_vk_cumsum_kernel;
 extern const cm_vk_kernel cm_vk_norm_kernel;
 

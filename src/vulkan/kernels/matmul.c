@@ -1,16 +1,10 @@
+/* Matmul, linear, and the product with a stored weight. */
 #include "ops/matmul.h"
 
+#include "ops/stored.h"
 #include "vulkan/kernels/product.h"
 
 #include <stdlib.h>
-
-enum { MOST_LEADING = CM_MAX_RANK - 2 };
-
-struct parameters {
-    int32_t a_row_stride, a_depth_stride, b_column_stride, b_depth_stride, bias_stride;
-    int32_t leading_sizes[MOST_LEADING], a_strides[MOST_LEADING], b_strides[MOST_LEADING];
-};
-CM_VK_PRODUCT_PARAMETERS(struct parameters);
 
 /* The axes before a matrix's two, broadcast to those of `c`. */
 static cm_layout leading_axes(cm_layout x, cm_layout c) {
@@ -20,41 +14,100 @@ static cm_layout leading_axes(cm_layout x, cm_layout c) {
     return c;
 }
 
-static cm_status record(const cm_vk_job *job) {
-    struct parameters parameters;
-    cm_vk_product product = {
-        CM_VK_MATMUL,
-        CM_VK_MATMUL_TEXELS,
-        .c = cm_vk_output(job, 0),
-        .a = cm_vk_input(job, 0),
-        .b = cm_vk_input(job, 1),
-        .bias = cm_vk_input(job, 2),
-        .parameters = &parameters,
-        .parameter_bytes = sizeof parameters,
-    };
-    const cm_layout *a = &product.a.layout, *b = &product.b.layout, *c = &product.c.layout;
-    /* A linear layer's weight is b transposed. */
-    int transposed = job->task->op->variant == CM_PRODUCT_LINEAR;
-    parameters = (struct parameters){
-        (int32_t)a->strides[a->rank - 2], (int32_t)a->strides[a->rank - 1],
-        (int32_t)b->strides[b->rank - 1 - transposed],
-        (int32_t)b->strides[b->rank - 2 + transposed], (int32_t)product.bias.layout.strides[0]};
+/* The shader walks two leading axes. More are made one, in a copy. */
+static cm_status spread(const cm_vk_job *job, cm_vk_view *x, const cm_layout *c) {
+    cm_type type;
+    cm_type_of(c, &type);
+    for (int i = 1; i <= 2; i++)
+        type.shape.dims[c->rank - i] = cm_fixed(x->layout.sizes[x->layout.rank - i]);
+    type.dtype = x->layout.dtype;
+    cm_vk_view copy, room;
+    cm_layout_of(&type, &copy.layout);
+    CM_TRY(cm_vk_temporary(job, type.dtype, CM_MAX(cm_layout_count(&copy.layout), 1), &room));
+    copy.buffer = room.buffer;
+    copy.layout.offset = room.layout.offset;
+    CM_TRY(cm_vk_copy(job, &copy, x));
+    *x = copy;
+    return CM_OK;
+}
 
-    cm_layout leading[] = {leading_axes(*a, *c), leading_axes(*b, *c)};
-    cm_layout_collapse(leading, 2);
-    for (int axis = 0, from = leading[0].rank - 1; from >= 0; axis++, from--) {
-        parameters.leading_sizes[axis] = (int32_t)leading[0].sizes[from];
-        parameters.a_strides[axis] = (int32_t)leading[0].strides[from];
-        parameters.b_strides[axis] = (int32_t)leading[1].strides[from];
+static void describe(cm_vk_factor *factor, const cm_layout *leading, int lines,
+                     bool depth_is_last) {
+    const cm_layout *layout = &factor->view.layout;
+    int depth_axis = layout->rank - 2 + depth_is_last, line_axis = layout->rank - 1 - depth_is_last;
+    int inner = leading->rank - 1;
+    factor->axes[CM_VK_MATRIX] = (struct cm_vk_course){
+        inner ? leading->strides[0] : 0, leading->sizes[inner], leading->strides[inner]};
+    factor->axes[lines].outer = layout->strides[line_axis];
+    factor->axes[CM_VK_DEPTH].outer = layout->strides[depth_axis];
+    factor->runs_deep = layout->sizes[line_axis] == 1 ||
+                        llabs(layout->strides[depth_axis]) < llabs(layout->strides[line_axis]);
+}
+
+static cm_status record_product(const cm_vk_job *job, bool b_is_by_rows) {
+    cm_vk_product product = {CM_VK_PRODUCT_SHADERS(CM_VK_MATMUL), .a.view = cm_vk_input(job, 0),
+                             .c.view = cm_vk_output(job, 0)};
+    product.b.view = cm_vk_product_weight(job, &product);
+    cm_vk_factor *a = &product.a, *b = &product.b;
+    const cm_layout *c = &product.c.view.layout;
+    cm_layout leading[2];
+    for (;;) {
+        leading[0] = leading_axes(a->view.layout, *c);
+        leading[1] = leading_axes(b->view.layout, *c);
+        cm_layout_collapse(leading, 2);
+        if (leading[0].rank <= 2 || !cm_layout_count(&a->view.layout)) break;
+        CM_TRY(spread(job, &a->view, c));
+        CM_TRY(spread(job, &b->view, c));
     }
-    product.constants[0] = (uint32_t)leading[0].rank;
-    product.matrices = cm_layout_count(&leading[0]);
-    product.rows = c->sizes[c->rank - 2];
-    product.columns = c->sizes[c->rank - 1];
-    product.depth = a->sizes[a->rank - 1];
-    product.a_runs_deep = labs(parameters.a_depth_stride) < labs(parameters.a_row_stride);
-    product.b_runs_deep = labs(parameters.b_depth_stride) < labs(parameters.b_column_stride);
+    describe(a, &leading[0], CM_VK_ROW, true);
+    describe(b, &leading[1], CM_VK_COLUMN, b_is_by_rows);
+    if (product.block) b->runs_deep = b_is_by_rows;
+
+    int64_t rows = c->sizes[c->rank - 2], columns = c->sizes[c->rank - 1];
+    int64_t matrices = cm_layout_count(&leading[0]);
+    /* Where the matrices of a follow on and share one b, they are one tall matrix. */
+    if (leading[0].rank == 1 && !leading[1].strides[0] && matrices > 1 &&
+        (rows == 1 || leading[0].strides[0] == rows * a->axes[CM_VK_ROW].outer)) {
+        if (rows == 1) a->axes[CM_VK_ROW].outer = leading[0].strides[0];
+        rows *= matrices;
+        matrices = 1;
+    }
+    int64_t sizes[] = {matrices, rows, columns, a->view.layout.sizes[a->view.layout.rank - 1]};
+    memcpy(product.sizes, sizes, sizeof sizes);
+    product.c.axes[CM_VK_MATRIX].outer = rows * columns;
+    product.c.axes[CM_VK_ROW].outer = columns;
+    product.c.axes[CM_VK_COLUMN].outer = 1;
+
+    const struct cm_vk_course *of_a = a->axes, *of_b = b->axes;
+    int64_t parameters[] = {
+        rows,
+        columns,
+        of_a[CM_VK_MATRIX].period,
+        of_a[CM_VK_ROW].outer,
+        of_a[CM_VK_DEPTH].outer,
+        of_b[CM_VK_COLUMN].outer,
+        of_b[CM_VK_DEPTH].outer,
+        of_a[CM_VK_MATRIX].inner,
+        of_a[CM_VK_MATRIX].outer,
+        of_b[CM_VK_MATRIX].inner,
+        of_b[CM_VK_MATRIX].outer,
+    };
+    for (size_t i = 0; i < CM_COUNT(parameters); i++)
+        product.parameters[i] = (int32_t)parameters[i];
     return cm_vk_product_record(job, &product);
 }
 
-const cm_vk_kernel cm_vk_matmul_kernel = {cm_vk_takes_f32, record};
+bool cm_vk_takes_product(const cm_request *request) {
+    cm_dtype dtype = request->inputs[0]->type.dtype;
+    return cm_vk_takes_arithmetic(request) || cm_dtype_is_half(dtype);
+}
+
+static cm_status record(const cm_vk_job *job) {
+    return record_product(job, job->task->op->variant == CM_PRODUCT_LINEAR);
+}
+
+cm_status cm_vk_record_stored_product(const cm_vk_job *job) {
+    return record_product(job, ((const cm_stored_product *)job->task->attributes)->by_rows);
+}
+
+const cm_vk_kernel cm_vk_matmul_kernel = {cm_vk_takes_product, record};
