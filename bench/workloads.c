@@ -231,7 +231,8 @@ cm_status start_workload(workload *work, const workload_recipe *recipe, cm_devic
     cm_module_to(work->net, device);
     bool trains = recipe->kind == TRAINING;
     cm_set_training(work->net, trains);
-    if (trains) work->optimizer = cm_adamw(work->net, 1e-3);
+    if (trains)
+        work->optimizer = cm_adamw(work->net, 1e-3, .loss_scaling = recipe->dtype == CM_F16);
     work->function = cm_compile(trains ? train : infer, work, .no_fallback = true);
     return cm_scope_status();
 }

@@ -42,17 +42,30 @@ foreach folder : [
   subdir(folder)
 endforeach
 
+check_executables = {}
 foreach name, program : check_programs
-  test(name,
-    executable('test_' + name, program['sources'],
-      dependencies: [test_support, program.get('dependencies', [])],
-    ),
+  built = executable('test_' + name, program['sources'],
+    dependencies: [test_support, program.get('dependencies', [])],
+  )
+  check_executables += {name: built}
+  test(name, built,
     env: program.get('env', {}),
     depends: program.get('depends', []),
     protocol: 'tap',
     suite: 'c',
     timeout: 600,
   )
+endforeach
+
+foreach name, configuration : vulkan_configurations
+  foreach program : configuration['programs']
+    test(program + '_' + name, check_executables[program],
+      env: {'CAMEO_TEST_AS_GPU': '1'} + configuration['env'],
+      protocol: 'tap',
+      suite: 'configurations',
+      timeout: 600,
+    )
+  endforeach
 endforeach
 
 foreach name, program : python.found() ? python_programs : {}

@@ -117,7 +117,7 @@ def measure_cameo(
 ) -> tuple[dict[str, Report], Report]:
     """Rows get ready together, as many as memory allows, and are timed while nothing else runs.
     So this also waits for PyTorch to start, and returns what it said then."""
-    at_once = max(1, min(2 * len(os.sched_getaffinity(0)), memory >> 32))
+    at_once = max(1, min(2 * len(os.sched_getaffinity(0)) - 2, memory >> 32))
     reports, greeting = {}, {}
     for first in range(0, len(names), at_once):
         sides = {

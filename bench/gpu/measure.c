@@ -35,7 +35,7 @@ static void describe(cm_device *device) {
     for (const workload_recipe *recipe = workload_recipes; recipe->name; recipe++)
         json_array_append_new(names, json_string(recipe->name));
     print(json_pack("{ss sI so}", "device", cm_device_description(device), "memory",
-                    device_memory(device), "workloads", names));
+                    (json_int_t)cm_device_memory_of(device).total, "workloads", names));
 }
 
 /* What is not finite becomes null. */

@@ -7,11 +7,6 @@ static cm_vk_device *state_of(cm_device *device) {
     return device->provider == &cm_vulkan_provider ? device->state : NULL;
 }
 
-json_int_t device_memory(cm_device *device) {
-    const cm_vk_device *state = state_of(device);
-    return state && state->is_gpu ? (json_int_t)state->limits.memory : 0;
-}
-
 json_t *device_counts(cm_device *device) {
     const cm_vk_device *state = state_of(device);
     if (!state) return json_object();

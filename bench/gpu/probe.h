@@ -7,9 +7,6 @@
 
 #include <jansson.h>
 
-/* The bytes of the device's own memory, or 0. */
-json_int_t device_memory(cm_device *device);
-
 /* The dispatches, barriers, submissions, recordings and bytes moved so far, by those names. */
 json_t *device_counts(cm_device *device);
 

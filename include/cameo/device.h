@@ -9,10 +9,11 @@ typedef struct cm_device cm_device;
 
 /* Opens a device of a provider in the default registry. It stays open while that is registered.
  *   "cpu"
- *   "vulkan"    the best Vulkan device, a software one if there is no other
- *   "vulkan:N"  the device at that place in the order of preference
- *   "gpu"       the best real GPU
- *   NULL        what CAMEO_PROVIDER names, or else a real GPU if there is one, or else the CPU
+ *   "vulkan"      the best Vulkan device, a software one if there is no other
+ *   "vulkan:N"    the device at that place in the order of preference
+ *   "vulkan:rtx"  the first with that in its hardware's name, in any case
+ *   "gpu"         the best real GPU
+ *   NULL          what CAMEO_PROVIDER names, or else a real GPU if there is one, or else the CPU
  * A plug-in is named like Vulkan. A provider's options follow, each as ":key=value". */
 CM_API cm_device *cm_device_open(const char *name);
 CM_API cm_device *cm_cpu(void);

@@ -64,9 +64,13 @@ static int by_first(const void *a, const void *b) {
     return compare(x->first, y->first, x, y);
 }
 
-static int by_last(const void *a, const void *b) {
+static size_t end_of(const cm_lease *lease) {
+    return lease->last + CM_MIN(lease->rest, SIZE_MAX - lease->last);
+}
+
+static int by_end(const void *a, const void *b) {
     const cm_lease *x = *(cm_lease *const *)a, *y = *(cm_lease *const *)b;
-    return compare(x->last, y->last, x, y);
+    return compare(end_of(x), end_of(y), x, y);
 }
 
 cm_status cm_arena_place(cm_lease *leases[], size_t count, size_t *arena_bytes) {
@@ -75,11 +79,11 @@ cm_status cm_arena_place(cm_lease *leases[], size_t count, size_t *arena_bytes) 
     if (!arena.gaps || !ending) return CM_ERROR_MEMORY;
     memcpy(ending, leases, count * sizeof(cm_lease *));
     qsort(leases, count, sizeof(cm_lease *), by_first);
-    qsort(ending, count, sizeof(cm_lease *), by_last);
+    qsort(ending, count, sizeof(cm_lease *), by_end);
 
     for (size_t i = 0; i < count; i++) {
         cm_lease *lease = leases[i], *before = lease->inherits;
-        for (; (*ending)->last < lease->first; ending++)
+        for (; end_of(*ending) < lease->first; ending++)
             if (!(*ending)->handed_on)
                 give_back(&arena, (struct gap){(*ending)->offset, room_for(*ending)});
         if (before && before->first < lease->first && before->last == lease->first &&

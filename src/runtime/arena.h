@@ -9,6 +9,7 @@ typedef struct cm_lease {
     size_t bytes, first, last;
     /* Another of the same size, which this may overwrite at `first` if that is the other's last. */
     struct cm_lease *inherits;
+    size_t rest;   /* how many steps more pass before any other may have its place */
     size_t offset; /* the result */
     bool handed_on;
 } cm_lease;

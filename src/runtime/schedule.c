@@ -436,7 +436,12 @@ static void hold_throughout(struct builder *builder, cm_segment *segment) {
 
 /* ---- From blocks to slots ---- */
 
+/* A device runs independent tasks together, unless one takes over memory that another has used. So
+ * small blocks rest for a while before that. Large ones keep the device busy alone. */
+enum { RESTING_STEPS = 32, MOST_RESTING_BYTES = 4 << 20 };
+
 static cm_status lay_out(struct builder *builder, int side) {
+    bool overlaps = cm_memory_of(builder->plan->sides[side]);
     struct block *blocks = builder->blocks.items;
     cm_lease **leases = cm_temporary(builder->blocks.count, sizeof(cm_lease *));
     if (!leases) return CM_ERROR_MEMORY;
@@ -448,6 +453,7 @@ static cm_status lay_out(struct builder *builder, int side) {
             block->lease.last = SIZE_MAX;
         else if (block->inherits != NONE && blocks[block->inherits].slot == NONE)
             block->lease.inherits = &blocks[block->inherits].lease;
+        if (overlaps && block->lease.bytes <= MOST_RESTING_BYTES) block->lease.rest = RESTING_STEPS;
         leases[count++] = &block->lease;
     }
     return cm_arena_place(leases, count, &builder->schedule->arena_bytes[side]);

@@ -48,12 +48,27 @@ static cm_device *open_gpu(cm_registry *registry) {
     return cm_fail(CM_ERROR_DEVICE, "there is no GPU%s", reasons.chars);
 }
 
-/* Reads one NAME[:INDEX][:KEY=VALUE]..., up to a comma. */
+/* The first device whose hardware has `part` in its name, in any case. */
+static cm_status find_hardware(cm_entry *entry, const char *part, int *index) {
+    const char *name = entry->provider->name;
+    if (!cm_entry_is_usable(entry))
+        return cm_raise(CM_ERROR_DEVICE, "%s cannot be used: %s", name, entry->problem.chars);
+    cm_text known = {0};
+    for (*index = 0; (size_t)*index < entry->found.count; ++*index) {
+        const char *hardware = entry->found.items[*index].hardware;
+        if (strcasestr(hardware, part)) return CM_OK;
+        cm_append(&known, "%s%s", known.length ? "; " : "", hardware);
+    }
+    return cm_raise(CM_ERROR_ARGUMENT, "no device of %s has '%s' in its name; there are: %s", name,
+                    part, known.chars);
+}
+
+/* Reads one NAME[:INDEX or :HARDWARE][:KEY=VALUE]..., up to a comma. */
 static cm_device *open_next(cm_registry *registry, const char **text) {
     const char *whole = *text;
     char *name = cm_temporary(strlen(whole) + 3, 1);
     if (!name) return cm_failure();
-    char *options = read_word(text, ":,", name), *end = options;
+    char *options = read_word(text, ":,", name), *hardware = NULL, *end = options;
     int index = 0;
     for (bool is_first = true; **text == ':'; is_first = false) {
         ++*text;
@@ -64,18 +79,24 @@ static cm_device *open_next(cm_registry *registry, const char **text) {
             end = read_word(text, ":,", value);
         } else if (is_first && digits && digits <= 4 && !key[digits]) {
             index = (int)strtol(key, NULL, 10);
+        } else if (is_first && key[digits]) {
+            hardware = key;
+            options = end = value;
         } else {
             return cm_fail(CM_ERROR_ARGUMENT,
-                           "'%s' is not a device: a number must follow the colon, or key=value",
+                           "'%s' is not a device: a number or a name must follow the colon, "
+                           "or key=value",
                            whole);
         }
     }
     *end++ = '\0';
-    if (!strcmp(name, "gpu") && !index && !*options) return open_gpu(registry);
+    if (!strcmp(name, "gpu") && !index && !hardware && !*options) return open_gpu(registry);
     cm_entry **entries = cm_registry_entries(registry, false);
-    for (cm_entry **entry = entries; entry && *entry; entry++)
-        if ((*entry)->provider && !strcmp((*entry)->provider->name, name))
-            return cm_entry_open(*entry, index, options, (size_t)(end - options));
+    for (cm_entry **entry = entries; entry && *entry; entry++) {
+        if (!(*entry)->provider || strcmp((*entry)->provider->name, name) != 0) continue;
+        if (hardware && find_hardware(*entry, hardware, &index)) return cm_failure();
+        return cm_entry_open(*entry, index, options, (size_t)(end - options));
+    }
     cm_raise_no_provider(entries, name);
     return cm_failure();
 }

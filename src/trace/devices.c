@@ -146,6 +146,7 @@ static cm_status find_devices(cm_entry *entry) {
 }
 
 bool cm_entry_is_usable(cm_entry *entry) {
+    cm_postpone_callback();
     cm_lock(&entry->lock);
     if (!entry->is_detected) {
         cm_scope scope = cm_scope_begin();
@@ -154,6 +155,7 @@ bool cm_entry_is_usable(cm_entry *entry) {
         entry->is_detected = true;
     }
     cm_unlock(&entry->lock);
+    cm_resume_callback();
     return !entry->problem.length;
 }
 
@@ -229,9 +231,11 @@ static cm_device *find_or_open(cm_entry *entry, int index, const char *options, 
 cm_device *cm_entry_open(cm_entry *entry, int index, const char *options, size_t options_size) {
     CM_REQUIRE(check_options(entry->provider, options) || check_device(entry, index));
     if (entry == builtins) return cm_cpu();
+    cm_postpone_callback(); /* it may open a device */
     cm_lock(&entry->lock);
     cm_device *device = find_or_open(entry, index, options, options_size);
     cm_unlock(&entry->lock);
+    cm_resume_callback();
     return device;
 }
 

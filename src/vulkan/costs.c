@@ -62,6 +62,7 @@ cm_status cm_vk_add_costs(const cm_vk_recording *recording, VkQueryPool timestam
     double tick = 1e-9 * device->adapter->properties.limits.timestampPeriod;
     for (size_t i = 0; i < count; i++) {
         cm_vk_cost *cost = &costs[commands[i].task ? commands[i].task - 1 : 0];
+        if (cost->seconds == 0) cost->start = tick * (double)((ticks[i] - ticks[0]) & mask);
         cost->seconds += tick * (double)((ticks[i + 1] - ticks[i]) & mask);
         cost->dispatches += commands[i].pipeline != NULL;
         cost->barriers += i && commands[i].wave != commands[i - 1].wave;

@@ -15,7 +15,7 @@ typedef struct cm_vk_counts {
 /* Of one task. A command's time runs from the end of the one before it, so that times add up to the
  * whole even where commands overlap. A barrier counts for the command that follows it. */
 typedef struct cm_vk_cost {
-    double seconds;
+    double start, seconds;
     size_t dispatches, barriers;
 } cm_vk_cost;
 

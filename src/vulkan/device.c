@@ -112,6 +112,12 @@ static cm_status keep(cm_vk_device *device) {
 cm_vk_device *cm_vk_device_open(int index) {
     const cm_vk_instance *instance = cm_vk_instance_get();
     if (!instance) return NULL;
+    size_t past = (size_t)index - instance->adapters.count;
+    if ((size_t)index >= instance->adapters.count && past < instance->unusable.count) {
+        cm_fail(CM_ERROR_DEVICE, "vulkan:%d cannot be used: %s", index,
+                instance->unusable.items[past].problem);
+        return NULL;
+    }
     if ((size_t)index >= instance->adapters.count) {
         cm_fail(CM_ERROR_DEVICE, "there is no vulkan:%d; the last device is vulkan:%zu", index,
                 instance->adapters.count - 1);

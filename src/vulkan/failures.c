@@ -64,6 +64,8 @@ cm_status cm_vk_request_report(cm_vk_recording *batch, cm_vk_buffer *status, cm_
         free_report(report);
         return cm_last_status();
     }
+    /* For a copy that is withdrawn. */
+    memset(report->copy->mapped, 0, sizeof report->status);
     if (cm_vk_record_copy(batch, cm_vk_status_range(report->copy), cm_vk_status_range(status))) {
         cm_vk_buffer_free(device, report->copy);
         free_report(report);

@@ -128,17 +128,32 @@ static void narrow(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
     features->matrices = matrices ? matrix_size(instance, adapter) : 0;
 }
 
+/* Free `extensions->offered` even if this fails. */
+static cm_status find(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
+                      struct extensions *extensions, cm_vk_features *features) {
+    PFN_vkEnumerateDeviceExtensionProperties list = instance->vk.EnumerateDeviceExtensionProperties;
+    uint32_t *count = &extensions->offered_count;
+    CM_TRY(cm_vk_check(list(adapter->handle, NULL, count, NULL), "list extensions"));
+    extensions->offered = cm_allocate(*count + 1, sizeof *extensions->offered);
+    if (!extensions->offered) return CM_ERROR_MEMORY;
+    CM_TRY(cm_vk_check(list(adapter->handle, NULL, count, extensions->offered), "list extensions"));
+    narrow(instance, adapter, extensions, features);
+    return CM_OK;
+}
+
+cm_status cm_vk_find_features(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
+                              cm_vk_features *features) {
+    struct extensions extensions = {0};
+    cm_status status = find(instance, adapter, &extensions, features);
+    free(extensions.offered);
+    return status;
+}
+
 cm_status cm_vk_create_device(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
                               VkDeviceCreateInfo info, cm_vk_features *features, VkDevice *device) {
-    PFN_vkEnumerateDeviceExtensionProperties list = instance->vk.EnumerateDeviceExtensionProperties;
     struct extensions extensions = {0};
-    CM_TRY(cm_vk_check(list(adapter->handle, NULL, &extensions.offered_count, NULL),
-                       "list extensions"));
-    extensions.offered = cm_allocate(extensions.offered_count + 1, sizeof *extensions.offered);
-    if (!extensions.offered) return CM_ERROR_MEMORY;
-    VkResult result = list(adapter->handle, NULL, &extensions.offered_count, extensions.offered);
-    if (result >= 0) {
-        narrow(instance, adapter, &extensions, features);
+    cm_status status = find(instance, adapter, &extensions, features);
+    if (!status) {
         if (features->full) enable(&extensions, full_extensions);
         if (features->matrices) enable(&extensions, matrix_extensions);
         if (offers(&extensions, portability_extensions))
@@ -147,8 +162,9 @@ cm_status cm_vk_create_device(const cm_vk_instance *instance, const cm_vk_adapte
         info.pNext = link_chain(&wanted, features);
         info.enabledExtensionCount = extensions.count;
         info.ppEnabledExtensionNames = extensions.names;
-        result = instance->vk.CreateDevice(adapter->handle, &info, NULL, device);
+        status = cm_vk_check(instance->vk.CreateDevice(adapter->handle, &info, NULL, device),
+                             "open a device");
     }
     free(extensions.offered);
-    return cm_vk_check(result, "open a device");
+    return status;
 }

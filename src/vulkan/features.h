@@ -14,8 +14,11 @@ typedef struct cm_vk_features {
     uint32_t subgroup_size;
 } cm_vk_features;
 
-/* Makes the device that `info` describes, with the extensions that it needs added, and with those
- * of `full` and `matrices` that are set in `*features` and that the adapter has. */
+/* Keeps those of `full` and `matrices` that are set and that the adapter has. */
+cm_status cm_vk_find_features(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
+                              cm_vk_features *features);
+
+/* Does that, and makes the device that `info` describes, with the extensions that they need. */
 cm_status cm_vk_create_device(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
                               VkDeviceCreateInfo info, cm_vk_features *features, VkDevice *device);
 

@@ -132,12 +132,12 @@ bool cm_vk_is_gpu(VkPhysicalDeviceType type) {
     return cm_vk_preference(type) < (int)CM_COUNT(gpu_types);
 }
 
-/* Fills in the rest of the adapter, and says whether it can run the shaders. */
-static bool examine(const cm_vk_instance *instance, cm_vk_adapter *adapter) {
+/* Fills in the rest of the adapter, and returns its problem. */
+static const char *examine(const cm_vk_instance *instance, cm_vk_adapter *adapter) {
     instance->vk.GetPhysicalDeviceProperties(adapter->handle, &adapter->properties);
-    if (adapter->properties.apiVersion < VK_API_VERSION_1_1 ||
-        adapter->properties.limits.maxPerStageDescriptorStorageBuffers < CM_VK_MOST_BINDINGS)
-        return false;
+    if (adapter->properties.apiVersion < VK_API_VERSION_1_1) return "it lacks Vulkan 1.1";
+    if (adapter->properties.limits.maxPerStageDescriptorStorageBuffers < CM_VK_MOST_BINDINGS)
+        return "it allows a shader too few storage buffers";
     VkQueueFamilyProperties families[32];
     uint32_t count = CM_COUNT(families);
     instance->vk.GetPhysicalDeviceQueueFamilyProperties(adapter->handle, &count, families);
@@ -145,9 +145,9 @@ static bool examine(const cm_vk_instance *instance, cm_vk_adapter *adapter) {
         if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
         adapter->queue_family = i;
         adapter->timestamp_bits = families[i].timestampValidBits;
-        return true;
+        return NULL;
     }
-    return false;
+    return "it has no compute queue";
 }
 
 static cm_status find_adapters(cm_vk_instance *instance) {
@@ -158,9 +158,10 @@ static cm_status find_adapters(cm_vk_instance *instance) {
     for (int place = 0; place <= (int)CM_COUNT(gpu_types); place++) {
         for (uint32_t i = 0; i < count; i++) {
             cm_vk_adapter adapter = {handles[i]};
-            if (examine(instance, &adapter) &&
-                cm_vk_preference(adapter.properties.deviceType) == place &&
-                !cm_push(&instance->adapters, adapter))
+            adapter.problem = examine(instance, &adapter);
+            if (cm_vk_preference(adapter.properties.deviceType) != place) continue;
+            if (adapter.problem ? !cm_push(&instance->unusable, adapter)
+                                : !cm_push(&instance->adapters, adapter))
                 return CM_ERROR_MEMORY;
         }
     }
@@ -184,6 +185,7 @@ static cm_status start(cm_vk_instance *instance) {
     if (!status) return CM_OK;
     if (instance->vk.DestroyInstance) instance->vk.DestroyInstance(instance->handle, NULL);
     free(instance->adapters.items);
+    free(instance->unusable.items);
     *instance = (cm_vk_instance){0};
     return status;
 }

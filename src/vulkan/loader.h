@@ -26,6 +26,7 @@ typedef struct cm_vk_adapter {
     VkPhysicalDevice handle;
     VkPhysicalDeviceProperties properties;
     uint32_t queue_family, timestamp_bits;
+    const char *problem; /* why it cannot run the shaders, or NULL */
 } cm_vk_adapter;
 
 /* It lasts as long as the process. */
@@ -36,6 +37,7 @@ typedef struct cm_vk_instance {
         CM_VK_INSTANCE_FUNCTIONS(CM_VK_DECLARE)
     } vk;
     CM_VECTOR(cm_vk_adapter) adapters; /* those that can run the shaders, best first; never empty */
+    CM_VECTOR(cm_vk_adapter) unusable;
     VkDebugUtilsMessengerEXT messenger; /* for cm_vk_hooks */
     int64_t process;
 } cm_vk_instance;

@@ -84,6 +84,7 @@ configure_file(input: 'shader_code.h.in', output: 'shader_code.h', configuration
 library_sources += files(
   'cache.c',
   'costs.c',
+  'description.c',
   'descriptors.c',
   'device.c',
   'encoding.c',

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Recording again costs less than copying a result that is larger than the first. */
-enum { MOST_STAND_IN_BYTES = 64 << 20, WAITS_THAT_MAKE_A_HABIT = 2 };
+enum { MOST_STAND_IN_BYTES = 64 << 20, READS_THAT_MAKE_A_HABIT = 2 };
 
 struct slot {
     bool used;
@@ -26,11 +26,10 @@ struct cm_vk_program {
     cm_vk_recording *replay;
     CM_VECTOR(struct slot) slots;
 
-    /* Since the last launch; and after how many launches in a row the host has waited. */
+    /* Since the last launch; and after how many launches in a row there have been some. */
     struct read reads[CM_VK_MOST_FETCHES];
     size_t read_count;
-    bool awaited;
-    int waits;
+    int habit;
 };
 
 static bool note_operand(cm_vk_program *program, const cm_operand *operand, bool sets) {
@@ -140,49 +139,50 @@ static cm_status hand_out(cm_vk_device *device, const cm_vk_program *program,
     return cm_vk_run_report(device, &program->run);
 }
 
-/* What follows the replay goes with it if the host is about to wait. Otherwise it is left for the
- * next submission, to share a barrier with that one's uploads. */
-static cm_status submit(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
-    program->waits = program->awaited ? CM_MIN(program->waits + 1, WAITS_THAT_MAKE_A_HABIT) : 0;
-    size_t read_count = program->read_count;
+static cm_status fetch_as_is_the_habit(cm_vk_device *device, cm_vk_program *program,
+                                       cm_storage *const slots[]) {
+    size_t count = program->read_count;
     program->read_count = 0;
-    program->awaited = false;
-    device->launched = program;
-    if (program->waits < WAITS_THAT_MAKE_A_HABIT) {
-        CM_TRY(cm_vk_submit(device));
-        return hand_out(device, program, slots);
-    }
-    cm_status status = hand_out(device, program, slots);
-    for (const struct read *read = program->reads; !status && read_count--; read++)
+    program->habit = count ? CM_MIN(program->habit + 1, READS_THAT_MAKE_A_HABIT) : 0;
+    if (program->habit < READS_THAT_MAKE_A_HABIT) return CM_OK;
+    for (const struct read *read = program->reads; read < program->reads + count; read++)
         if (read->offset + read->bytes <= slots[read->slot]->bytes)
-            status = cm_vk_fetch(device, slots[read->slot], read->offset, read->bytes);
-    CM_TRY(cm_vk_submit(device));
-    return status;
+            CM_TRY(cm_vk_fetch(device, slots[read->slot], read->offset, read->bytes));
+    return CM_OK;
 }
 
-static cm_status observe(cm_vk_device *device, const cm_vk_run *run, cm_storage *const slots[]) {
+/* `times` may be NULL. */
+cm_status cm_vk_launch_timed(cm_vk_device *device, cm_vk_program *program,
+                             cm_storage *const slots[], cm_interval times[]) {
+    const cm_vk_run *run = &program->run;
+    const cm_vk_observer *observer = &device->observer;
     cm_vk_cost *costs = cm_allocate(run->count + 1, sizeof *costs);
     cm_status status = costs ? cm_vk_run_timed(device, run, slots, costs) : CM_ERROR_MEMORY;
-    for (size_t i = 0; !status && i < run->count; i++)
-        device->observer.report(device->observer.context, &run->tasks[i], &costs[i]);
+    for (size_t i = 0; !status && i < run->count; i++) {
+        if (times) times[i] = (cm_interval){costs[i].start, costs[i].seconds};
+        if (observer->report) observer->report(observer->context, &run->tasks[i], &costs[i]);
+    }
     free(costs);
     return status;
 }
 
 cm_status cm_vk_launch(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
-    if (device->observer.report) return observe(device, &program->run, slots);
+    if (device->observer.report) return cm_vk_launch_timed(device, program, slots, NULL);
     cm_vk_forget_fetches(device);
     follow_slots(device, program, slots);
     if (!program->replay) CM_TRY(record(device, program, slots));
     CM_TRY(enqueue(device, program, slots));
-    return submit(device, program, slots);
+    if (hand_out(device, program, slots) || fetch_as_is_the_habit(device, program, slots)) {
+        cm_vk_withdraw(device);
+        return cm_last_status();
+    }
+    device->launched = program;
+    return cm_vk_submit(device);
 }
 
-void cm_vk_note_wait(cm_vk_device *device, const cm_storage *from, size_t offset, size_t bytes) {
+void cm_vk_note_read(cm_vk_device *device, const cm_storage *from, size_t offset, size_t bytes) {
     cm_vk_program *program = device->launched;
-    if (!program) return;
-    program->awaited = true;
-    for (size_t i = 0; from && i < program->slots.count; i++)
+    for (size_t i = 0; program && i < program->slots.count; i++)
         if (program->slots.items[i].id == from->id && program->read_count < CM_VK_MOST_FETCHES)
             program->reads[program->read_count++] = (struct read){i, offset, bytes};
 }

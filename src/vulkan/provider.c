@@ -1,22 +1,12 @@
 #include "vulkan/provider.h"
 
 #include "base/library.h"
+#include "vulkan/description.h"
 #include "vulkan/kernels/kernels.h"
 #include "vulkan/program.h"
 #include "vulkan/transfer.h"
 
 #include <stdio.h>
-
-static bool describe(int index, cm_device_properties *properties) {
-    const cm_vk_instance *instance = cm_vk_instance_get();
-    if (!instance || (size_t)index >= instance->adapters.count) return false;
-    const VkPhysicalDeviceProperties *own = &instance->adapters.items[index].properties;
-    snprintf(properties->hardware, sizeof properties->hardware, "%s", own->deviceName);
-    if (cm_vk_is_gpu(own->deviceType))
-        properties->speed =
-            cm_vk_preference(own->deviceType) ? CM_SPEED_INTEGRATED_GPU : CM_SPEED_DISCRETE_GPU;
-    return true;
-}
 
 static cm_status open_device(cm_device *device, int index) {
     cm_vk_device *state = device->state = cm_vk_device_open(index);
@@ -69,7 +59,7 @@ static void free_memory(cm_device *device, void *memory) {
 
 static cm_status transfer(cm_vk_device *state, cm_storage *to, size_t to_offset,
                           const cm_storage *from, size_t from_offset, size_t bytes) {
-    if (!to->device) cm_vk_note_wait(state, from, from_offset, bytes);
+    if (!to->device) cm_vk_note_read(state, from, from_offset, bytes);
     return cm_vk_transfer(state, to, to_offset, from, from_offset, bytes);
 }
 
@@ -94,19 +84,23 @@ static void discard(cm_device *device, void *program) {
     FREE_LOCKED(cm_vk_program_free(state, program));
 }
 
-static cm_status wait(cm_vk_device *state) {
-    cm_vk_note_wait(state, NULL, 0, 0);
-    return cm_vk_finish(state);
+static cm_status finish(cm_device *device) {
+    RETURN_LOCKED(cm_vk_finish(state));
 }
 
-static cm_status finish(cm_device *device) {
-    RETURN_LOCKED(wait(state));
+static cm_status time_program(cm_device *device, void *program, cm_storage *const slots[],
+                              cm_interval times[]) {
+    RETURN_LOCKED(cm_vk_launch_timed(state, program, slots, times));
+}
+
+static cm_status measure_memory(cm_device *device, cm_device_memory *memory) {
+    RETURN_LOCKED((*memory = cm_vk_memory_now(state), CM_OK));
 }
 
 const cm_provider cm_vulkan_provider = {
     .version = CM_PROVIDER_VERSION,
     .name = "vulkan",
-    .describe = describe,
+    .describe = cm_vk_describe_device,
     .open = open_device,
     .takes = takes,
     .allocate = allocate,
@@ -117,4 +111,6 @@ const cm_provider cm_vulkan_provider = {
     .launch = launch,
     .discard = discard,
     .finish = finish,
+    .time = time_program,
+    .memory = measure_memory,
 };

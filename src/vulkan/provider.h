@@ -4,6 +4,7 @@
  *   switches     what the environment turns off, or lowers
  *   features     the optional features that kernels use
  *   device       an open device and its limits
+ *   description  what users are told of devices
  *   memory       buffers, cut from large blocks
  *   shaders      the SPIR-V, and what it says of its bindings
  *   cache        the driver's compiled pipelines, on disk

@@ -117,7 +117,8 @@ static cm_vk_recording *recording_of(const struct cm_vk_batch *batch) {
 }
 
 cm_vk_recording *cm_vk_batch(cm_vk_device *device) {
-    const cm_vk_recording *open = device->queue.open ? recording_of(device->queue.open) : NULL;
+    const struct cm_vk_batch *batch = device->queue.open;
+    const cm_vk_recording *open = batch && !batch->replay ? batch->before : NULL;
     if (open && (open->commands.count >= BATCH_COMMANDS || open->work >= device->limits.work) &&
         cm_vk_submit(device))
         return NULL;
@@ -129,6 +130,12 @@ cm_status cm_vk_enqueue(cm_vk_device *device, cm_vk_recording *replay) {
     device->queue.open->replay = replay;
     replay->last_use = cm_vk_open_number(&device->queue);
     return CM_OK;
+}
+
+void cm_vk_withdraw(cm_vk_device *device) {
+    device->queue.open->replay = NULL;
+    cm_vk_recording_clear(device->queue.open->after);
+    cm_vk_forget_fetches(device);
 }
 
 static cm_status send(cm_vk_device *device, VkSubmitInfo *info, VkFence fence) {
@@ -162,7 +169,8 @@ cm_status cm_vk_submit(cm_vk_device *device) {
     if (!batch) return CM_OK;
     if (cm_vk_encode(batch->before, false, VK_NULL_HANDLE) ||
         cm_vk_encode(batch->after, false, VK_NULL_HANDLE)) {
-        queue->broken = VK_ERROR_DEVICE_LOST;
+        cm_vk_drop_parts(batch->before);
+        cm_vk_withdraw(device);
         return cm_last_status();
     }
     CM_TRY(send_batch(device, batch));

@@ -27,8 +27,11 @@ static inline bool cm_vk_is_done(const cm_vk_queue *queue, uint64_t number) {
  */
 cm_vk_recording *cm_vk_batch(cm_vk_device *device);
 
-/* Adds an encoded recording to the open batch, which must be submitted before it gets another. */
+/* Adds an encoded recording to the open batch. It, and the commands that follow it, must then be
+ * submitted or else withdrawn, with no wait between. */
 cm_status cm_vk_enqueue(cm_vk_device *device, cm_vk_recording *replay);
+void cm_vk_withdraw(cm_vk_device *device);
+/* If this fails, those are withdrawn. Other commands stay for another try. */
 cm_status cm_vk_submit(cm_vk_device *device);
 /* Frees such a recording after its last use. NULL is allowed. */
 void cm_vk_discard(cm_vk_device *device, cm_vk_recording *replay);

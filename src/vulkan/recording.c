@@ -12,15 +12,19 @@ cm_vk_recording *cm_vk_recording_new(cm_vk_device *device) {
     return recording;
 }
 
+void cm_vk_drop_parts(cm_vk_recording *recording) {
+    for (size_t i = 0; i < recording->part_count; i++)
+        recording->device->vk.ResetCommandBuffer(recording->parts.items[i], 0);
+    recording->part_count = recording->dispatches = recording->barriers = 0;
+}
+
 void cm_vk_recording_clear(cm_vk_recording *recording) {
     cm_vk_device *device = recording->device;
-    for (size_t i = 0; i < recording->part_count; i++)
-        device->vk.ResetCommandBuffer(recording->parts.items[i], 0);
+    cm_vk_drop_parts(recording);
     cm_vk_descriptors_clear(device, &recording->descriptors);
     for (size_t i = 0; i < recording->scratch.count; i++)
         cm_vk_buffer_free(device, recording->scratch.items[i].buffer);
     recording->commands.count = recording->scratch.count = recording->hazards.count = 0;
-    recording->part_count = recording->dispatches = recording->barriers = 0;
     recording->hazards.floor = 0;
     recording->work = 0;
 }

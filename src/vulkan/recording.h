@@ -55,7 +55,9 @@ typedef struct cm_vk_recording {
 
 /* NULL on failure. */
 cm_vk_recording *cm_vk_recording_new(cm_vk_device *device);
-/* These two need the device to have done with it. The first leaves it empty. */
+/* These need the device to have done with it. The first only undoes its encoding, and the second
+ * leaves it empty. */
+void cm_vk_drop_parts(cm_vk_recording *recording);
 void cm_vk_recording_clear(cm_vk_recording *recording);
 void cm_vk_recording_free(cm_vk_recording *recording);
 

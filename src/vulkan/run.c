@@ -51,9 +51,12 @@ static cm_status time_recording(cm_vk_recording *recording, const cm_vk_run *run
     cm_vk_device *device = recording->device;
     CM_TRY(cm_vk_encode(recording, false, timestamps));
     CM_TRY(cm_vk_enqueue(device, recording));
-    cm_status reported = cm_vk_run_report(device, run);
+    if (cm_vk_run_report(device, run)) {
+        cm_vk_withdraw(device);
+        return cm_last_status();
+    }
     CM_TRY(cm_vk_finish(device));
-    return reported ? reported : cm_vk_add_costs(recording, timestamps, costs);
+    return cm_vk_add_costs(recording, timestamps, costs);
 }
 
 cm_status cm_vk_run_timed(cm_vk_device *device, const cm_vk_run *run, cm_storage *const slots[],

@@ -41,12 +41,11 @@ static cm_status upload(cm_vk_device *device, cm_vk_range to, const char *from) 
 
 /* ---- Down ---- */
 
-static cm_status start_down(cm_vk_device *device, cm_vk_range from, cm_vk_range *staging) {
-    *staging = (cm_vk_range){.size = from.size};
-    CM_TRY(cm_vk_allocate(device, CM_VK_ON_HOST, from.size, &staging->buffer));
+/* These two take over the staging buffer: the first if it fails, and the second always. */
+static cm_status start_down(cm_vk_device *device, cm_vk_range from, cm_vk_range staging) {
     device->counts.bytes_down += from.size;
-    cm_status status = copy(device, *staging, from);
-    if (status) cm_vk_buffer_free(device, staging->buffer);
+    cm_status status = copy(device, staging, from);
+    if (status) cm_vk_buffer_free(device, staging.buffer);
     return status;
 }
 
@@ -63,8 +62,9 @@ cm_status cm_vk_fetch(cm_vk_device *device, const cm_storage *from, size_t offse
     if (source.buffer->mapped || bytes > staging_bytes(device) ||
         fetches->count == CM_VK_MOST_FETCHES)
         return CM_OK;
-    struct cm_vk_fetch fetch = {from->id, offset};
-    CM_TRY(start_down(device, source, &fetch.copy));
+    struct cm_vk_fetch fetch = {from->id, offset, {.size = bytes}};
+    if (cm_vk_buffer_new(device, CM_VK_ON_HOST, bytes, &fetch.copy.buffer)) return CM_OK;
+    CM_TRY(start_down(device, source, fetch.copy));
     fetches->items[fetches->count++] = fetch;
     return CM_OK;
 }
@@ -90,8 +90,9 @@ static cm_status download(cm_vk_device *device, char *to, cm_vk_range from, uint
         return CM_OK;
     }
     for (size_t done = 0; done < from.size; done += staging_bytes(device)) {
-        cm_vk_range staging;
-        CM_TRY(start_down(device, next_part(device, from, done), &staging));
+        cm_vk_range part = next_part(device, from, done), staging = {.size = part.size};
+        CM_TRY(cm_vk_allocate(device, CM_VK_ON_HOST, part.size, &staging.buffer));
+        CM_TRY(start_down(device, part, staging));
         CM_TRY(end_down(device, to + done, staging));
     }
     return CM_OK;

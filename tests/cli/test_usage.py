@@ -45,7 +45,7 @@ class Usage(CommandTest):
             ("run a --threads 2x", "not '2x'"),
             ("run a --threads 4294967297", "not '4294967297'"),
             ("run a --provider abacus", "there are: cpu"),
-            ("run a --provider vulkan:first", "a number must follow"),
+            ("run a --provider vulkan:", "a number or a name must follow"),
             ("test a --rtol -1", "0 or more"),
             ("test a --atol nan", "0 or more"),
             ("bench a --seconds 0", "above 0"),

@@ -111,6 +111,6 @@ TEST(devices_are_found_by_name) {
     ck_assert_ptr_eq(cm_device_of(cm_scalar(1)), cm_cpu());
     assert_fails(cm_device_open("cuda"), CM_ERROR_ARGUMENT,
                  "there is no provider 'cuda'; there are: cpu");
-    assert_fails(cm_device_open("cpu:x"), CM_ERROR_ARGUMENT, "a number must follow");
+    assert_fails(cm_device_open("cpu:"), CM_ERROR_ARGUMENT, "a number or a name must follow");
     ck_assert(!cm_device_exists("cpu:1"));
 }

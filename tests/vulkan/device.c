@@ -1,6 +1,7 @@
 /* Finding devices, and the validation that the other tests rely on. */
 #include "vulkan/harness.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -125,4 +126,15 @@ static void use_inherited(void) {
 TEST(a_forked_child_gets_an_error) {
     inherited = cm_to(FLOATS(1, 2), open_vulkan(AS_SOFTWARE));
     ck_assert_int_eq(status_of_child(use_inherited), EXIT_SUCCESS);
+}
+
+TEST(a_device_is_chosen_by_a_part_of_its_name) {
+    cm_device *vulkan = open_vulkan(AS_SOFTWARE);
+    char name[sizeof "vulkan:" + 6];
+    snprintf(name, sizeof name, "vulkan:%.6s",
+             state_of(vulkan)->adapter->properties.deviceName + 1);
+    for (char *letter = name + 7; *letter; letter++) *letter = (char)toupper(*letter);
+    ck_assert_ptr_eq(cm_device_open(name), vulkan);
+    assert_fails(cm_device_open("vulkan:abacus"), CM_ERROR_ARGUMENT,
+                 "no device of vulkan has 'abacus' in its name; there are: ");
 }

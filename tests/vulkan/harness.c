@@ -28,6 +28,8 @@ cm_device *open_vulkan(int mode) {
     setenv("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "1", true);
     setenv("CAMEO_VULKAN_STAGING", mode == AS_GPU ? "1" : "0", true);
     setenv("CAMEO_VULKAN_GPU_KERNELS", mode == AS_GPU ? "1" : "0", true);
+    if (mode == AS_GPU) setenv("LP_NATIVE_VECTOR_WIDTH", "512", false);
+    setenv("CAMEO_VULKAN_NO_CACHE", "1", false);
     const cm_vk_instance *instance = cm_vk_instance_get();
     ck_assert_msg(instance, "%s", cm_last_error());
     char name[32];
@@ -38,6 +40,11 @@ cm_device *open_vulkan(int mode) {
     ck_assert_msg(chosen || !state->is_gpu, "lavapipe is not installed");
     ck_assert(state->is_gpu || state->cooperates == (mode == AS_GPU));
     ck_assert(state->is_gpu || !state->blank->mapped == (mode == AS_GPU));
+    const char *width = getenv("LP_NATIVE_VECTOR_WIDTH");
+    ck_assert(state->is_gpu || !width ||
+              state->features.subgroup_size == strtoul(width, NULL, 10) / 32);
+    ck_assert(!getenv("CAMEO_TEST_MATRICES") || state->features.matrices || state->switches.basic ||
+              state->switches.no_matrices);
     return device;
 }
 

@@ -6,11 +6,16 @@
 #include "support/test.h"
 #include "vulkan/device.h"
 
+#include <stdlib.h>
+
 /* A message from the layer ends the test's process with this status. */
 enum { EXIT_INVALID = 86 };
 
-/* The second takes the paths of a discrete GPU: staging, and kernels that use workgroup memory. */
-enum { AS_SOFTWARE, AS_GPU, MODES };
+/* The first takes the paths of a discrete GPU: staging, kernels that use workgroup memory, and
+ * wider subgroups. The further configurations in meson.build set CAMEO_TEST_AS_GPU, to run only
+ * that. */
+enum { AS_GPU, AS_SOFTWARE };
+#define MODES (getenv("CAMEO_TEST_AS_GPU") ? 1 : 2)
 
 /* The test fails if the device or the layer is missing. */
 cm_device *open_vulkan(int mode);

@@ -6,3 +6,48 @@ check_programs += {
   'vulkan_sizes': {'sources': files('harness.c', 'sizes.c')},
   'vulkan_device': {'sources': files('harness.c', 'device.c', 'export.c', 'memory.c', 'programs.c', 'stored.c')},
 }
+
+check_programs += {
+  'vulkan_provider': {'sources': files('harness.c', 'cache.c', 'launches.c', 'limits.c')},
+  'vulkan_models': {'sources': files('harness.c', 'models.c') + workload_sources},
+}
+
+# The programs above run as on a software device, with subgroups of 8, and as on a GPU, with 16.
+# Some run again as on a GPU in each of these. Each compiles its pipelines afresh, so switches that
+# do not bear on each other are combined.
+vulkan_configurations = {
+  'cramped': {
+    'programs': ['vulkan_models'],
+    'env': {
+      'LP_NATIVE_VECTOR_WIDTH': '128', # subgroups of 4
+      'CAMEO_VULKAN_MAX_BINDING': '32768',
+      'CAMEO_VULKAN_MAX_GROUPS': '3',
+      'CAMEO_VULKAN_MAX_ALLOCATION': '100000',
+      'CAMEO_VULKAN_MAX_MEMORY': '20000000',
+      'CAMEO_VULKAN_MAX_WORK': '500000',
+    },
+  },
+  'basic': {
+    'programs': ['vulkan_models'],
+    'env': {'CAMEO_VULKAN_BASIC': '1', 'LP_NATIVE_VECTOR_WIDTH': '256'},
+  },
+}
+
+recent = get_option('recent_lavapipe')
+if recent != ''
+  assert(compiles_matrices, 'recent_lavapipe needs a glslc that knows cooperative matrices')
+  driver = recent / 'share/vulkan/icd.d/lvp_icd.' + host_machine.cpu_family() + '.json'
+  vulkan_configurations += {
+    'matrices': {
+      'programs': ['vulkan_models'],
+      'env': {
+        'CAMEO_TEST_MATRICES': '1',
+        'LP_NATIVE_VECTOR_WIDTH': '256',
+        'VK_DRIVER_FILES': driver,
+        'VK_ICD_FILENAMES': driver,
+        'VK_LAYER_PATH': recent / 'share/vulkan/explicit_layer.d',
+        'LD_LIBRARY_PATH': recent / 'lib',
+      },
+    },
+  }
+endif
