@@ -22,7 +22,7 @@ cm_cpu_kernel cm_cpu_copy, cm_cpu_assemble, cm_cpu_elementwise, cm_cpu_reduce, c
     cm_cpu_scatter_add, cm_cpu_matmul, cm_cpu_conv, cm_cpu_pool, cm_cpu_softmax, cm_cpu_uniform,
     cm_cpu_optimizer;
 bool cm_cpu_takes_optimizer(const cm_request *request);
-cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv;
+cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv, cm_cpu_packed, cm_cpu_forest;
 
 /* The weight among the inputs of a task of CM_FAMILY_STORED. */
 cm_stored_rows cm_stored_rows_of(const cm_task *task, cm_storage *const slots[]);

@@ -65,6 +65,10 @@ typedef struct cm_stored_kernels {
     /* add_dots for such a row, in the blocks of w. The integers' products are exact. */
     void (*add_integer_dots)(float *y, const int8_t *values, const float *scales,
                              const cm_stored_rows *w, int64_t first, int64_t count);
+
+    /* y = (field - zero) * scale, for blocks of a multiple of 8 fields of 2, 4 or 8 bits. */
+    void (*expand_packed)(float *y, const uint8_t *fields, int bits, const float *scales,
+                          const float *zeros, int64_t blocks, int64_t block);
 } cm_stored_kernels;
 
 typedef struct cm_kernels {

@@ -8,6 +8,7 @@ library_sources += files(
   'index.c',
   'lines.c',
   'matmul.c',
+  'packed.c',
   'plain_windows.c',
   'pool.c',
   'provider.c',

@@ -228,6 +228,35 @@ static void add_integer_dots(float *y, const int8_t *values, const float *scales
         add_four_integer_dots(*w, y + i, values, scales, first + i, count - i);
 }
 
+/* ---- Packed fields, eight at a time ---- */
+
+typedef int32_t eight_fields __attribute__((vector_size(8 * sizeof(int32_t))));
+typedef float eight_floats __attribute__((vector_size(8 * sizeof(float))));
+
+ALWAYS_INLINE void expand_fields(float *y, const uint8_t *from, int bits, const float *scales,
+                                 const float *zeros, int64_t blocks, int64_t block) {
+    const eight_fields shifts = (eight_fields){0, 1, 2, 3, 4, 5, 6, 7} * bits % 32;
+    for (int64_t b = 0; b < blocks; b++) {
+        float scale = scales[b], zero = zeros[b];
+        for (int64_t i = 0; i < block; i += 8, from += bits, y += 8) {
+            int32_t source[2] = {0};
+            memcpy(source, from, (size_t)bits);
+            int32_t low = source[0], high = source[bits / 8];
+            eight_fields fields = {low, low, low, low, high, high, high, high};
+            fields = fields >> shifts & ((1 << bits) - 1);
+            eight_floats values = (__builtin_convertvector(fields, eight_floats) - zero) * scale;
+            memcpy(y, &values, sizeof values);
+        }
+    }
+}
+
+static void expand_packed(float *y, const uint8_t *fields, int bits, const float *scales,
+                          const float *zeros, int64_t blocks, int64_t block) {
+    if (bits == 2) expand_fields(y, fields, 2, scales, zeros, blocks, block);
+    if (bits == 4) expand_fields(y, fields, 4, scales, zeros, blocks, block);
+    if (bits == 8) expand_fields(y, fields, 8, scales, zeros, blocks, block);
+}
+
 extern const cm_stored_kernels JOIN(cm_stored_kernels_, CM_ISA);
 const cm_stored_kernels JOIN(cm_stored_kernels_, CM_ISA) = {
     .expand = expand,
@@ -235,4 +264,5 @@ const cm_stored_kernels JOIN(cm_stored_kernels_, CM_ISA) = {
     .add_dots = add_dots,
     .quantize = quantize,
     .add_integer_dots = add_integer_dots,
+    .expand_packed = expand_packed,
 };

@@ -211,7 +211,7 @@ static void mark_uses(cm_model *model) {
     const cm_graph_proto *graph = model->proto->graph;
     for (size_t n = graph->n_node; n--;) {
         const cm_node_proto *node = graph->node[n];
-        const cm_operator *row = cm_find_operator(node, model->opset);
+        const cm_operator *row = cm_find_operator(node, cm_model_opset(model, node->domain));
         int64_t passed = 0;
         for (size_t i = 0; i < node->n_output; i++)
             if (*node->output[i]) passed |= *uses_of(model, node->output[i]);
@@ -302,6 +302,7 @@ static cm_status read_subgraph(cm_model *outer, cm_node_proto *holder, cm_graph_
     model->arena = cm_retain(outer->arena);
     model->path = outer->path;
     model->opset = outer->opset;
+    model->info.opsets = outer->info.opsets;
     model->is_subgraph = true;
     return read_graph(model, holder);
 }

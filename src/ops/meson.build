@@ -19,6 +19,7 @@ library_sources += files(
   'loss.c',
   'matmul.c',
   'norm.c',
+  'packed.c',
   'pool.c',
   'precision.c',
   'published.c',

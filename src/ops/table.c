@@ -10,6 +10,7 @@
 #include "ops/lines.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
+#include "ops/packed.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
@@ -51,6 +52,7 @@ static const cm_op *const singles[] = {
     &cm_op_dequantize,
     &cm_op_stored_product,
     &cm_op_stored_conv,
+    &cm_op_packed_product,
     &cm_op_conv,
     &cm_op_conv_transpose,
     &cm_op_conv_weight_gradient,

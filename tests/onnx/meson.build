@@ -56,3 +56,13 @@ python_programs += {
     'depends': write_programs,
   },
 }
+
+foreach name : ['microsoft', 'quantized']
+  python_programs += {
+    'onnx_' + name: {
+      'script': files('test_' + name + '.py'),
+      'env': {'RUN_MODELS': run_models.full_path()},
+      'depends': run_models,
+    },
+  }
+endforeach

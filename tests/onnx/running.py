@@ -96,8 +96,7 @@ def model_of(text, opset=17, **initializers):
     return model
 
 
-def run_sets(model, data_sets, provider="cpu"):
-    """One session and one module run each list of inputs in turn."""
+def write_folder(model, data_sets):
     folder = Path(tempfile.mkdtemp(dir="."))
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     given = {tensor.name for tensor in model.graph.initializer}
@@ -107,7 +106,12 @@ def run_sets(model, data_sets, provider="cpu"):
         data.mkdir()
         for i, value in enumerate(inputs):
             write_value(data / f"input_{i}.pb", kind_of(ports[i]), value)
-    [result] = run([folder], provider)
+    return folder
+
+
+def run_sets(model, data_sets, provider="cpu"):
+    """One session and one module run each list of inputs in turn."""
+    [result] = run([write_folder(model, data_sets)], provider)
     return result
 
 

@@ -312,10 +312,6 @@ static void take_names(struct pass *pass, const cm_graph_proto *graph, bool is_m
 }
 
 static cm_status set_opset(cm_model_proto *model, cm_arena *arena, int version) {
-    struct {
-        cm_opset_proto opset, *list[1];
-    } *only = cm_arena_allocate(arena, sizeof *only);
-    if (!only) return CM_ERROR_MEMORY;
     bool found = false;
     for (size_t i = 0; i < model->n_opset_import; i++) {
         if (strcmp(cm_domain_name(model->opset_import[i]->domain), cm_domain_name("")) != 0)
@@ -324,11 +320,16 @@ static cm_status set_opset(cm_model_proto *model, cm_arena *arena, int version) 
         found = true;
     }
     if (found) return CM_OK;
-    cm_onnx__operator_set_id_proto__init(only->list[0] = &only->opset);
-    only->opset.has_version = true;
-    only->opset.version = version;
-    model->opset_import = only->list;
-    model->n_opset_import = 1;
+    size_t count = model->n_opset_import;
+    cm_opset_proto *opset = cm_arena_allocate(arena, sizeof *opset);
+    cm_opset_proto **list = cm_arena_allocate(arena, (count + 1) * sizeof(cm_opset_proto *));
+    if (!opset || !list) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++) list[i] = model->opset_import[i];
+    cm_onnx__operator_set_id_proto__init(list[count] = opset);
+    opset->has_version = true;
+    opset->version = version;
+    model->opset_import = list;
+    model->n_opset_import = count + 1;
     return CM_OK;
 }
 

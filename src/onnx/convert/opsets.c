@@ -255,6 +255,9 @@ static bool adapt(const struct edit *edit) {
     cm_builder *builder = &edit->converter->builder;
     int from = (int)edit->converter->model->opset, to = builder->opset;
     bool up = to > from;
+    /* Other domains have versions of their own. */
+    if (strcmp(cm_domain_name(node->domain), cm_domain_name("")) != 0)
+        return fits_its_row(node, (int)cm_model_opset(edit->converter->model, node->domain));
     if (!up && (has_late_type(edit, to) || has_late_word(node, to))) return false;
     node->input = with_room(builder->arena, node->input, node->n_input);
     node->attribute = with_room(builder->arena, node->attribute, node->n_attribute);

@@ -32,16 +32,6 @@ static cm_tensor *gemm(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_cast(y, x[0]->type.dtype);
 }
 
-static cm_tensor *integer_matmul(const cm_onnx_node *node, cm_tensor *const x[]) {
-    (void)node;
-    cm_tensor *a = cm_cast(x[0], CM_I32), *b = cm_cast(x[1], CM_I32);
-    /* A vector of zero points has one for each row of a, or each column of b. */
-    bool by_row = x[2] && x[2]->type.shape.rank == 1 && x[0]->type.shape.rank > 1;
-    if (x[2]) a = cm_sub(a, cm_cast(by_row ? cm_unsqueeze(x[2], 1) : x[2], CM_I32));
-    if (x[3]) b = cm_sub(b, cm_cast(x[3], CM_I32));
-    return cm_matmul(a, b);
-}
-
 /* ---- Normalizations ---- */
 
 static cm_norm_attributes norm_of(const cm_onnx_node *node, int axis) {
@@ -158,7 +148,6 @@ static cm_tensor *cross_entropy_in_f32(const cm_onnx_node *node, cm_tensor *cons
 
 const cm_operator cm_layer_operators[] = {
     {"MatMul", 1, 0, "TT", "", matmul},
-    {"MatMulInteger", 10, 0, "TTtt", "", integer_matmul},
     {"Gemm", 1, 6, "TTT", "alpha:f beta:f transA:i transB:i broadcast:i", gemm},
     {"Gemm", 7, 0, "TTt", "alpha:f beta:f transA:i transB:i", gemm},
 

@@ -3,20 +3,49 @@
 #include "onnx/model.h"
 
 static const cm_operator *const families[] = {
-    cm_sequence_operators, cm_activation_operators, cm_arithmetic_operators, cm_attention_operators,
-    cm_constant_operators, cm_control_operators,    cm_indexing_operators,   cm_layer_operators,
-    cm_ordering_operators, cm_quantized_operators,  cm_recurrent_operators,  cm_reduction_operators,
-    cm_resize_operators,   cm_shape_operators,      cm_window_operators,     cm_cast_operators,
+    cm_activation_operators,      cm_arithmetic_operators,
+    cm_attention_operators,       cm_constant_operators,
+    cm_control_operators,         cm_indexing_operators,
+    cm_layer_operators,           cm_ordering_operators,
+    cm_quantized_operators,       cm_recurrent_operators,
+    cm_reduction_operators,       cm_resize_operators,
+    cm_sequence_operators,        cm_shape_operators,
+    cm_window_operators,          cm_cast_operators,
+    cm_integer_product_operators, cm_microsoft_attention_operators,
+    cm_microsoft_layer_operators, cm_microsoft_quantized_operators,
 };
 
+static bool is_named(const cm_operator *row, const cm_node_proto *node) {
+    if (!strcmp(cm_domain_name(node->domain), cm_domain_name("")))
+        return !strcmp(row->name, node->op_type) && !strchr(row->name, '.');
+    size_t length = strlen(node->domain);
+    return !strncmp(row->name, node->domain, length) && row->name[length] == '.' &&
+           !strcmp(row->name + length + 1, node->op_type) && !strchr(node->op_type, '.');
+}
+
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset) {
-    if (strcmp(cm_domain_name(node->domain), cm_domain_name("")) != 0) return NULL;
     for (size_t i = 0; i < CM_COUNT(families); i++)
         for (const cm_operator *row = families[i]; row->name; row++)
-            if (!strcmp(row->name, node->op_type) && opset >= row->first_opset &&
+            if (is_named(row, node) && opset >= row->first_opset &&
                 opset <= (row->last_opset ? row->last_opset : CM_NEWEST_OPSET))
                 return row;
     return NULL;
+}
+
+cm_tensor *cm_lower_as(const cm_onnx_node *node, const char *op_type, cm_tensor *const x[]) {
+    int count = cm_list_length(x);
+    cm_tensor *few[CM_MOST_FIXED_INPUTS + 1] = {NULL}, **inputs = CM_ROOM(few, count + 1);
+    if (!inputs) return cm_failure();
+    for (int i = 0; i < count; i++) {
+        CM_REQUIRE_TENSOR(x[i]);
+        inputs[i] = x[i];
+    }
+    cm_node_proto named = {.op_type = (char *)op_type, .domain = ""};
+    const cm_operator *row = cm_find_operator(&named, CM_NEWEST_OPSET);
+    cm_onnx_node standard = *node;
+    standard.opset = CM_NEWEST_OPSET;
+    standard.variant = row->variant;
+    return row->lower(&standard, inputs);
 }
 
 /* ---- Inputs ---- */
@@ -52,10 +81,11 @@ static cm_status check_inputs(const cm_operator *row, const cm_node_proto *node)
 
 static char type_letter(cm_attribute_type type) {
     static const char letters[] = {
-        [CM_ATTRIBUTE_TYPE(FLOAT)] = 'f',  [CM_ATTRIBUTE_TYPE(INT)] = 'i',
-        [CM_ATTRIBUTE_TYPE(STRING)] = 's', [CM_ATTRIBUTE_TYPE(TENSOR)] = 't',
-        [CM_ATTRIBUTE_TYPE(FLOATS)] = 'F', [CM_ATTRIBUTE_TYPE(INTS)] = 'I',
-        [CM_ATTRIBUTE_TYPE(GRAPH)] = 'g',  [CM_ATTRIBUTE_TYPE(TYPE_PROTO)] = 'p',
+        [CM_ATTRIBUTE_TYPE(FLOAT)] = 'f',   [CM_ATTRIBUTE_TYPE(INT)] = 'i',
+        [CM_ATTRIBUTE_TYPE(STRING)] = 's',  [CM_ATTRIBUTE_TYPE(TENSOR)] = 't',
+        [CM_ATTRIBUTE_TYPE(FLOATS)] = 'F',  [CM_ATTRIBUTE_TYPE(INTS)] = 'I',
+        [CM_ATTRIBUTE_TYPE(GRAPH)] = 'g',   [CM_ATTRIBUTE_TYPE(TYPE_PROTO)] = 'p',
+        [CM_ATTRIBUTE_TYPE(STRINGS)] = 'S',
     };
     return (size_t)type < sizeof letters ? letters[type] : '\0';
 }

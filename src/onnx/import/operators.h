@@ -19,16 +19,16 @@ typedef enum cm_input_kind {
     CM_INPUT_VALUE = 'V', /* a sequence, an optional, a map or a tensor, left on its device */
 } cm_input_kind;
 
-enum { CM_MOST_FIXED_INPUTS = 8 };
+enum { CM_MOST_FIXED_INPUTS = 17 };
 
 typedef struct cm_operator {
-    const char *name;
+    const char *name;            /* outside the default domain, as in "com.microsoft.Gelu" */
     int first_opset, last_opset; /* a last of 0 means that it still holds */
     /* A cm_input_kind for each, in lower case if optional. A final '*' repeats the one before. */
     const char *inputs;
     /* All that it may have, as in "to:i! saturate:i": a name, a type, and '!' if required. The
-     * types are f, i, s, t and g (float, integer, string, tensor, graph), and p for a type, and F
-     * and I for lists. */
+     * types are f, i, s, t and g (float, integer, string, tensor, graph), and p for a type, and F,
+     * I and S for lists. */
     const char *attributes;
     cm_lowering *lower;
     int variant; /* for a lowering that serves several rows */
@@ -42,13 +42,18 @@ extern const cm_operator cm_activation_operators[], cm_arithmetic_operators[];
 extern const cm_operator cm_constant_operators[], cm_indexing_operators[], cm_layer_operators[];
 extern const cm_operator cm_reduction_operators[], cm_shape_operators[], cm_window_operators[];
 extern const cm_operator cm_ordering_operators[];
-extern const cm_operator cm_cast_operators[];
+extern const cm_operator cm_cast_operators[], cm_integer_product_operators[];
+extern const cm_operator cm_microsoft_attention_operators[], cm_microsoft_layer_operators[];
+extern const cm_operator cm_microsoft_quantized_operators[];
 
 extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_recurrent_operators[];
 extern const cm_operator cm_sequence_operators[];
 
-/* The row for a node in a model with that default opset, or NULL. */
+/* The row for a node at that version of its domain, or NULL. */
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset);
+
+/* Lowers `x` as the newest version of a standard operator, which reads this node's attributes. */
+cm_tensor *cm_lower_as(const cm_onnx_node *node, const char *op_type, cm_tensor *const x[]);
 
 cm_input_kind cm_input_kind_of(const cm_operator *row, size_t input);
 

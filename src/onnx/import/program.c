@@ -28,8 +28,9 @@ const cm_program *cm_subprogram(const cm_program *program, const cm_graph_proto 
 
 cm_status cm_explain_node(const cm_program *program, size_t index) {
     const cm_model *model = program->model;
-    return cm_explain("node %zu (%s, opset %" PRId64 ")", index,
-                      model->proto->graph->node[index]->op_type, model->opset);
+    const cm_node_proto *node = model->proto->graph->node[index];
+    return cm_explain("node %zu (%s, opset %" PRId64 ")", index, node->op_type,
+                      cm_model_opset(model, node->domain));
 }
 
 /* ---- Checking ---- */
@@ -40,7 +41,7 @@ static cm_status find_missing(const cm_model *model, const cm_graph_proto *graph
                               cm_names *missing) {
     for (size_t n = 0; graph && n < graph->n_node; n++) {
         const cm_node_proto *node = graph->node[n];
-        if (!cm_find_operator(node, model->opset)) {
+        if (!cm_find_operator(node, cm_model_opset(model, node->domain))) {
             const char *name = cm_operator_name(arena, node);
             cm_tally *entry = name ? cm_names_enter(missing, name) : NULL;
             if (!entry) return CM_ERROR_MEMORY;
@@ -182,7 +183,7 @@ static cm_status check_subgraph(cm_program *program, const cm_attribute_proto *a
 static cm_status check_node(cm_program *program, size_t index, size_t *defined) {
     const cm_model *model = program->model;
     const cm_node_proto *node = model->proto->graph->node[index];
-    program->rows[index] = cm_find_operator(node, model->opset);
+    program->rows[index] = cm_find_operator(node, cm_model_opset(model, node->domain));
     CM_TRY(cm_check_node(program->rows[index], node));
     for (size_t i = 0; i < node->n_attribute; i++)
         CM_TRY(check_subgraph(program, node->attribute[i]));

@@ -89,7 +89,8 @@ static cm_tensor *lower(cm_frame *frame, const cm_program *program, size_t index
         if (x[i] && cm_dtype_is_half(cm_dtype_of(x[i]))) x[i] = cm_cast(x[i], CM_F32);
     CM_REQUIRE(cm_scope_status());
 
-    cm_onnx_node context = {node, model->arena, model->opset, row->variant, program, frame};
+    int64_t opset = cm_model_opset(model, node->domain);
+    cm_onnx_node context = {node, model->arena, opset, row->variant, program, frame};
     cm_tensor *result = row->lower(&context, x);
     CM_REQUIRE(cm_scope_status());
     cm_tensor **outputs = cm_temporary(node->n_output, sizeof(cm_tensor *));

@@ -1,4 +1,5 @@
-/* Rows of op_cases.c: Q8 weights. */
+/* Rows of op_cases.c: Q8 and packed weights. */
+#include "ops/packed.h"
 #include "ops/stored.h"
 
 static const cm_packing in_fours = {.block = 4};
@@ -29,6 +30,16 @@ static cm_tensor *sixteenth(cm_tensor *x) {
     return cm_mul(x, cm_scalar(0.0625));
 }
 
+/* Row i of x[0] times row j of the nibbles of x[1], less 8, with a scale in x[2] for each 8. */
+static double packed_dot(const struct array x[], int64_t i, int64_t j) {
+    double sum = 0;
+    for (int64_t k = 0; k < x[0].sizes[1]; k++) {
+        int nibble = (int)x[1].values[j * 8 + k / 2] >> k % 2 * 4 & 15;
+        sum += x[0].values[i * x[0].sizes[1] + k] * (nibble - 8) * x[2].values[j * 2 + k / 8];
+    }
+    return sum;
+}
+
 /* clang-format off */
 #define QUANTIZED_CASES(CASE) \
     CASE(dequantize, "s(n,2,3) p(n,2)", "F32 [3, 2, 3]", unpacked(x[0], x[1]), element(dequantized(x), at)) \
@@ -41,6 +52,9 @@ static cm_tensor *sixteenth(cm_tensor *x) {
     CASE(stored_product, "f(n,4) s(4,6) p(4,2)", "F32 [3, 6]", \
          CM_APPLY(&cm_op_stored_product, &(cm_stored_product){in_fours}, x[0], as_i8(x[1]), sixteenth(x[2])), \
          dot(&x[0], i * 4, 1, dequantized(x + 1), j, 6, 4) / 16) \
+    CASE(packed_product, "f(n,11) i256(4,2,4) p(4,2)", "F32 [3, 4]", \
+         CM_APPLY(&cm_op_packed_product, &(cm_packed_attributes){4}, x[0], cm_cast(x[1], CM_U8), sixteenth(x[2])), \
+         packed_dot(x, i, j) / 16) \
     CASE(stored_conv, "f(n,3,m) s(3,1,3) p(3,1)", "F32 [3, 3, 2]", \
          CM_APPLY(&cm_op_stored_conv, (&(cm_stored_conv){in_fours, lopsided}), x[0], as_i8(x[1]), sixteenth(x[2])), \
          convolved(&x[0], dequantized(x + 1), &lopsided, at) / 16)
