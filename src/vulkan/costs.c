@@ -2,37 +2,6 @@
 
 #include <stdlib.h>
 
-static double count_of(const cm_operand *operand) {
-    return (double)cm_layout_count(&operand->layout);
-}
-
-static double size_of(const cm_operand *operand, int axis) {
-    const cm_layout *layout = &operand->layout;
-    if (axis < 0) axis += layout->rank;
-    return axis >= 0 && axis < layout->rank ? (double)CM_MAX(layout->sizes[axis], 1) : 1;
-}
-
-double cm_vk_multiply_adds(const cm_task *task) {
-    if (task->input_count < 2) return 0;
-    const cm_operand *a = &task->inputs[0], *b = &task->inputs[1], *y = &task->outputs[0];
-    switch (task->op->family) {
-    case CM_FAMILY_MATMUL:
-    case CM_FAMILY_STORED:
-        return count_of(y) * size_of(a, -1);
-    /* Whichever of the three are the weights, each meets every place of the smaller image. */
-    case CM_FAMILY_CONV: {
-        bool gives_weights = size_of(y, 0) != size_of(a, 0);
-        const cm_operand *weights = gives_weights ? y : b, *other = gives_weights ? b : y;
-        return count_of(weights) *
-               CM_MIN(count_of(a) / size_of(a, 1), count_of(other) / size_of(other, 1));
-    }
-    default:
-        return 0;
-    }
-}
-
-/* ---- Timestamps ---- */
-
 cm_status cm_vk_timestamps_new(const cm_vk_recording *recording, VkQueryPool *timestamps) {
     const cm_vk_device *device = recording->device;
     if (!device->adapter->timestamp_bits)

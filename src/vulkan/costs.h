@@ -25,9 +25,6 @@ typedef struct cm_vk_observer {
     void *context;
 } cm_vk_observer;
 
-/* An estimate, for the tasks that do far more arithmetic than their operands' sizes suggest. */
-double cm_vk_multiply_adds(const cm_task *task);
-
 /* The timestamps that cm_vk_encode needs for a recording. */
 cm_status cm_vk_timestamps_new(const cm_vk_recording *recording, VkQueryPool *timestamps);
 /* Once it has run, adds to `costs`, which has one for each of its tasks. */

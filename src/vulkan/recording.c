@@ -53,6 +53,7 @@ static cm_status add(cm_vk_recording *recording, cm_vk_command *command, const c
     }
     command->wave = cm_vk_place_command(&recording->hazards, ranges, count, writes);
     command->number = (uint32_t)recording->commands.count;
+    command->task = recording->task;
     recording->work += command->work;
     return cm_push(&recording->commands, *command) ? CM_OK : CM_ERROR_MEMORY;
 }
@@ -139,7 +140,8 @@ cm_status cm_vk_record_dispatch(cm_vk_recording *recording, const cm_vk_dispatch
         return cm_raise(CM_ERROR_UNSUPPORTED, "%lld workgroups are more than the device can run",
                         (long long)dispatch->groups);
     cm_vk_command command = {.pipeline = cm_vk_pipeline_for(device, &dispatch->variant),
-                             .groups = dispatch->groups};
+                             .groups = dispatch->groups,
+                             .work = dispatch->multiply_adds};
     if (!command.pipeline) return cm_last_status();
     memcpy(command.parameters, parameters, parameter_bytes);
 
@@ -161,24 +163,7 @@ cm_status cm_vk_record_dispatch(cm_vk_recording *recording, const cm_vk_dispatch
     return CM_OK;
 }
 
-/* ---- Tasks ---- */
-
-void cm_vk_begin_task(cm_vk_recording *recording) {
-    recording->tasks++;
-    recording->task_start = recording->commands.count;
-}
-
-void cm_vk_end_task(cm_vk_recording *recording, uint32_t number, double multiply_adds) {
-    cm_vk_command *commands = recording->commands.items;
-    double groups = 0;
-    for (size_t i = recording->task_start; i < recording->commands.count; i++)
-        groups += (double)commands[i].groups;
-    for (size_t i = recording->task_start; i < recording->commands.count; i++) {
-        commands[i].task = number;
-        commands[i].work += multiply_adds * (double)commands[i].groups / CM_MAX(groups, 1);
-    }
-    recording->work += multiply_adds;
-}
+/* ---- Scratch ---- */
 
 /* Memory that an earlier task has had is taken only when there is no other, since sharing it makes
  * the two wait for each other. */

@@ -11,7 +11,8 @@ typedef struct cm_vk_dispatch {
     cm_vk_variant variant;
     /* Within the device's limits. One that the variant does not use may be left empty. */
     cm_vk_range bindings[CM_VK_MOST_BINDINGS];
-    int64_t groups; /* at least one */
+    int64_t groups;       /* at least one */
+    double multiply_adds; /* roughly; needed only if they far outnumber the bytes */
 } cm_vk_dispatch;
 
 /* A dispatch if it has a pipeline; else a copy if it has a source; else it writes zeros. */
@@ -42,7 +43,8 @@ typedef struct cm_vk_recording {
     cm_vk_descriptors descriptors;
 
     CM_VECTOR(struct cm_vk_scratch) scratch;
-    size_t tasks, task_start; /* how many tasks have begun, and the commands before the last */
+    size_t tasks; /* how many have begun */
+    uint32_t task;
 
     /* Once it is encoded: command buffers, of which `part_count` are in use, a submission each. */
     CM_VECTOR(VkCommandBuffer) parts;
@@ -68,9 +70,11 @@ cm_status cm_vk_record_copy(cm_vk_recording *recording, cm_vk_range to, cm_vk_ra
 /* Of whole words. */
 cm_status cm_vk_record_zeros(cm_vk_recording *recording, cm_vk_range range);
 
-/* These surround a task's commands, among which its multiply-adds are then shared out. */
-void cm_vk_begin_task(cm_vk_recording *recording);
-void cm_vk_end_task(cm_vk_recording *recording, uint32_t number, double multiply_adds);
+/* The commands that follow are those of the task of that number in its run. */
+static inline void cm_vk_begin_task(cm_vk_recording *recording, uint32_t number) {
+    recording->tasks++;
+    recording->task = number;
+}
 
 /* Device memory for what one task's dispatches hand each other. */
 cm_status cm_vk_scratch(cm_vk_recording *recording, size_t bytes, cm_vk_range *range);

@@ -22,9 +22,8 @@ cm_status cm_vk_run_record(const cm_vk_run *run, cm_vk_recording *recording,
     for (size_t i = 0; i < run->count; i++) {
         cm_vk_job job = {recording->device, recording,       &run->tasks[i],      slots,
                          run->status,       (uint32_t)i + 1, (uint32_t)run->count};
-        cm_vk_begin_task(recording);
+        cm_vk_begin_task(recording, job.number);
         CM_TRY(cm_vk_record_task(&job));
-        cm_vk_end_task(recording, job.number, cm_vk_multiply_adds(job.task));
     }
     return CM_OK;
 }

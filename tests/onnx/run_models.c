@@ -1,4 +1,4 @@
-/* For running.py: run_models PROVIDER RESULTS FOLDER...
+/* For running.py: run_models [--no-fallback] PROVIDER RESULTS FOLDER...
  *
  * Runs the data sets of each folder in the ONNX test layout, by one session and by one module, and
  * writes RESULTS/I.session.N.KIND and RESULTS/I.module.N.KIND for the N-th value of the I-th.
@@ -13,6 +13,7 @@
 enum { MOST_INPUTS = 64, PATH_SIZE = 4096 };
 
 static const char *provider, *results;
+static bool no_fallback;
 
 static void write_outputs(int number, const char *way, int set, cm_tensor *outputs) {
     static const char *const kinds[] = {"tensor", "sequence", "optional", "map"};
@@ -51,7 +52,7 @@ static void run(int number, const char *folder) {
     snprintf(path, sizeof path, "%s/model.onnx", folder);
     cm_model *model = cm_model_open(path);
     cm_module *module = cm_model_module(model);
-    cm_session *session = cm_model_session(model, .provider = provider);
+    cm_session *session = cm_model_session(model, .provider = provider, .no_fallback = no_fallback);
     if (cm_scope_status()) {
         printf("%s\t%s", cm_status_of(module) && cm_status_of(session) ? "refused" : "failed",
                cm_last_error());
@@ -72,6 +73,9 @@ static void run(int number, const char *folder) {
 }
 
 int main(int count, char *arguments[]) {
+    no_fallback = count > 1 && !strcmp(arguments[1], "--no-fallback");
+    count -= no_fallback;
+    arguments += no_fallback;
     if (count < 3) return 2;
     provider = arguments[1];
     results = arguments[2];

@@ -41,13 +41,13 @@ def write_value(path, kind, value):
     Path(path).write_bytes(MESSAGES[kind][2](value).SerializeToString())
 
 
-def run(folders, provider="cpu"):
+def run(folders, provider="cpu", flags=()):
     """For each: the verdict, the rest of its line, and the outputs of a session and of a module for
     each data set in turn."""
     folders = list(folders)
     while folders:
         with tempfile.TemporaryDirectory() as results:
-            command = [os.environ["RUN_MODELS"], provider, results, *folders]
+            command = [os.environ["RUN_MODELS"], *flags, provider, results, *folders]
             process = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
             written = {}
             for name in sorted(os.listdir(results)):

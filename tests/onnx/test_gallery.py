@@ -91,6 +91,14 @@ class Gallery(unittest.TestCase):
         self.assertEqual(run.returncode, 0, run.stderr)
         self.assertIn(f"{len(folders())} passed, 0 failed", run.stdout)
 
+    def test_every_model_runs_whole_on_vulkan(self):
+        chosen = [*folders(17), *folders(OPSETS[-1])]
+        flags = ["--provider", "vulkan", "--no-fallback", "--rtol", "1e-3", "--atol", "1e-4"]
+        command = [os.environ["CAMEO"], "test", *flags, *chosen]
+        run = subprocess.run(command, capture_output=True, text=True)
+        self.assertEqual(run.returncode, 0, run.stderr)
+        self.assertIn(f"{len(chosen)} passed, 0 failed", run.stdout)
+
     def test_operators_are_idiomatic(self):
         for name, lists in OPERATORS.items():
             for opset, wanted in zip((17, 26), lists, strict=True):

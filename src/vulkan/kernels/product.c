@@ -138,7 +138,9 @@ static cm_status record_slices(struct work *work, struct box box) {
         CM_TRY(record_slices(work, box));
         return record_slices(work, rest);
     }
+    work->dispatch.multiply_adds = 1;
     for (int i = 0; i < CM_VK_PRODUCT_AXES; i++) {
+        work->dispatch.multiply_adds *= (double)(box.end[i] - box.first[i]);
         work->parameters.first[i] = (int32_t)box.first[i];
         work->parameters.end[i] = (int32_t)box.end[i];
     }
