@@ -1,5 +1,7 @@
-/* Conversions as cm_cast defines them, among all types but F64. Rounding is done on the bits, since
+/* Conversions as cm_cast defines them, among all types. Rounding is done on the bits, since
  * Vulkan leaves that of its own conversions to the device. */
+#ifndef CONVERT_GLSL
+#define CONVERT_GLSL
 
 /* bits / 2^places, to the nearest, ties to even; for 1 to 31 places. */
 uint round_off(uint bits, int places) {
@@ -55,10 +57,68 @@ uvec2 float_to_integer(uint type, float value) {
 
 #include "narrow.glsl"
 
-bool is_float(uint type) {
-    return type == F32 || type == F16 || type == BF16;
+/* ---- F64, as bits ---- */
+
+/* size * 2^scale, which must be in the normal range. */
+uvec2 scaled_to_f64(uvec2 size, int scale, bool negative) {
+    uvec2 sign = uvec2(0, uint(negative) << 31);
+    if (size == ZERO) return sign;
+    int exponent = size.y != 0 ? 32 + findMSB(size.y) : findMSB(size.x);
+    size = shift_left64(size, 63 - exponent);
+    uint rounds_up = round_off(size.x & 0xfff, 11) - (size.x >> 11 & 1);
+    uvec2 mantissa = add64(shift_right64(size, 11), uvec2(rounds_up, 0));
+    return mantissa + uvec2(0, uint(1022 + exponent + scale) << 20) | sign;
 }
 
+uvec2 float_to_f64(float value) {
+    uint bits = floatBitsToUint(value), fraction = bits & 0x7fffff;
+    int exponent = int(bits >> 23 & 0xff);
+    if (exponent == 0xff) return uvec2(bits << 29, bits & 0x80000000u | 0x7ff00000u | fraction >> 3);
+    return scaled_to_f64(uvec2(fraction | uint(exponent != 0) << 23, 0), max(exponent, 1) - 150,
+                         has_sign(value));
+}
+
+bool f64_is_nan(uvec2 value) {
+    return (value.y & 0x7fffffffu | uint(value.x != 0)) > 0x7ff00000u;
+}
+
+float f64_to_float(uvec2 value) {
+    if (f64_is_nan(value)) return NAN;
+    int exponent = int(value.y >> 20 & 0x7ff) - 1023, places = 6 + max(-126 - exponent, 0);
+    /* The first 30 bits, the last of which also stands for the rest. */
+    uint top = 1u << 29 | (value.y & 0xfffff) << 9 | value.x >> 23 | uint(value.x << 9 != 0);
+    uint bits = (uint(clamp(exponent, -126, 128) + 126) << 23) + round_off(top, min(places, 31));
+    return with_sign(uintBitsToFloat(min(bits, 0x7f800000u)), is_negative(value));
+}
+
+uvec2 f64_to_integer(uint type, uvec2 value) {
+    int exponent = int(value.y >> 20 & 0x7ff) - 1023;
+    bool negative = is_negative(value);
+    if (f64_is_nan(value) || exponent < 0 || (negative && !is_signed(type))) return ZERO;
+    if (exponent >= bits_of(type) - int(is_signed(type)))
+        return negative ? lowest(type) : highest(type);
+    uvec2 top = shift_left64(value, 11) | uvec2(0, 0x80000000u);
+    return negate64_if(negative, shift_right64(top, 63 - exponent));
+}
+
+/* ---- Any two types ---- */
+
+/* Of those that compute as F32. */
+bool is_float(uint type) {
+    return is_among(type, 1u << F32 | 1u << F16 | 1u << BF16);
+}
+
+/* Where one is F64, and the other is no half. */
+uvec2 convert_f64(uint from, uint to, uvec2 value) {
+    if (to == F32) return from_float(f64_to_float(value));
+    if (to == BOOL) return from_bool((value.x | value.y << 1) != 0);
+    if (to != F64) return f64_to_integer(to, value);
+    if (from == F32) return float_to_f64(as_float(value));
+    bool negative = is_signed(from) && is_negative(value);
+    return scaled_to_f64(negate64_if(negative, value), 0, negative);
+}
+
+/* Where neither is F64. */
 uvec2 convert(uint from, uint to, uvec2 value) {
     if (from == to) return value;
     if (is_narrow_float(from)) {
@@ -80,3 +140,5 @@ uvec2 convert(uint from, uint to, uvec2 value) {
     if (is_narrow(to)) return integer_to_narrow(to, int(float_to_integer(I32, wide).x), true);
     return float_to_integer(to, wide);
 }
+
+#endif

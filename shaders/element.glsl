@@ -2,6 +2,8 @@
  *
  * A loaded element is a uvec2: an integer extended to 64 bits, or a float's own bits. Types are
  * specialization constants, so the choices among them fold away. */
+#ifndef ELEMENT_GLSL
+#define ELEMENT_GLSL
 #include "integer.glsl"
 
 /* cm_dtype */
@@ -14,21 +16,27 @@ bool is_narrow(uint type) {
     return type >= F8_E4M3 && type <= I2;
 }
 
+/* Sets of types are masks, since a shader compiles more slowly for each branch in it. */
+bool is_among(uint type, uint types) {
+    return (types >> type & 1) != 0;
+}
+
 int bits_of(uint type) {
-    if (type == U8 || type == I8 || type == BOOL || is_narrow(type)) return 8;
-    if (type == U16 || type == I16 || type == F16 || type == BF16) return 16;
-    return type == I64 || type == U64 || type == F64 ? 64 : 32;
+    const uint bytes = 1u << U8 | 1u << I8 | 1u << BOOL | (2u << I2) - (1u << F8_E4M3);
+    const uint shorts = 1u << U16 | 1u << I16 | 1u << F16 | 1u << BF16;
+    const uint longs = 1u << I64 | 1u << U64 | 1u << F64;
+    return 32 - 24 * int(bytes >> type & 1) - 16 * int(shorts >> type & 1) + 32 * int(longs >> type & 1);
 }
 
 bool is_signed(uint type) {
-    return type == I8 || type == I16 || type == I32 || type == I64 || type == I4 || type == I2;
+    return is_among(type, 1u << I8 | 1u << I16 | 1u << I32 | 1u << I64 | 1u << I4 | 1u << I2);
 }
 
 /* The element at bit `shift` of a word. */
 uvec2 extract(uint type, uint word, int shift) {
     int spare = 32 - bits_of(type);
     uint top = word << (spare - shift);
-    return is_signed(type) ? uvec2(int(top) >> spare, int(top) >> 31) : uvec2(top >> spare, 0);
+    return mix(uvec2(top >> spare, 0), uvec2(int(top) >> spare, int(top) >> 31), bvec2(is_signed(type)));
 }
 
 #define DEFINE_LOAD(name)                                                  \
@@ -107,3 +115,5 @@ uvec2 lowest(uint type) {
     if (type == F32) return from_float(-INFINITY);
     return is_signed(type) ? ~highest(type) : ZERO;
 }
+
+#endif

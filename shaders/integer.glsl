@@ -1,4 +1,6 @@
 /* 64-bit integers as (low word, high word). Arithmetic wraps. */
+#ifndef INTEGER_GLSL
+#define INTEGER_GLSL
 
 const uvec2 ZERO = uvec2(0), ONE = uvec2(1, 0);
 
@@ -61,3 +63,5 @@ uvec2 divide64(uvec2 a, uvec2 b) {
     }
     return a;
 }
+
+#endif

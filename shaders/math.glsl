@@ -1,18 +1,15 @@
 /* F32 functions with C's special cases, and small relative errors. GLSL's own promise neither: its
  * sine may be off by 2^-11, and its pow of a negative number is undefined. */
+#ifndef MATH_GLSL
+#define MATH_GLSL
 
+/* x log2(e) is taken in two parts, of which the first is exact, so no error grows with x. */
 float exponential(float x) {
-    /* x = n log 2 + r, with log 2 in two parts so that the first product is exact. */
-    float bounded = clamp(x, -104.0, 89.0), n = roundEven(bounded * 1.44269504);
-    precise float r = bounded - n * 0.693359375 + n * 2.12194440e-4;
-    float series =
-        1 + r * (1 + r * (1.0 / 2 + r * (1.0 / 6 + r * (1.0 / 24 + r * (1.0 / 120 +
-            r * (1.0 / 720 + r * (1.0 / 5040)))))));
-    /* 2^n may be out of range where the result is not. */
-    int first = int(n) >> 1, second = int(n) - first;
-    precise float result =
-        series * intBitsToFloat((first + 127) << 23) * intBitsToFloat((second + 127) << 23);
-    return is_nan(x) ? x : result;
+    float bounded = clamp(x, -104.0, 89.0);
+    float top = uintBitsToFloat(floatBitsToUint(bounded) & 0xfffff000u);
+    precise float rest = bounded - top, most = top * 1.4423828125;
+    precise float y = exp2(most) * exp2(fma(rest, 1.4423828125, bounded * 3.12228389e-4));
+    return is_nan(x) ? x : y;
 }
 
 float exponential_minus_one(float x) {
@@ -94,21 +91,24 @@ float cosine(float x) {
     return shifted_sine(abs(x), 1);
 }
 
+/* Minimax polynomials: for erf(x) / x below 0.5, and for log2(1 - erf(x)) from there to 4. */
 float error_function(float x) {
-    float size = min(abs(x), 6.0), q = size * size;
-    float series = 1.12837917 * size *
-        (1 + q * (-1.0 / 3 + q * (1.0 / 10 + q * (-1.0 / 42 + q * (1.0 / 216 + q * (-1.0 / 1320 +
-            q * (1.0 / 9360 + q * (-1.0 / 75600 + q * (1.0 / 685440 + q * (-1.0 / 6894720))))))))));
-    /* Abramowitz and Stegun, 7.1.26. */
-    float t = 1 / (1 + 0.3275911 * size);
-    float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 +
-                     t * 1.061405429)))) * exponential(-q);
-    return is_nan(x) ? x : with_sign(size < 1 ? series : 1 - tail, has_sign(x));
+    float size = min(abs(x), 4.0), q = x * x;
+    float near = x * (1.12837917 + q * (-0.376126086 + q * (0.112828225 + q * (-0.0267571591 +
+                 q * 0.00471793007))));
+    float far = 1 - exp2(3.14963483e-5 + size * (-1.62825736 + size * (-0.916874476 +
+                size * (-0.152069541 + size * (0.0330812094 + size * (-0.00463294295 +
+                size * 0.000305011005))))));
+    return mix(mix(with_sign(far, has_sign(x)), near, size < 0.5), x, is_nan(x));
 }
 
+/* A minimax polynomial where the closed form would cancel. */
 float hyperbolic_tangent(float x) {
-    float grown = exponential_minus_one(2 * abs(x));
-    return is_nan(x) ? x : with_sign(abs(x) > 10 ? 1 : grown / (grown + 2), has_sign(x));
+    float size = min(abs(x), 10.0), q = x * x;
+    float near = x * (1 + q * (-0.333329573 + q * (0.133209372 + q * (-0.0526838238 +
+                 q * 0.0164581135))));
+    float far = 1 - 2 / (exp2(size * 2.88539008) + 1);
+    return mix(mix(with_sign(far, has_sign(x)), near, size < 0.55), x, is_nan(x));
 }
 
 float sigmoid(float x) {
@@ -201,3 +201,5 @@ float truncated_remainder(float a, float b) {
     uint bits = rest == 0 ? 0 : (rest << shift) + (uint(scale - 1 - shift) << 23);
     return with_sign(uintBitsToFloat(bits), has_sign(a));
 }
+
+#endif

@@ -88,6 +88,9 @@ bool cm_attributes_are_fixed(const cm_op *op, const void *attributes) {
 cm_status cm_attributes_bind(const cm_op *op, void *attributes, const cm_binding bindings[],
                              size_t count) {
     EACH_FIELD(field, op) {
+        cm_nested *nested = (void *)((char *)attributes + field->offset);
+        if (field->kind == CM_FIELD_NESTED && nested->op)
+            CM_TRY(cm_attributes_bind(nested->op, nested->attributes, bindings, count));
         cm_dim *dims;
         for (int i = dims_in(field, attributes, &dims); i--;) {
             dims[i] = cm_dim_evaluate(dims[i], bindings, count);

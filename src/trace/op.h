@@ -14,6 +14,7 @@ typedef enum cm_family {
     CM_FAMILY_COPY,     /* to row-major order, converting as cm_cast does */
     CM_FAMILY_ASSEMBLE, /* each input in turn, broadcast to where the op's `place` says */
     CM_FAMILY_ELEMENTWISE,
+    CM_FAMILY_CHAIN, /* see ops/chain.h */
     CM_FAMILY_REDUCE,
     CM_FAMILY_GATHER,
     CM_FAMILY_SCATTER_ADD,
@@ -39,7 +40,8 @@ typedef enum cm_field_kind {
     CM_FIELD_INTEGER,
     CM_FIELD_FLOAT,
     CM_FIELD_DIM,
-    CM_FIELD_SHAPE
+    CM_FIELD_SHAPE,
+    CM_FIELD_NESTED, /* a cm_nested, whose sizes are bound too */
 } cm_field_kind;
 
 typedef struct cm_field {
@@ -58,6 +60,12 @@ typedef struct cm_field {
     }
 
 typedef struct cm_op cm_op;
+
+/* Another op, or NULL, with its attributes. */
+typedef struct cm_nested {
+    const cm_op *op;
+    int64_t attributes[48];
+} cm_nested;
 
 /* One use of an op. An optional input is the last, and is left out. */
 typedef struct cm_request {

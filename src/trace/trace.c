@@ -167,33 +167,39 @@ cm_graph *cm_trace_function(cm_callback *callback, void *context, const cm_type 
 
 /* ---- Rewriting ---- */
 
-struct rewrite {
+struct cm_rewrite {
     const cm_graph *old;
     cm_map replacements; /* by the id of the old graph's tensor */
+    cm_status (*write)(void *context, cm_rewrite *rewrite);
+    void *context;
 };
 
-static cm_tensor *replacement(const struct rewrite *rewrite, cm_tensor *x) {
+cm_tensor *cm_replacement(const cm_rewrite *rewrite, cm_tensor *x) {
     return x && x->trace && x->node ? cm_map_get(&rewrite->replacements, x->id) : x;
 }
 
-static cm_status replay(struct rewrite *rewrite, cm_node *node) {
+cm_status cm_set_replacement(cm_rewrite *rewrite, const cm_tensor *x, cm_tensor *replacement) {
+    CM_TRY(cm_status_of(replacement));
+    return cm_map_put(&rewrite->replacements, x->id, replacement) ? CM_OK : CM_ERROR_MEMORY;
+}
+
+cm_status cm_replay(cm_rewrite *rewrite, cm_node *node) {
     const cm_request *request = &node->request;
     cm_tensor *few[CM_FEW_INPUTS] = {NULL}, **inputs = CM_ROOM(few, request->input_count);
     if (!inputs) return CM_ERROR_MEMORY;
     for (int i = 0; i < request->input_count; i++)
-        inputs[i] = replacement(rewrite, request->inputs[i]);
+        inputs[i] = cm_replacement(rewrite, request->inputs[i]);
     size_t outer = cm_path_enter(node->path);
     cm_tensor *result = cm_apply(request->op, request->attributes, inputs, request->input_count);
     cm_path_leave(outer);
     CM_TRY(cm_status_of(result));
     for (int i = 0; i < cm_output_count(request->op); i++)
-        if (!cm_map_put(&rewrite->replacements, node->outputs[i].id, cm_member_at(result, i)))
-            return CM_ERROR_MEMORY;
+        CM_TRY(cm_set_replacement(rewrite, &node->outputs[i], cm_member_at(result, i)));
     return CM_OK;
 }
 
 static cm_status replay_graph(cm_graph *graph, void *source) {
-    struct rewrite *rewrite = source;
+    cm_rewrite *rewrite = source;
     const cm_graph *old = rewrite->old;
     cm_no_grad();
     cm_set_precision(NULL);
@@ -207,22 +213,43 @@ static cm_status replay_graph(cm_graph *graph, void *source) {
         if (!cm_push(&graph->guards, old->guards.items[i])) return CM_ERROR_MEMORY;
         cm_retain(old->guards.items[i].owner);
     }
-    for (size_t i = 0; i < old->nodes.count; i++) CM_TRY(replay(rewrite, old->nodes.items[i]));
+    CM_TRY(rewrite->write(rewrite->context, rewrite));
     for (size_t i = 0; i < old->outputs.count; i++)
-        CM_TRY(cm_list_add(&graph->outputs, replacement(rewrite, old->outputs.items[i])));
+        CM_TRY(cm_list_add(&graph->outputs, cm_replacement(rewrite, old->outputs.items[i])));
     for (size_t i = 0; i < old->states.count; i++) {
         cm_state state = old->states.items[i];
-        state.output = replacement(rewrite, state.output);
+        state.output = cm_replacement(rewrite, state.output);
         if (!add_state(graph, state)) return CM_ERROR_MEMORY;
     }
     return CM_OK;
 }
 
-cm_graph *cm_graph_rewrite(const cm_graph *graph, cm_rule *rule, void *context) {
-    CM_REQUIRE(cm_pass(graph));
-    struct rewrite rewrite = {.old = graph};
+static cm_graph *run_rewrite(cm_rewrite rewrite, cm_rule *rule, void *context) {
+    CM_REQUIRE(cm_pass(rewrite.old));
     cm_graph *result =
         build(&(cm_trace){.rule = rule, .rule_context = context}, replay_graph, &rewrite);
     cm_map_free(&rewrite.replacements);
     return result;
+}
+
+static cm_status replay_nodes(void *unused, cm_rewrite *rewrite) {
+    (void)unused;
+    const cm_node_list *nodes = &rewrite->old->nodes;
+    for (size_t i = 0; i < nodes->count; i++) CM_TRY(cm_replay(rewrite, nodes->items[i]));
+    return CM_OK;
+}
+
+cm_graph *cm_graph_rewrite(const cm_graph *graph, cm_rule *rule, void *context) {
+    return run_rewrite((cm_rewrite){graph, .write = replay_nodes}, rule, context);
+}
+
+static cm_tensor *record_as_it_is(void *unused, const cm_request *request) {
+    (void)unused;
+    return cm_record(request);
+}
+
+cm_graph *cm_graph_rebuild(const cm_graph *graph,
+                           cm_status (*write)(void *context, cm_rewrite *rewrite), void *context) {
+    return run_rewrite((cm_rewrite){graph, .write = write, .context = context}, record_as_it_is,
+                       NULL);
 }

@@ -70,6 +70,17 @@ cm_graph *cm_trace_function(cm_callback *callback, void *context, const cm_type 
  * new graph has the same inputs and states, no identity nodes and no dead ones. */
 cm_graph *cm_graph_rewrite(const cm_graph *graph, cm_rule *rule, void *context);
 
+/* The same, with `write` recording the nodes. It must leave a replacement for each output of the
+ * graph and of its states. */
+typedef struct cm_rewrite cm_rewrite;
+cm_graph *cm_graph_rebuild(const cm_graph *graph,
+                           cm_status (*write)(void *context, cm_rewrite *rewrite), void *context);
+/* What stands for a tensor of the old graph, or NULL if nothing does yet. */
+cm_tensor *cm_replacement(const cm_rewrite *rewrite, cm_tensor *x);
+cm_status cm_set_replacement(cm_rewrite *rewrite, const cm_tensor *x, cm_tensor *replacement);
+/* Applies an old node to the replacements of its inputs. */
+cm_status cm_replay(cm_rewrite *rewrite, cm_node *node);
+
 /* The nodes in an order that depends on the wiring alone, and not on the order in which a compiler
  * evaluated the function's arguments. */
 cm_status cm_graph_walk(const cm_graph *graph, cm_node_list *nodes);

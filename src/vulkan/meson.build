@@ -23,8 +23,10 @@ summary('cooperative matrices', compiles_matrices, bool_yn: true)
 #   builds   'basic' needs no optional feature, and is the default. 'full' defines FULL, and is for
 #            devices with `features.full`. 'matrices' is the same, for those with `features.matrices`.
 shaders = {
-  'copy': {},
-  'elementwise': {},
+  'assemble': {},
+  'chain': {'builds': ['basic', 'full']},
+  'chain_rare': {'source': 'chain', 'defines': ['RARE_FUNCTIONS'], 'builds': ['basic', 'full']},
+  'chain_types': {'source': 'chain', 'defines': ['EVERY_TYPE'], 'builds': ['basic', 'full']},
   'gather': {},
   'lines': {},
   'norm': {'builds': ['basic', 'full']},
@@ -34,6 +36,7 @@ shaders = {
   'softmax': {'builds': ['basic', 'full']},
   'squares': {'builds': ['basic', 'full']},
   'step_controls': {'builds': ['basic', 'full']},
+  'transpose': {'builds': ['basic', 'full']},
   'uniform': {},
   'update': {},
 }
@@ -91,9 +94,12 @@ library_sources += files(
   'failures.c',
   'features.c',
   'hazards.c',
+  'kernels/assemble.c',
+  'kernels/chain.c',
   'kernels/conv.c',
   'kernels/copy.c',
-  'kernels/elementwise.c',
+  'kernels/encode.c',
+  'kernels/epilogue.c',
   'kernels/index.c',
   'kernels/kernels.c',
   'kernels/lines.c',

@@ -8,7 +8,7 @@
 #include "vulkan/shaders.h"
 
 /* Every device has room for this many bytes of push constants. */
-enum { CM_VK_MOST_BINDINGS = 24, CM_VK_MOST_CONSTANTS = 64, CM_VK_PARAMETER_BYTES = 128 };
+enum { CM_VK_MOST_BINDINGS = 24, CM_VK_MOST_CONSTANTS = 82, CM_VK_PARAMETER_BYTES = 128 };
 
 typedef struct cm_vk_variant {
     cm_vk_shader shader;

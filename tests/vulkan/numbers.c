@@ -108,12 +108,22 @@ TEST(narrow_casts_agree_exactly) {
     }
 }
 
-TEST(f64_moves_but_does_not_compute) {
+TEST(f64_moves_and_converts_but_does_not_compute) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     cm_tensor *x = cm_div(cm_cast(noise(CM_SHAPE(3, 4)), CM_F64), cm_scalar(3));
     assert_agrees(cm_concat(CM_TENSORS(ON(x), ON(x)), 1), 0);
     assert_fails(cm_exp(cm_to(x, vulkan)), CM_ERROR_UNSUPPORTED, "has no kernel");
-    assert_fails(cm_cast(cm_to(x, vulkan), CM_F32), CM_ERROR_UNSUPPORTED, "has no kernel");
+    cm_tensor *edges = VECTOR_(CM_F64, double, 1 + 0x1p-24, 1 + 0x1.00000001p-24, 1 + 0x1.8p-23,
+                               0x1.ffffffp127, 0x1.fffffefp127, 1e300, -1e300, 1e-300, 0x1p-1074,
+                               0x1.fffffffffffffp62, -0x1p63, 0x1p64, 4503599627370495.5, -0.99);
+    cm_tensor *floats = cm_concat(CM_TENSORS(cm_flatten(x, 0), special_floats(), edges), 0);
+    const cm_dtype dtypes[] = {CM_F32, CM_F16, CM_BOOL, CM_I8, CM_U32, CM_U64, CM_I64};
+    for (size_t i = 0; i < COUNT(dtypes); i++) {
+        cm_tensor *other = cm_concat(
+            CM_TENSORS(cm_cast(floats, dtypes[i]), cm_cast(special_integers(), dtypes[i])), 0);
+        assert_agrees(cm_cast(ON(floats), dtypes[i]), 0);
+        assert_agrees(cm_cast(ON(other), CM_F64), 0);
+    }
 }
 
 TEST_EACH(nan_and_infinity_pass_through_rows_and_windows, MODES) {

@@ -1,9 +1,12 @@
 #include "vulkan/kernels/kernels.h"
 
+#include <stdlib.h>
+
 static const cm_vk_kernel *const kernels[CM_FAMILY_COUNT] = {
     [CM_FAMILY_COPY] = &cm_vk_copy_kernel,
     [CM_FAMILY_ASSEMBLE] = &cm_vk_assemble_kernel,
     [CM_FAMILY_ELEMENTWISE] = &cm_vk_elementwise_kernel,
+    [CM_FAMILY_CHAIN] = &cm_vk_chain_kernel,
     [CM_FAMILY_REDUCE] = &cm_vk_reduce_kernel,
     [CM_FAMILY_GATHER] = &cm_vk_gather_kernel,
     [CM_FAMILY_SCATTER_ADD] = &cm_vk_scatter_add_kernel,
@@ -18,6 +21,10 @@ static const cm_vk_kernel *const kernels[CM_FAMILY_COUNT] = {
     [CM_FAMILY_RANDOM] = &cm_vk_random_kernel,
     [CM_FAMILY_OPTIMIZER] = &cm_vk_optimizer_kernel,
 };
+
+const cm_vk_kernel *cm_vk_kernel_of(const cm_op *op) {
+    return kernels[op->family];
+}
 
 bool cm_vk_takes(const cm_request *request) {
     const cm_vk_kernel *kernel = kernels[request->op->family];
@@ -94,6 +101,22 @@ cm_vk_range cm_vk_tickets(const cm_vk_job *job, int64_t count) {
 
 cm_vk_view cm_vk_stretch(const cm_vk_view *view, int64_t first, int64_t count) {
     return vector(view->buffer, view->layout.dtype, view->layout.offset + first, count);
+}
+
+cm_vk_view cm_vk_broadcast(const cm_vk_view *view, const cm_layout *like) {
+    cm_vk_view wide = {view->buffer, *like};
+    wide.layout.dtype = view->layout.dtype;
+    cm_layout_broadcast(&view->layout, &wide.layout);
+    return wide;
+}
+
+int cm_vk_longest_axis(const cm_layout *layout) {
+    int longest = 0;
+    for (int axis = 1; axis < layout->rank; axis++)
+        if (llabs(layout->strides[axis]) * (layout->sizes[axis] - 1) >
+            llabs(layout->strides[longest]) * (layout->sizes[longest] - 1))
+            longest = axis;
+    return longest;
 }
 
 /* From an offset that a descriptor may have, to the end of a 16-byte vector. */

@@ -22,11 +22,14 @@ typedef struct cm_vk_job {
     uint32_t number;      /* in its run, from 1 */
     uint32_t
         task_count; /* of its run, which is one array: a kernel may record its neighbours too */
+    const struct cm_vk_chain *epilogue; /* see epilogue.h */
 } cm_vk_job;
 
 typedef struct cm_vk_kernel {
     bool (*takes)(const cm_request *request);
     cm_status (*record)(const cm_vk_job *job);
+    /* Whether a request that it takes may be a chain's head: see epilogue.h. NULL means never. */
+    bool (*finishes)(const cm_request *request);
 } cm_vk_kernel;
 
 extern const cm_vk_kernel cm_vk_copy_kernel, cm_vk_assemble_kernel, cm_vk_elementwise_kernel,
@@ -36,7 +39,10 @@ extern const cm_vk_kernel cm_vk_copy_kernel, cm_vk_assemble_kernel, cm_vk_elemen
 extern const cm_vk_kernel cm_vk_stored_kernel;
 extern const cm_vk_kernel cm_vk_argsort_kernel, cm_vk_cumsum_kernel;
 extern const cm_vk_kernel cm_vk_norm_kernel;
+extern const cm_vk_kernel cm_vk_chain_kernel;
 
+/* NULL if there is none. */
+const cm_vk_kernel *cm_vk_kernel_of(const cm_op *op);
 bool cm_vk_takes(const cm_request *request);
 cm_status cm_vk_record_task(const cm_vk_job *job);
 
@@ -63,6 +69,10 @@ cm_status cm_vk_temporary(const cm_vk_job *job, cm_dtype dtype, int64_t count, c
 cm_vk_range cm_vk_tickets(const cm_vk_job *job, int64_t count);
 /* `count` elements of a dense view, from the one at `first`. */
 cm_vk_view cm_vk_stretch(const cm_vk_view *view, int64_t first, int64_t count);
+/* With the sizes of `like`. */
+cm_vk_view cm_vk_broadcast(const cm_vk_view *view, const cm_layout *like);
+/* The axis along which a layout stretches furthest. */
+int cm_vk_longest_axis(const cm_layout *layout);
 
 /* Whether it is within the device's binding range, and how many elements are so from anywhere. */
 bool cm_vk_can_bind(const cm_vk_job *job, const cm_layout *layout);

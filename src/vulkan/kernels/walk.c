@@ -57,16 +57,6 @@ static cm_status dispatch_whole(const cm_vk_job *job, const cm_vk_walk *walk) {
     return CM_VK_DISPATCH(job, &dispatch, &parameters);
 }
 
-/* The axis along which a layout stretches furthest. */
-static int longest_axis(const cm_layout *layout) {
-    int longest = 0;
-    for (int axis = 1; axis < layout->rank; axis++)
-        if (llabs(layout->strides[axis]) * (layout->sizes[axis] - 1) >
-            llabs(layout->strides[longest]) * (layout->sizes[longest] - 1))
-            longest = axis;
-    return longest;
-}
-
 /* The axis to halve, or -1 if the walk fits one dispatch or never will. */
 static int axis_to_cut(const cm_vk_job *job, const cm_vk_walk *walk) {
     const cm_layout *first = &walk->layouts[0];
@@ -79,7 +69,7 @@ static int axis_to_cut(const cm_vk_job *job, const cm_vk_walk *walk) {
     for (int i = 0; i < walk->count; i++) {
         cm_vk_view reach = reach_of(walk, i);
         if (cm_vk_can_bind(job, &reach.layout)) continue;
-        int axis = longest_axis(&walk->layouts[i]);
+        int axis = cm_vk_longest_axis(&walk->layouts[i]);
         bool helps = walk->layouts[i].sizes[axis] > 1 && walk->layouts[i].strides[axis] &&
                      llabs(walk->lines[i].stride) * (walk->lines[i].size - 1) <
                          cm_vk_most_bound(job, reach.layout.dtype);
