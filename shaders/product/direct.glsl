@@ -1,7 +1,8 @@
 /* Each invocation reads its own operands, for OWN_ROWS by OWN_COLUMNS results. That is fastest where
  * workgroup memory is just more memory, and for sums too short to be worth sharing. */
 
-const int VECTORS = OWN_COLUMNS / 4;
+const int VECTORS = OWN_COLUMNS / 4, COUNT = OWN_ROWS * VECTORS;
+shared vec4 finished[COUNT > 1 ? COUNT * THREADS : 1];
 
 void multiply() {
     const uint ACROSS = GROUP_COLUMNS / OWN_COLUMNS;
@@ -9,8 +10,8 @@ void multiply() {
     ivec4 rows[OWN_ROWS], columns[OWN_COLUMNS];
     EACH(i, OWN_ROWS) rows[i] = a_own_line(own.x + i);
     EACH(j, OWN_COLUMNS) columns[j] = b_own_line(own.y + j);
-    vec4 sums[OWN_ROWS * VECTORS];
-    EACH(i, OWN_ROWS * VECTORS) sums[i] = vec4(0);
+    vec4 sums[COUNT];
+    EACH(i, COUNT) sums[i] = vec4(0);
 
     ivec4 step = step_at(depth_begin);
     for (int k = depth_begin; k < depth_end; k++, advance(step)) {
@@ -23,9 +24,13 @@ void multiply() {
         }
     }
 
-    /* Sums leave from the front, so that this is one row's code and no index varies. */
-    [[dont_unroll]] for (int i = 0; i < OWN_ROWS && corner.x + own.x + i < end.y; i++) {
-        EACH(j, VECTORS) deliver(own + ivec2(i, 4 * j), sums[j]);
-        EACH(next, (OWN_ROWS - 1) * VECTORS) sums[next] = sums[next + VECTORS];
+    if (COUNT == 1) {
+        deliver(own, sums[0]);
+        return;
     }
+    /* By way of memory, so that one copy of the code serves them all. */
+    EACH(i, COUNT) finished[i * THREADS + SELF] = sums[i];
+    int count = min(OWN_ROWS, end.y - corner.x - own.x) * VECTORS;
+    for (int i = 0; i < count; i++)
+        deliver(own + ivec2(uint(i) / VECTORS, uint(i) % VECTORS * 4), finished[i * THREADS + SELF]);
 }
