@@ -21,9 +21,9 @@ vulkan_configurations = {
     'programs': ['vulkan_models'],
     'env': {
       'LP_NATIVE_VECTOR_WIDTH': '128', # subgroups of 4
-      'CAMEO_VULKAN_MAX_BINDING': '32768',
+      'CAMEO_VULKAN_MAX_BINDING': '65536',
       'CAMEO_VULKAN_MAX_GROUPS': '3',
-      'CAMEO_VULKAN_MAX_ALLOCATION': '100000',
+      'CAMEO_VULKAN_MAX_ALLOCATION': '140000',
       'CAMEO_VULKAN_MAX_MEMORY': '20000000',
       'CAMEO_VULKAN_MAX_WORK': '500000',
     },
