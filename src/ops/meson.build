@@ -5,6 +5,7 @@ library_sources += files(
   'assemble.c',
   'attention.c',
   'average_pool.c',
+  'bits.c',
   'chain.c',
   'control.c',
   'control_gradients.c',

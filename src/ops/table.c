@@ -3,6 +3,7 @@
 #include "ops/activation.h"
 #include "ops/arrange.h"
 #include "ops/attention.h"
+#include "ops/bits.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
@@ -24,6 +25,7 @@
 static const cm_op *const singles[] = {
     &cm_op_identity,
     &cm_op_cast,
+    &cm_op_bit_cast,
     &cm_op_dims,
     &cm_op_arange,
     &cm_op_uniform,

@@ -198,8 +198,6 @@ class Models(Case):
                 model = model_of(text, scales=scales, sizes=[1, 2, 2, 9], line=[1, 2, 1, 16])
                 with self.subTest(resize):
                     self.check(model, floats(1, 2, 4, 8))
-        cubic = '(float[2, 2] x) => (y) { y = Resize<mode = "cubic">(x, , , sizes) }'
-        self.refused(model_of(cubic, sizes=[3, 3]), "'cubic' is not supported")
 
     def test_integer_ranges_and_uneven_parts(self):
         text = """(float[n] x) => (up, down, a, b, c, d, e) {
@@ -319,12 +317,12 @@ class ControlFlow(Case):
 class Refusals(Case):
     def test_every_missing_operator_is_named_at_once(self):
         text = """(float[2] x, bool c) => (y) {
-            a = Det(x)
+            a = Gelu(x)
             b = other.Relu(a)
-            d = Det(b)
+            d = Gelu(b)
             y = If<then_branch = t () => (e) { e = Other(d) }, else_branch = u () => (d) {}>(c)
         }"""
-        listed = "Det (opset 17), other.Relu (opset 3), Other (opset 17)"
+        listed = "Gelu (opset 17), other.Relu (opset 3), Other (opset 17)"
         self.refused(model_of(text), f"these operators are not supported: {listed}")
         self.refused(model_of("(float[2] x) => (y) { y = Gelu(x) }", 19), "Gelu (opset 19)")
         self.refused(model_of("(float[2] x) => (y) { y = Relu(x) }", 27), "opset 27 is not")
@@ -343,8 +341,7 @@ class Refusals(Case):
             ("y = Relu(x) y = Relu(x)", "two values are named 'y'"),
             ("z = Relu(x)", "the output 'y': nothing computes it"),
             ("y = Cast<to = 14>(x)", "the type COMPLEX64 is not supported"),
-            ("y = RandomUniformLike<seed = 1.0>(x)", "the attribute 'seed' is not supported"),
-            ('y = ScatterElements<reduction = "mul">(x, s, x)', "the reduction 'mul' is not"),
+            ('y = ScatterElements<reduction = "max">(x, s, x)', "the reduction 'max' is not"),
         ]:
             with self.subTest(body):
                 self.refused(model_of(f"(float[2] x, int64[2] s) => (y) {{ {body} }}"), text)

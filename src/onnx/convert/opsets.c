@@ -30,6 +30,7 @@ struct change {
 /* In order of opset. What the import rows tell apart, such as a new operator or an attribute that
  * was taken away, needs no line here; nor does an addition before opset 14. */
 static const struct change changes[] = {
+    {" Selu ", 6, MEANING},
     {" BatchNormalization Dropout PRelu ", 7, MEANING},
     {" Scan Upsample ", 9, MEANING},
     {" Slice ", 10, TO_INPUT, "starts", 1},
@@ -81,14 +82,14 @@ static const struct change changes[] = {
     {" Cast CastLike ", 24, IDLE_SETTING, "round_mode"},
 };
 
-/* The values of string attributes that came later than their attribute. */
+/* The values of string attributes that came later than their attribute, or went before it. */
 static const struct word {
     const char *operators, *value;
     int opset;
+    bool went;
 } words[] = {
-    {" ScatterElements ScatterND ", "max", 18},
-    {" ScatterElements ScatterND ", "min", 18},
-    {" Pad ", "wrap", 19},
+    {" ScatterElements ScatterND ", "max", 18},     {" ScatterElements ScatterND ", "min", 18},
+    {" Resize ", "tf_half_pixel_for_nn", 13, true}, {" Pad ", "wrap", 19},
     {" Resize ", "half_pixel_symmetric", 19},
 };
 
@@ -230,9 +231,9 @@ static bool has_late_type(const struct edit *edit, int opset) {
     return false;
 }
 
-static bool has_late_word(const cm_node_proto *node, int opset) {
+static bool has_unknown_word(const cm_node_proto *node, int opset) {
     for (size_t w = 0; w < CM_COUNT(words); w++)
-        for (size_t a = 0; opset < words[w].opset && a < node->n_attribute; a++)
+        for (size_t a = 0; (opset < words[w].opset) != words[w].went && a < node->n_attribute; a++)
             if (is_among(node, words[w].operators) && says(node->attribute[a], words[w].value))
                 return true;
     return false;
@@ -258,7 +259,7 @@ static bool adapt(const struct edit *edit) {
     /* Other domains have versions of their own. */
     if (strcmp(cm_domain_name(node->domain), cm_domain_name("")) != 0)
         return fits_its_row(node, (int)cm_model_opset(edit->converter->model, node->domain));
-    if (!up && (has_late_type(edit, to) || has_late_word(node, to))) return false;
+    if ((!up && has_late_type(edit, to)) || has_unknown_word(node, to)) return false;
     node->input = with_room(builder->arena, node->input, node->n_input);
     node->attribute = with_room(builder->arena, node->attribute, node->n_attribute);
     if (!cm_builder_check(builder, node->input && node->attribute)) return false;

@@ -3,6 +3,7 @@
 #include "onnx/export/sizes.h"
 #include "onnx/export/stored.h"
 #include "ops/arrange.h"
+#include "ops/bits.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
@@ -162,6 +163,16 @@ static cm_tensor *integer_linear(const cm_request *request, int opset) {
     return cm_dtype_is_float(request->inputs[0]->type.dtype) ? NULL : cm_decompose(request);
 }
 
+/* A cast between integers keeps the bits. */
+static cm_tensor *bit_cast_by_value(const cm_request *request, int opset) {
+    cm_dtype to = (cm_dtype)((const cm_cast_attributes *)request->attributes)->dtype;
+    if (!cm_dtype_is_float(to) && !cm_dtype_is_float(request->inputs[0]->type.dtype))
+        return cm_cast(request->inputs[0], to);
+    if (opset >= 26) return NULL;
+    return cm_fail(CM_ERROR_UNSUPPORTED, "bit_cast of floats needs opset 26 or later, not %d",
+                   opset);
+}
+
 /* To ONNX, no axes would mean all. */
 static cm_tensor *no_axes(const cm_request *request, int opset) {
     (void)opset;
@@ -248,6 +259,7 @@ static const cm_export_row rows[] = {
 
     {&cm_op_identity, "Identity", ANY, plain},
     {&cm_op_cast, "Cast", ANY, cast, saturating_cast},
+    {&cm_op_bit_cast, "BitCast", ANY, cast, bit_cast_by_value},
     {&cm_op_dims, "Shape", ANY, dims},
     {&cm_op_arange, "Range", ANY, range},
     {&cm_op_uniform, "RandomUniformLike", ANY, uniform},

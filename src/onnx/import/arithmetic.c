@@ -1,5 +1,5 @@
 /* Elementwise arithmetic, comparisons and logic. ONNX never promotes a type. */
-#include "onnx/import/operators.h"
+#include "onnx/import/common.h"
 #include "ops/elementwise.h"
 
 #include <float.h>
@@ -15,7 +15,7 @@ static cm_tensor *swapped(const cm_onnx_node *node, cm_tensor *const x[]) {
 }
 
 /* Before opset 7, the second input broadcasts on request, with its axes starting at "axis". */
-static cm_tensor *aligned(const cm_onnx_node *node, cm_tensor *const x[]) {
+static cm_tensor *aligned_second(const cm_onnx_node *node, cm_tensor *const x[]) {
     const cm_shape *shape = &x[0]->type.shape;
     cm_shape own = x[1]->type.shape;
     if (!cm_integer_attribute(node, "broadcast", 0)) {
@@ -26,7 +26,15 @@ static cm_tensor *aligned(const cm_onnx_node *node, cm_tensor *const x[]) {
         CM_REQUIRE(cm_axis_attribute(node, 0, shape->rank, &axis));
         while (axis + own.rank < shape->rank) own.dims[own.rank++] = cm_fixed(1);
     }
-    return CM_MAP(node->variant, x[0], cm_reshape(x[1], own));
+    return cm_reshape(x[1], own);
+}
+
+static cm_tensor *aligned(const cm_onnx_node *node, cm_tensor *const x[]) {
+    return CM_MAP(node->variant, x[0], aligned_second(node, x));
+}
+
+static cm_tensor *aligned_swapped(const cm_onnx_node *node, cm_tensor *const x[]) {
+    return CM_MAP(node->variant, aligned_second(node, x), x[0]);
 }
 
 static cm_tensor *fold(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -102,22 +110,24 @@ static cm_tensor *shift(const cm_onnx_node *node, cm_tensor *const x[]) {
     return CM_MAP(right ? CM_SHIFT_RIGHT : CM_SHIFT_LEFT, x[0], x[1]);
 }
 
+#define ALIGNED "broadcast:i axis:i"
+
 const cm_operator cm_arithmetic_operators[] = {
-    {"Abs", 6, 0, "T", "", map, CM_ABS},
-    {"Neg", 6, 0, "T", "", map, CM_NEG},
+    CM_ROWS_SINCE_1("Abs", 0, "T", "", map, CM_ABS),
+    CM_ROWS_SINCE_1("Neg", 0, "T", "", map, CM_NEG),
     {"Sign", 9, 0, "T", "", map, CM_SIGN},
-    {"Floor", 6, 0, "T", "", map, CM_FLOOR},
-    {"Ceil", 6, 0, "T", "", map, CM_CEIL},
-    {"Sqrt", 6, 0, "T", "", map, CM_SQRT},
-    {"Exp", 6, 0, "T", "", map, CM_EXP},
-    {"Log", 6, 0, "T", "", map, CM_LOG},
+    CM_ROWS_SINCE_1("Floor", 0, "T", "", map, CM_FLOOR),
+    CM_ROWS_SINCE_1("Ceil", 0, "T", "", map, CM_CEIL),
+    CM_ROWS_SINCE_1("Sqrt", 0, "T", "", map, CM_SQRT),
+    CM_ROWS_SINCE_1("Exp", 0, "T", "", map, CM_EXP),
+    CM_ROWS_SINCE_1("Log", 0, "T", "", map, CM_LOG),
     {"Sin", 7, 0, "T", "", map, CM_SIN},
     {"Cos", 7, 0, "T", "", map, CM_COS},
     {"Erf", 9, 0, "T", "", map, CM_ERF},
-    {"Tanh", 6, 0, "T", "", map, CM_TANH},
-    {"Sigmoid", 6, 0, "T", "", map, CM_SIGMOID},
-    {"Relu", 6, 0, "T", "", map, CM_RELU},
-    {"Reciprocal", 6, 0, "T", "", map, CM_RECIPROCAL},
+    CM_ROWS_SINCE_1("Tanh", 0, "T", "", map, CM_TANH),
+    CM_ROWS_SINCE_1("Sigmoid", 0, "T", "", map, CM_SIGMOID),
+    CM_ROWS_SINCE_1("Relu", 0, "T", "", map, CM_RELU),
+    CM_ROWS_SINCE_1("Reciprocal", 0, "T", "", map, CM_RECIPROCAL),
     {"Round", 11, 0, "T", "", map, CM_ROUND},
     {"Tan", 7, 0, "T", "", map, CM_TAN},
     {"Asin", 7, 0, "T", "", map, CM_ASIN},
@@ -129,34 +139,40 @@ const cm_operator cm_arithmetic_operators[] = {
     {"Acosh", 9, 0, "T", "", map, CM_ACOSH},
     {"Atanh", 9, 0, "T", "", map, CM_ATANH},
 
-    {"Add", 6, 6, "TT", "broadcast:i axis:i", aligned, CM_ADD},
+    CM_ROWS_SINCE_1("Add", 6, "TT", ALIGNED, aligned, CM_ADD),
     {"Add", 7, 0, "TT", "", map, CM_ADD},
-    {"Sub", 6, 6, "TT", "broadcast:i axis:i", aligned, CM_SUB},
+    CM_ROWS_SINCE_1("Sub", 6, "TT", ALIGNED, aligned, CM_SUB),
     {"Sub", 7, 0, "TT", "", map, CM_SUB},
-    {"Mul", 6, 6, "TT", "broadcast:i axis:i", aligned, CM_MUL},
+    CM_ROWS_SINCE_1("Mul", 6, "TT", ALIGNED, aligned, CM_MUL),
     {"Mul", 7, 0, "TT", "", map, CM_MUL},
-    {"Div", 6, 6, "TT", "broadcast:i axis:i", aligned, CM_DIV},
+    CM_ROWS_SINCE_1("Div", 6, "TT", ALIGNED, aligned, CM_DIV),
     {"Div", 7, 0, "TT", "", map, CM_DIV},
-    {"Pow", 1, 6, "TT", "broadcast:i axis:i", aligned, CM_POW},
+    {"Pow", 1, 6, "TT", ALIGNED, aligned, CM_POW},
     {"Pow", 7, 0, "TT", "", power, .in_f32 = true},
     {"Mod", 10, 0, "TT", "fmod:i", mod},
-    {"Min", 6, 0, "T*", "", fold, CM_MINIMUM},
-    {"Max", 6, 0, "T*", "", fold, CM_MAXIMUM},
-    {"Sum", 6, 0, "T*", "", fold, CM_ADD, .in_f32 = true},
-    {"Mean", 6, 0, "T*", "", mean, CM_ADD, .in_f32 = true},
-    {"Clip", 6, 10, "T", "min:f max:f", clip_by_attributes, .in_f32 = true},
+    CM_ROWS_SINCE_1("Min", 0, "T*", "", fold, CM_MINIMUM),
+    CM_ROWS_SINCE_1("Max", 0, "T*", "", fold, CM_MAXIMUM),
+    CM_ROWS_SINCE_1("Sum", 0, "T*", "", fold, CM_ADD, .in_f32 = true),
+    CM_ROWS_SINCE_1("Mean", 0, "T*", "", mean, CM_ADD, .in_f32 = true),
+    CM_ROWS_SINCE_1("Clip", 10, "T", "min:f max:f", clip_by_attributes, .in_f32 = true),
     {"Clip", 11, 0, "Tss", "", clip},
 
+    {"Equal", 1, 6, "TT", ALIGNED, aligned, CM_EQUAL},
     {"Equal", 7, 0, "TT", "", map, CM_EQUAL},
+    {"Less", 1, 6, "TT", ALIGNED, aligned, CM_LESS},
     {"Less", 7, 0, "TT", "", map, CM_LESS},
     {"LessOrEqual", 12, 0, "TT", "", map, CM_LESS_EQUAL},
+    {"Greater", 1, 6, "TT", ALIGNED, aligned_swapped, CM_LESS},
     {"Greater", 7, 0, "TT", "", swapped, CM_LESS},
     {"GreaterOrEqual", 12, 0, "TT", "", swapped, CM_LESS_EQUAL},
     {"IsNaN", 9, 0, "T", "", map, CM_IS_NAN},
     {"IsInf", 10, 0, "T", "detect_negative:i detect_positive:i", is_infinite},
     {"Not", 1, 0, "T", "", map, CM_NOT},
+    {"And", 1, 6, "TT", ALIGNED, aligned, CM_AND},
     {"And", 7, 0, "TT", "", map, CM_AND},
+    {"Or", 1, 6, "TT", ALIGNED, aligned, CM_OR},
     {"Or", 7, 0, "TT", "", map, CM_OR},
+    {"Xor", 1, 6, "TT", ALIGNED, aligned, CM_XOR},
     {"Xor", 7, 0, "TT", "", map, CM_XOR},
     {"BitwiseNot", 18, 0, "T", "", complement},
     {"BitwiseAnd", 18, 0, "TT", "", map, CM_BIT_AND},

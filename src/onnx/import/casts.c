@@ -2,6 +2,7 @@
 
 #include "onnx/import/operators.h"
 #include "onnx/tensor.h"
+#include "ops/bits.h"
 #include "tensor/narrow.h"
 
 #include <math.h>
@@ -54,7 +55,35 @@ static cm_tensor *cast_like(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_onnx_cast(node, x[0], x[1]->type.dtype);
 }
 
+/* An I4 has its sign spread over a byte, and a BOOL must be 0 or 1. So they pass through the
+ * unsigned type of their width. */
+static cm_dtype stored_as(cm_dtype dtype) {
+    return dtype == CM_I4 ? CM_U4 : dtype == CM_I2 ? CM_U2 : dtype == CM_BOOL ? CM_U8 : dtype;
+}
+
+static cm_tensor *bit_cast(const cm_onnx_node *node, cm_tensor *const x[]) {
+    cm_dtype dtype;
+    CM_REQUIRE(cm_require_dtype(cm_integer_attribute(node, "to", 0), &dtype));
+    cm_tensor *bits = cm_cast(x[0], stored_as(x[0]->type.dtype));
+    return cm_cast(CM_APPLY(&cm_op_bit_cast, &(cm_cast_attributes){stored_as(dtype)}, bits), dtype);
+}
+
+/* Before opset 6 the type has a name. These are in the order of their numbers. */
+static cm_tensor *cast_by_name(const cm_onnx_node *node, cm_tensor *const x[]) {
+    int place;
+    cm_dtype dtype;
+    CM_REQUIRE(
+        cm_choice_attribute(node, "to",
+                            CM_NAMES("FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64",
+                                     "STRING", "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"),
+                            &place) ||
+        cm_require_dtype(place + 1, &dtype));
+    return cm_cast(x[0], dtype);
+}
+
 const cm_operator cm_cast_operators[] = {
+    {"BitCast", 26, 0, "T", "to:i!", bit_cast},
+    {"Cast", 1, 5, "T", "to:s!", cast_by_name},
     {"Cast", 6, 0, "T", "to:i! saturate:i round_mode:s", cast},
     {"CastLike", 15, 0, "TL", "saturate:i round_mode:s", cast_like},
     {0},

@@ -1,8 +1,7 @@
 /* Operators that make a tensor from attributes and sizes. */
-#include "onnx/import/operators.h"
+#include "onnx/import/common.h"
 #include "onnx/tensor.h"
-
-#include <cameo/random.h>
+#include "ops/embedding.h"
 
 #include <math.h>
 
@@ -31,6 +30,15 @@ static cm_tensor *constant_of_shape(const cm_onnx_node *node, cm_tensor *const x
     CM_REQUIRE(cm_read_shape(node, "shape", x[0], &shape));
     if (!value) return cm_zeros(shape);
     return cm_expand(cm_reshape(cm_decode_tensor(value->t, node->arena), CM_SCALAR_SHAPE), shape);
+}
+
+static cm_tensor *eye(const cm_onnx_node *node, cm_tensor *const x[]) {
+    cm_dtype dtype;
+    CM_REQUIRE(cm_require_dtype(cm_integer_attribute(node, "dtype", x[0]->type.dtype), &dtype));
+    if (x[0]->type.shape.rank != 2) return cm_fail(CM_ERROR_SHAPE, "it needs a matrix");
+    cm_tensor *diagonals = cm_sub(cm_count_along(cm_dim_of(x[0], 1), 1, 2, x[0]),
+                                  cm_count_along(cm_dim_of(x[0], 0), 0, 2, x[0]));
+    return cm_cast(cm_index_equals(diagonals, cm_integer_attribute(node, "k", 0)), dtype);
 }
 
 /* ---- Range ---- */
@@ -79,33 +87,12 @@ static cm_tensor *range(const cm_onnx_node *node, cm_tensor *const x[]) {
     return is_constant(x[0], 0) ? y : cm_add(y, x[0]);
 }
 
-/* ---- Random numbers, from the generator that cm_seed starts. A node's own seed is refused. ----
- */
-
-enum { UNIFORM, NORMAL };
-
-static cm_tensor *random_numbers(const cm_onnx_node *node, cm_tensor *const x[]) {
-    cm_type type = x[0] ? x[0]->type : (cm_type){.dtype = CM_F32};
-    if (!x[0]) CM_REQUIRE(cm_read_shape(node, "shape", NULL, &type.shape));
-    CM_REQUIRE(cm_require_dtype(cm_integer_attribute(node, "dtype", type.dtype), &type.dtype));
-    if (!cm_dtype_is_float(type.dtype)) return cm_fail(CM_ERROR_SHAPE, "it makes only floats");
-    bool normal = node->variant == NORMAL;
-    double shift = cm_float_attribute(node, normal ? "mean" : "low", 0);
-    double scale = cm_float_attribute(node, normal ? "scale" : "high", 1) - (normal ? 0 : shift);
-    cm_tensor *y = normal ? cm_randn(type.shape) : cm_rand(type.shape);
-    if (scale != 1 || shift != 0) y = cm_add(cm_mul(y, cm_scalar(scale)), cm_scalar(shift));
-    return cm_cast(y, type.dtype);
-}
-
 const cm_operator cm_constant_operators[] = {
     {"Constant", 1, 11, "", "value:t!", constant},
     {"Constant", 12, 0, "", "value:t value_float:f value_floats:F value_int:i value_ints:I",
      constant},
     {"ConstantOfShape", 9, 0, "H", "value:t", constant_of_shape},
     {"Range", 11, 0, "HHH", "", range},
-    {"RandomUniform", 1, 0, "", "shape:I! dtype:i low:f high:f", random_numbers, UNIFORM},
-    {"RandomUniformLike", 1, 0, "L", "dtype:i low:f high:f", random_numbers, UNIFORM},
-    {"RandomNormal", 1, 0, "", "shape:I! dtype:i mean:f scale:f", random_numbers, NORMAL},
-    {"RandomNormalLike", 1, 0, "L", "dtype:i mean:f scale:f", random_numbers, NORMAL},
+    {"EyeLike", 9, 0, "L", "dtype:i k:i", eye},
     {0},
 };

@@ -1,12 +1,11 @@
-/* Operators that pick, join, cut and pad. */
-#include "onnx/import/operators.h"
+/* Operators that join, cut, mark and pad. */
+#include "onnx/import/common.h"
 #include "ops/assemble.h"
-#include "ops/view.h"
 
 static cm_tensor *concat(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_axis_attributes along;
     int axis;
-    CM_REQUIRE(cm_axis_attribute(node, 0, x[0]->type.shape.rank, &axis));
+    CM_REQUIRE(cm_axis_attribute(node, 1, x[0]->type.shape.rank, &axis));
     along.axis = axis;
     return cm_apply(&cm_op_concat, &along, x, cm_list_length(x));
 }
@@ -14,8 +13,9 @@ static cm_tensor *concat(const cm_onnx_node *node, cm_tensor *const x[]) {
 static cm_tensor *split(const cm_onnx_node *node, cm_tensor *const x[]) {
     int axis, count = (int)node->proto->n_output;
     cm_dim_list lengths;
-    CM_REQUIRE(cm_axis_attribute(node, 0, x[0]->type.shape.rank, &axis) ||
-               cm_read_list(node, "split", x[1], &lengths));
+    cm_tensor *given = x[1] ? cm_cast(x[1], CM_I64) : NULL; /* floats, at opset 1 */
+    CM_REQUIRE(cm_axis_attribute(node, 0, x[0]->type.shape.rank, &axis) || cm_status_of(given) ||
+               cm_read_list(node, "split", given, &lengths));
     if ((lengths.items && lengths.count != (size_t)count) ||
         cm_integer_attribute(node, "num_outputs", count) != count)
         return cm_fail(CM_ERROR_SHAPE, "it has %d outputs, and another number of parts", count);
@@ -67,32 +67,11 @@ static cm_tensor *slice(const cm_onnx_node *node, cm_tensor *const x[]) {
     return y;
 }
 
-/* ---- By index ---- */
-
-enum { WHOLE_SLICES, ELEMENTS };
-
-static cm_tensor *gather(const cm_onnx_node *node, cm_tensor *const x[]) {
-    int axis;
-    CM_REQUIRE(cm_axis_attribute(node, 0, x[0]->type.shape.rank, &axis));
-    return node->variant == ELEMENTS ? cm_gather(x[0], axis, x[1])
-                                     : cm_index_select(x[0], axis, x[1]);
-}
-
-static cm_tensor *scatter(const cm_onnx_node *node, cm_tensor *const x[]) {
-    int axis, adds;
-    CM_REQUIRE(cm_axis_attribute(node, 0, x[0]->type.shape.rank, &axis) ||
-               cm_choice_attribute(node, "reduction", CM_NAMES("none", "add"), &adds));
-    return (adds ? cm_scatter_add : cm_scatter)(x[0], axis, x[1], x[2]);
-}
-
-/* 0 to size - 1, on the device of `beside`. */
-static cm_tensor *places(cm_dim size, cm_tensor *beside) {
-    return cm_to(cm_arange(size), cm_device_of(beside));
-}
+/* ---- Marking places ---- */
 
 static cm_tensor *triangle(const cm_onnx_node *node, cm_tensor *const x[]) {
-    cm_tensor *rows = cm_unsqueeze(places(cm_dim_of(x[0], -2), x[0]), 1);
-    cm_tensor *diagonals = cm_sub(places(cm_dim_of(x[0], -1), x[0]), rows);
+    cm_tensor *rows = cm_count_along(cm_dim_of(x[0], -2), 0, 2, x[0]);
+    cm_tensor *diagonals = cm_sub(cm_count_along(cm_dim_of(x[0], -1), 1, 2, x[0]), rows);
     cm_tensor *edge = x[1] ? cm_reshape(x[1], CM_SCALAR_SHAPE) : cm_scalar(0);
     cm_tensor *kept = cm_integer_attribute(node, "upper", 1) ? cm_greater_equal(diagonals, edge)
                                                              : cm_less_equal(diagonals, edge);
@@ -111,8 +90,7 @@ static cm_tensor *one_hot(const cm_onnx_node *node, cm_tensor *const x[]) {
     if (node->opset >= 11)
         index = cm_where(cm_less(index, cm_scalar(0)), cm_add(index, cm_dim_tensor(depth.dims[0])),
                          index);
-    cm_tensor *classes = places(depth.dims[0], x[0]);
-    while (++axis < rank) classes = cm_unsqueeze(classes, -1);
+    cm_tensor *classes = cm_count_along(depth.dims[0], axis, rank, x[0]);
     return cm_where(cm_equal(index, classes), cm_select(x[2], 0, 1), cm_select(x[2], 0, 0));
 }
 
@@ -135,18 +113,11 @@ static cm_tensor *crop(cm_tensor *x, const cm_pad_attributes *pad) {
 
 static cm_tensor *repeat_edges(cm_tensor *x, int axis, cm_dim before, cm_dim after, int mode) {
     if (cm_status_of(x) || (cm_dim_is(before, 0) && cm_dim_is(after, 0))) return x;
-    cm_dim size = cm_dim_of(x, axis), last = cm_dim_sub(size, cm_fixed(1));
-    cm_tensor *at =
-        cm_sub(places(cm_dim_add(size, cm_dim_add(before, after)), x), cm_dim_tensor(before));
-    if (mode == EDGE) {
-        at = cm_minimum(cm_relu(at), cm_dim_tensor(last));
-    } else if (mode == WRAP) {
-        at = cm_remainder(at, cm_dim_tensor(size));
-    } else {
-        cm_tensor *period = cm_dim_tensor(cm_dim_max(cm_dim_add(last, last), cm_fixed(1)));
-        at = cm_remainder(at, period);
-        at = cm_minimum(at, cm_sub(period, at));
-    }
+    cm_dim size = cm_dim_of(x, axis), whole = cm_dim_add(size, cm_dim_add(before, after));
+    cm_tensor *at = cm_sub(cm_count_along(whole, 0, 1, x), cm_dim_tensor(before));
+    at = mode == EDGE   ? cm_nearest_inside(at, size)
+         : mode == WRAP ? cm_remainder(at, cm_dim_tensor(size))
+                        : cm_mirrored(at, size, false);
     return cm_index_select(x, axis, at);
 }
 
@@ -157,7 +128,7 @@ static cm_tensor *pad(const cm_onnx_node *node, cm_tensor *const x[]) {
     const char *wrap = node->opset >= 19 ? "wrap" : NULL;
     CM_REQUIRE(
         cm_choice_attribute(node, "mode", CM_NAMES("constant", "edge", "reflect", wrap), &mode) ||
-        cm_read_list(node, "pads", x[1], &counts) ||
+        cm_read_list(node, node->opset < 2 ? "paddings" : "pads", x[1], &counts) ||
         (x[3] && cm_read_axes(node, "axes", x[3], rank, &axes)));
     if (counts.count != 2 * (size_t)axes.count)
         return cm_fail(CM_ERROR_SHAPE, "it needs two counts for each axis");
@@ -180,20 +151,41 @@ static cm_tensor *pad(const cm_onnx_node *node, cm_tensor *const x[]) {
     return y;
 }
 
+/* An odd element is cut from the end, or added there. */
+static cm_tensor *centre(const cm_onnx_node *node, cm_tensor *const x[]) {
+    int rank = x[0]->type.shape.rank;
+    cm_shape sizes;
+    cm_axes axes;
+    CM_REQUIRE(cm_read_axes(node, "axes", NULL, rank, &axes) ||
+               cm_read_shape(node, "shape", x[1], &sizes));
+    if (!cm_attribute(node, "axes")) axes = cm_axes_between(0, rank);
+    if (sizes.rank != axes.count) return cm_fail(CM_ERROR_SHAPE, "it needs a size for each axis");
+    cm_shape before = {.rank = rank}, after = before;
+    cm_tensor *y = x[0];
+    for (int i = 0; i < axes.count; i++) {
+        int axis = axes.items[i];
+        cm_dim size = x[0]->type.shape.dims[axis], kept = cm_dim_min(size, sizes.dims[i]);
+        cm_dim added = cm_dim_sub(sizes.dims[i], kept), two = cm_fixed(2);
+        y = cm_narrow(y, axis, cm_dim_div(cm_dim_sub(size, kept), two), kept);
+        before.dims[axis] = cm_dim_div(added, two);
+        after.dims[axis] = cm_dim_sub(added, before.dims[axis]);
+    }
+    return cm_pad(y, before, after, 0);
+}
+
 const cm_operator cm_indexing_operators[] = {
+    {"Concat", 1, 3, "T*", "axis:i", concat},
     {"Concat", 4, 0, "T*", "axis:i!", concat},
+    {"Split", 1, 1, "Th", "axis:i split:I", split},
     {"Split", 2, 12, "T", "axis:i split:I", split},
     {"Split", 13, 17, "Th", "axis:i", split},
     {"Split", 18, 0, "Th", "axis:i num_outputs:i", split},
     {"Slice", 1, 9, "T", "starts:I! ends:I! axes:I", slice},
     {"Slice", 10, 0, "THHhh", "", slice},
-    {"Gather", 1, 0, "TT", "axis:i", gather, WHOLE_SLICES},
-    {"GatherElements", 11, 0, "TT", "axis:i", gather, ELEMENTS},
-    {"Scatter", 9, 10, "TTT", "axis:i", scatter},
-    {"ScatterElements", 11, 15, "TTT", "axis:i", scatter},
-    {"ScatterElements", 16, 0, "TTT", "axis:i reduction:s", scatter},
     {"OneHot", 9, 0, "THT", "axis:i", one_hot},
     {"Trilu", 14, 0, "Tt", "upper:i", triangle},
+    {"CenterCropPad", 18, 0, "TH", "axes:I", centre},
+    {"Pad", 1, 1, "T", "paddings:I! mode:s value:f", pad},
     {"Pad", 2, 10, "T", "pads:I! mode:s value:f", pad},
     {"Pad", 11, 17, "THs", "mode:s", pad},
     {"Pad", 18, 0, "THsh", "mode:s", pad},

@@ -1,11 +1,8 @@
-/* Products, normalizations, dropout and losses. */
-#include "onnx/import/operators.h"
+/* Products, determinants and losses. */
+#include "onnx/import/common.h"
 #include "ops/index.h"
-#include "ops/norm.h"
 
-#include <cameo/random.h>
-
-#include <inttypes.h>
+#include <cameo/control.h>
 
 /* ---- Products ---- */
 
@@ -32,69 +29,43 @@ static cm_tensor *gemm(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_cast(y, x[0]->type.dtype);
 }
 
-/* ---- Normalizations ---- */
+/* ---- Determinants, by Gaussian elimination with the largest pivot ---- */
 
-static cm_norm_attributes norm_of(const cm_onnx_node *node, int axis) {
-    return (cm_norm_attributes){cm_float_attribute(node, "epsilon", 1e-5f), axis,
-                                cm_integer_attribute(node, "num_groups", 0)};
+/* The states are the matrices (count, n, n), and the product so far (count, 1, 1). Step k leaves
+ * zeros below the diagonal of column k, and no later one reads the rows up to k. */
+static cm_tensor *eliminate(void *unused, cm_tensor *const x[]) {
+    (void)unused;
+    cm_tensor *a = x[0], *k = x[2], *zero = cm_scalar(0), *one = cm_scalar(1);
+    cm_shape line = CM_SHAPE(cm_dim_of(a, 0), 1, cm_dim_of(a, 2));
+    cm_tensor *rows = cm_count_along(cm_dim_of(a, 1), 0, 2, a);
+    cm_tensor *at = cm_to(cm_unsqueeze(k, 0), cm_device_of(a));
+    cm_tensor *sizes =
+        cm_where(cm_less(rows, at), cm_scalar(-1), cm_abs(cm_index_select(a, 2, at)));
+    cm_tensor *best = cm_unsqueeze(cm_argmax(sizes, 1), 1);
+    cm_tensor *leader = cm_gather(a, 1, cm_expand(best, line));
+    cm_tensor *pivot = cm_index_select(leader, 2, at);
+    a = cm_where(cm_equal(rows, best), cm_index_select(a, 1, at), a);
+    cm_tensor *shares =
+        cm_div(cm_index_select(a, 2, at), cm_where(cm_equal(pivot, zero), one, pivot));
+    a = cm_sub(a, cm_mul(shares, leader));
+    cm_tensor *product = cm_mul(x[1], cm_where(cm_equal(best, at), pivot, cm_neg(pivot)));
+    return cm_tuple(cm_reshape(a, cm_shape_of(x[0])), cm_reshape(product, cm_shape_of(x[1])));
 }
 
-static cm_status check_stash_type(const cm_onnx_node *node) {
-    int64_t type = cm_integer_attribute(node, "stash_type", CM_F32);
-    if (type == CM_F32) return CM_OK;
-    return cm_raise(CM_ERROR_UNSUPPORTED, "the stash_type %" PRId64 " is not supported", type);
-}
-
-/* The momentum matters only in training mode. */
-static cm_tensor *batch_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
-    if (cm_integer_attribute(node, "training_mode", 0) || cm_wants_output(node, 1) ||
-        !cm_integer_attribute(node, "is_test", node->opset > 6))
-        return cm_fail(CM_ERROR_UNSUPPORTED, "training mode is not supported");
-    if (!cm_integer_attribute(node, "spatial", 1))
-        return cm_fail(CM_ERROR_UNSUPPORTED, "statistics that are not spatial are not supported");
-    return cm_normalize(&cm_op_batch_norm, norm_of(node, 0), x);
-}
-
-/* Without "num_groups", each channel is a group. */
-static cm_tensor *group_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
-    CM_REQUIRE(check_stash_type(node));
-    const cm_op *op = cm_attribute(node, "num_groups") ? &cm_op_group_norm : &cm_op_instance_norm;
-    return cm_normalize(op, norm_of(node, 0), x);
-}
-
-static cm_tensor *layer_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
-    int axis;
-    CM_REQUIRE(cm_axis_attribute(node, -1, x[0]->type.shape.rank, &axis) || check_stash_type(node));
-    cm_norm_attributes norm = norm_of(node, axis);
-    cm_tensor *y = cm_normalize(&cm_op_layer_norm, norm, x);
-    if (!cm_wants_output(node, 1) && !cm_wants_output(node, 2)) return y;
-    cm_tensor *moments = cm_moments_from(cm_cast(x[0], CM_F32), axis, norm.epsilon);
-    return cm_tuple(y, cm_at(moments, 0), cm_at(moments, 1));
-}
-
-/* Its result has the type of the scale. */
-static cm_tensor *rms_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
-    int axis;
-    CM_REQUIRE(cm_axis_attribute(node, -1, x[0]->type.shape.rank, &axis) || check_stash_type(node));
-    cm_tensor *wide = cm_cast(x[0], cm_dtype_promote(x[0]->type.dtype, x[1]->type.dtype));
-    return cm_cast(cm_normalize(&cm_op_rms_norm, norm_of(node, axis), CM_TENSORS(wide, x[1])),
-                   x[1]->type.dtype);
-}
-
-/* ---- Dropout. The file says whether it is active, and before opset 12 it never is. ---- */
-
-static cm_tensor *dropout(const cm_onnx_node *node, cm_tensor *const x[]) {
-    double training = 0;
-    CM_REQUIRE(cm_read_number(x[2], "training_mode", &training));
-    cm_dtype dtype = x[0]->type.dtype;
-    if (training == 0)
-        return cm_tuple(x[0], cm_full(node->opset < 10 ? dtype : CM_BOOL, x[0]->type.shape, 1));
-    if (cm_attribute(node, "seed"))
-        return cm_fail(CM_ERROR_UNSUPPORTED, "the attribute 'seed' is not supported");
-    cm_tensor *ratio = x[1] ? cm_cast(cm_reshape(x[1], CM_SCALAR_SHAPE), CM_F32) : cm_scalar(0.5);
-    cm_tensor *kept = cm_greater_equal(cm_rand_like(x[0]), ratio);
-    cm_tensor *y = cm_where(kept, cm_div(x[0], cm_sub(cm_scalar(1), ratio)), cm_scalar(0));
-    return cm_tuple(y, kept);
+static cm_tensor *determinant(const cm_onnx_node *node, cm_tensor *const x[]) {
+    (void)node;
+    const cm_shape *shape = &x[0]->type.shape;
+    int rows = shape->rank - 2;
+    if (rows < 0 || cm_dim_differs(shape->dims[rows], shape->dims[rows + 1]) ||
+        !cm_dtype_is_float(x[0]->type.dtype))
+        return cm_fail(CM_ERROR_SHAPE, "it needs square matrices of floats");
+    cm_dim count = cm_shape_product(shape, 0, rows), size = shape->dims[rows];
+    cm_tensor *y = cm_to(cm_full(x[0]->type.dtype, CM_SHAPE(count, 1, 1), 1), cm_device_of(x[0]));
+    cm_tensor *matrices = cm_reshape(x[0], CM_SHAPE(count, size, size));
+    if (!cm_dim_is(size, 0))
+        y = cm_at(cm_scan(eliminate, NULL, CM_TENSORS(matrices, y), CM_TENSORS(cm_arange(size))),
+                  1);
+    return cm_reshape(y, cm_shape_splice(*shape, rows, 2, CM_SCALAR_SHAPE));
 }
 
 /* ---- Losses, with the classes on axis 1 ---- */
@@ -113,7 +84,7 @@ static cm_tensor *likelihood_loss(const cm_onnx_node *node, cm_tensor *const x[]
     cm_tensor *zero = cm_scalar(0), *labels = cm_as_index(x[1], "a loss");
     cm_tensor *counts =
         ignored ? cm_not_equal(labels, cm_tensor_new(CM_I64, CM_SCALAR_SHAPE, &ignored->i))
-                : cm_full(CM_BOOL, x[1]->type.shape, 1);
+                : cm_equal(labels, labels);
     /* A negative label is out of range, rather than counted from the end. */
     labels = cm_where(cm_less(labels, zero), cm_dim_tensor(cm_dim_of(x[0], 1)), labels);
     labels = cm_where(counts, labels, zero);
@@ -150,18 +121,7 @@ const cm_operator cm_layer_operators[] = {
     {"MatMul", 1, 0, "TT", "", matmul},
     {"Gemm", 1, 6, "TTT", "alpha:f beta:f transA:i transB:i broadcast:i", gemm},
     {"Gemm", 7, 0, "TTt", "alpha:f beta:f transA:i transB:i", gemm},
-
-    {"BatchNormalization", 6, 6, "TTTSS", "epsilon:f momentum:f spatial:i is_test:i", batch_norm},
-    {"BatchNormalization", 7, 8, "TTTSS", "epsilon:f momentum:f spatial:i", batch_norm},
-    {"BatchNormalization", 9, 13, "TTTSS", "epsilon:f momentum:f", batch_norm},
-    {"BatchNormalization", 14, 0, "TTTSS", "epsilon:f momentum:f training_mode:i", batch_norm},
-    {"InstanceNormalization", 6, 0, "TTT", "epsilon:f", group_norm},
-    {"GroupNormalization", 21, 0, "TTT", "num_groups:i! epsilon:f stash_type:i", group_norm},
-    {"LayerNormalization", 17, 0, "TTt", "axis:i epsilon:f stash_type:i", layer_norm},
-    {"RMSNormalization", 23, 0, "TT", "axis:i epsilon:f stash_type:i", rms_norm},
-
-    {"Dropout", 7, 11, "T", "ratio:f", dropout},
-    {"Dropout", 12, 0, "Tsh", "seed:i", dropout},
+    {"Det", 11, 0, "T", "", determinant, .in_f32 = true},
 
     {"NegativeLogLikelihoodLoss", 12, 0, "TTs", "reduction:s ignore_index:i", likelihood_loss,
      .in_f32 = true},

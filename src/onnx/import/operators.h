@@ -45,6 +45,9 @@ extern const cm_operator cm_ordering_operators[];
 extern const cm_operator cm_cast_operators[], cm_integer_product_operators[];
 extern const cm_operator cm_microsoft_attention_operators[], cm_microsoft_layer_operators[];
 extern const cm_operator cm_microsoft_quantized_operators[];
+extern const cm_operator cm_block_operators[], cm_norm_operators[], cm_random_operators[];
+extern const cm_operator cm_region_operators[], cm_sampling_operators[], cm_scatter_operators[];
+extern const cm_operator cm_signal_operators[], cm_training_operators[];
 
 extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_recurrent_operators[];
 extern const cm_operator cm_sequence_operators[];

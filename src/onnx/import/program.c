@@ -26,6 +26,12 @@ const cm_program *cm_subprogram(const cm_program *program, const cm_graph_proto 
     return cm_map_get(&program->subprograms, (uintptr_t)graph);
 }
 
+size_t cm_place_of_text(const cm_program *program, ProtobufCBinaryData name) {
+    char *text = cm_temporary(name.len + 1, 1);
+    if (!text || !name.len) return SIZE_MAX;
+    return cm_place_of(program, memcpy(text, name.data, name.len));
+}
+
 cm_status cm_explain_node(const cm_program *program, size_t index) {
     const cm_model *model = program->model;
     const cm_node_proto *node = model->proto->graph->node[index];
@@ -147,6 +153,14 @@ static void find_given_constants(cm_program *program) {
     }
 }
 
+/* A Gradient node runs the nodes behind its attribute "y", so they must stay. */
+static void keep_target(cm_program *program, size_t index) {
+    const cm_node_proto *node = program->model->proto->graph->node[index];
+    const cm_attribute_proto *y = cm_attribute(&(cm_onnx_node){node}, "y");
+    size_t place = y ? cm_place_of_text(program, y->s) : SIZE_MAX;
+    if (place != SIZE_MAX) program->uses[place].end = CM_MAX(program->uses[place].end, index + 1);
+}
+
 static void find_ends(cm_program *program) {
     const cm_graph_proto *graph = program->model->proto->graph;
     for (size_t i = 0; i < graph->n_output; i++)
@@ -157,6 +171,7 @@ static void find_ends(cm_program *program) {
         for (size_t i = 0; i < node->n_output; i++)
             live |= *node->output[i] && program->uses[cm_place_of(program, node->output[i])].end;
         if (!live) program->rows[n] = NULL;
+        if (live) keep_target(program, n);
         for (size_t i = 0; live && i < node->n_input; i++) {
             if (!*node->input[i]) continue;
             size_t *end = &program->uses[cm_place_of(program, node->input[i])].end;

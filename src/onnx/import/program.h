@@ -33,6 +33,9 @@ static inline size_t cm_place_of(const cm_program *program, const char *name) {
     return (size_t)cm_names_find(&program->model->values, name);
 }
 
+/* The same for a name that an attribute holds. */
+size_t cm_place_of_text(const cm_program *program, ProtobufCBinaryData name);
+
 cm_status cm_explain_node(const cm_program *program, size_t index);
 
 /* Parameters and buffers are the members of `module` or, if that is NULL, constants. */

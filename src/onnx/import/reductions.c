@@ -49,6 +49,14 @@ static cm_tensor *global_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
     return reduce_as(node->variant, x[0], (cm_reduce_attributes){bits_of(spatial), true});
 }
 
+static cm_tensor *global_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
+    double p = node->opset < 2 ? cm_float_attribute(node, "p", 2)
+                               : (double)cm_integer_attribute(node, "p", 2);
+    if (!(p > 0)) return cm_fail(CM_ERROR_FORMAT, "'p' must be positive");
+    cm_axes spatial = cm_axes_between(2, x[0]->type.shape.rank);
+    return spatial.count ? cm_norm(x[0], p, .axes = spatial, .keep_dims = true) : cm_abs(x[0]);
+}
+
 static cm_tensor *position(const cm_onnx_node *node, cm_tensor *const x[]) {
     int axis;
     CM_REQUIRE(cm_axis_attribute(node, 0, x[0]->type.shape.rank, &axis));
@@ -88,6 +96,8 @@ const cm_operator cm_reduction_operators[] = {
     REDUCTION("ReduceLogSum", LOG_SUM, 18),
     REDUCTION("ReduceLogSumExp", LOG_SUM_EXP, 18),
     {"GlobalMaxPool", 1, 0, "T", "", global_pool, MAX},
+    {"GlobalLpPool", 1, 1, "T", "p:f", global_norm, .in_f32 = true},
+    {"GlobalLpPool", 2, 0, "T", "p:i", global_norm, .in_f32 = true},
     {"ArgMax", 1, 11, "T", "axis:i keepdims:i", position, CM_REDUCE_ARGMAX},
     {"ArgMax", 12, 0, "T", "axis:i keepdims:i select_last_index:i", position, CM_REDUCE_ARGMAX},
     {"ArgMin", 1, 11, "T", "axis:i keepdims:i", position, CM_REDUCE_ARGMIN},

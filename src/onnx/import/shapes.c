@@ -1,6 +1,5 @@
 /* Operators that read a shape, or give the same elements another one. */
-#include "onnx/import/operators.h"
-#include "ops/view.h"
+#include "onnx/import/common.h"
 
 static int clamp_axis(int64_t axis, int rank) {
     if (axis < 0) axis += rank;
@@ -108,10 +107,21 @@ static cm_tensor *tile(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_tile(x[0], repeats);
 }
 
+static cm_tensor *tile_one_axis(const cm_onnx_node *node, cm_tensor *const x[]) {
+    cm_shape repeats = x[0]->type.shape;
+    cm_tensor *axis = cm_reshape(cm_cast(x[2], CM_I64), CM_SCALAR_SHAPE);
+    cm_axes axes;
+    for (int i = 0; i < repeats.rank; i++) repeats.dims[i] = cm_fixed(1);
+    CM_REQUIRE(cm_status_of(axis) || cm_read_axes(node, "axis", axis, repeats.rank, &axes) ||
+               cm_read_size(node, "tiles", x[1], &repeats.dims[axes.items[0]]));
+    return cm_tile(x[0], repeats);
+}
+
 const cm_operator cm_shape_operators[] = {
     {"Shape", 1, 14, "L", "", shape},
     {"Shape", 15, 0, "L", "start:i end:i", shape},
     {"Size", 1, 0, "L", "", size},
+    {"Reshape", 1, 4, "T", "shape:I consumed_inputs:I", reshape},
     {"Reshape", 5, 13, "TH", "", reshape},
     {"Reshape", 14, 0, "TH", "allowzero:i", reshape},
     {"Flatten", 1, 0, "T", "axis:i", flatten},
@@ -121,6 +131,7 @@ const cm_operator cm_shape_operators[] = {
     {"Unsqueeze", 13, 0, "TH", "", unsqueeze},
     {"Transpose", 1, 0, "T", "perm:I", transpose},
     {"Expand", 8, 0, "TH", "", expand},
+    {"Tile", 1, 5, "THH", "", tile_one_axis},
     {"Tile", 6, 0, "TH", "", tile},
     {0},
 };

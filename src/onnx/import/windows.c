@@ -1,9 +1,7 @@
 /* Convolutions and pools. */
-#include "onnx/import/operators.h"
-#include "ops/view.h"
+#include "onnx/import/common.h"
 #include "ops/window.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER };
@@ -15,21 +13,6 @@ struct sliding {
     cm_window window;
     cm_shape sizes, reaches, before, after; /* by spatial axis; a reach is a span less 1 */
 };
-
-/* Leaves `values` as they are if the attribute is absent. */
-static cm_status read_integers(const cm_onnx_node *node, const char *name, int count,
-                               int64_t lowest, int64_t values[]) {
-    const cm_attribute_proto *list = cm_attribute(node, name);
-    if (list && list->n_ints != (size_t)count)
-        return cm_raise(CM_ERROR_SHAPE, "'%s' needs %d numbers, not %zu", name, count,
-                        list->n_ints);
-    for (int i = 0; list && i < count; i++) {
-        values[i] = list->ints[i];
-        if (values[i] < lowest || values[i] > INT32_MAX)
-            return cm_raise(CM_ERROR_SHAPE, "'%s' cannot hold %" PRId64, name, values[i]);
-    }
-    return CM_OK;
-}
 
 /* `weight` is NULL for a pool. */
 static cm_status read_window(const cm_onnx_node *node, const cm_tensor *x, const cm_tensor *weight,
@@ -48,13 +31,12 @@ static cm_status read_window(const cm_onnx_node *node, const cm_tensor *x, const
     CM_TRY(cm_choice_attribute(node, "auto_pad",
                                CM_NAMES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
                                &sliding->auto_pad));
-    CM_TRY(read_integers(node, "kernel_shape", count, 1, kernels));
-    CM_TRY(read_integers(node, "strides", count, 1, window->strides));
-    CM_TRY(read_integers(node, "dilations", count, 1, window->dilations));
-    CM_TRY(read_integers(node, "pads", 2 * count, 0, pads));
-    /* The specification and its own shape inference disagree on this one. */
-    if (sliding->auto_pad == VALID && window->ceil_mode)
-        return cm_raise(CM_ERROR_UNSUPPORTED, "ceil_mode with auto_pad VALID is not supported");
+    CM_TRY(cm_read_integers(node, "kernel_shape", count, 1, kernels));
+    CM_TRY(cm_read_integers(node, "strides", count, 1, window->strides));
+    CM_TRY(cm_read_integers(node, "dilations", count, 1, window->dilations));
+    CM_TRY(cm_read_integers(node, "pads", 2 * count, 0, pads));
+    /* The specification's sizes for automatic padding are the same with either rounding. */
+    if (sliding->auto_pad) window->ceil_mode = false;
     for (int i = 0; i < count; i++) {
         cm_dim kernel = weight ? weight->type.shape.dims[2 + i] : cm_fixed(kernels[i]);
         if (kernels[i] && cm_dim_differs(kernel, cm_fixed(kernels[i])))
@@ -88,13 +70,17 @@ static cm_status read_sliding(const cm_onnx_node *node, const cm_tensor *x, cons
         cm_dim end =
             cm_dim_add(cm_dim_mul(cm_dim_div(last, stride), stride), sliding->reaches.dims[i]);
         share_padding(sliding, i, cm_dim_max(cm_dim_sub(end, last), cm_fixed(0)));
-        sliding->window.ceil_mode = false;
     }
     return cm_scope_status();
 }
 
 static bool has_fixed_padding(const struct sliding *sliding) {
     return cm_shape_is_fixed(&sliding->before) && cm_shape_is_fixed(&sliding->after);
+}
+
+static cm_status require_fixed_padding(const struct sliding *sliding) {
+    if (has_fixed_padding(sliding)) return CM_OK;
+    return cm_raise(CM_ERROR_TRACE, "its padding must not depend on a dynamic size");
 }
 
 /* Fixed padding is the op's own. Any other is added to x[0] first, as `fill`. */
@@ -125,8 +111,8 @@ static cm_tensor *conv(const cm_onnx_node *node, cm_tensor *const x[]) {
  * `sizes` to what the windows reach before any is cut. */
 static cm_status read_cropping(const cm_onnx_node *node, struct sliding *sliding) {
     int64_t extra[CM_MAX_SPATIAL] = {0}, wanted[CM_MAX_SPATIAL] = {0};
-    CM_TRY(read_integers(node, "output_padding", sliding->count, 0, extra));
-    CM_TRY(read_integers(node, "output_shape", sliding->count, 1, wanted));
+    CM_TRY(cm_read_integers(node, "output_padding", sliding->count, 0, extra));
+    CM_TRY(cm_read_integers(node, "output_shape", sliding->count, 1, wanted));
     for (int i = 0; i < sliding->count; i++) {
         int64_t stride = sliding->window.strides[i];
         cm_dim spread = cm_dim_mul(sliding->sizes.dims[i], cm_fixed(stride));
@@ -136,16 +122,11 @@ static cm_status read_cropping(const cm_onnx_node *node, struct sliding *sliding
         if (wanted[i] || sliding->auto_pad >= SAME_UPPER) {
             cm_dim total = cm_dim_sub(cm_dim_add(whole, cm_fixed(extra[i])),
                                       wanted[i] ? cm_fixed(wanted[i]) : spread);
-            /* Its specification and its implementations put the odd element on opposite sides. */
-            if (node->opset < 11 && total.size > 0 && total.size % 2)
-                return cm_raise(CM_ERROR_UNSUPPORTED, "odd automatic padding is not supported");
             share_padding(sliding, i, total);
         }
         sliding->after.dims[i] = cm_dim_sub(sliding->after.dims[i], cm_fixed(extra[i]));
     }
-    if (has_fixed_padding(sliding)) return CM_OK;
-    return cm_raise(CM_ERROR_UNSUPPORTED,
-                    "padding that depends on a dynamic size is not supported");
+    return require_fixed_padding(sliding);
 }
 
 static cm_tensor *conv_transpose(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -173,6 +154,17 @@ static cm_tensor *conv_transpose(const cm_onnx_node *node, cm_tensor *const x[])
 
 /* ---- Pools ---- */
 
+/* Places in a plane, counted with the first axis changing fastest instead of the last. */
+static cm_tensor *by_columns(cm_tensor *places, const cm_shape *sizes) {
+    cm_tensor *y = cm_constant(CM_I64, 0);
+    for (int i = sizes->rank; i--;) {
+        cm_tensor *size = cm_dim_tensor(sizes->dims[i]);
+        y = cm_add(cm_mul(y, size), cm_fmod(places, size));
+        places = CM_MAP(CM_DIV, places, size);
+    }
+    return y;
+}
+
 static cm_tensor *max_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
     struct sliding sliding;
     CM_REQUIRE(read_sliding(node, x[0], NULL, &sliding));
@@ -181,16 +173,16 @@ static cm_tensor *max_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_tensor *const pooled[] = {cm_dtype_size(dtype) == 1 ? cm_cast(x[0], CM_F32) : x[0], NULL};
     cm_tensor *y = cm_cast(slide(&cm_op_max_pool, &sliding, -INFINITY, pooled), dtype);
     if (!cm_wants_output(node, 1)) return y;
-    if (cm_integer_attribute(node, "storage_order", 0) || !has_fixed_padding(&sliding))
-        return cm_fail(CM_ERROR_UNSUPPORTED,
-                       "indices in column-major order or with dynamic padding are not supported");
+    CM_REQUIRE(require_fixed_padding(&sliding));
+    cm_tensor *places = slide(&cm_op_max_pool_indices, &sliding, 0, pooled);
+    if (cm_integer_attribute(node, "storage_order", 0)) places = by_columns(places, &sliding.sizes);
     /* The op counts through one plane, and ONNX through the whole tensor. */
     cm_shape planes = x[0]->type.shape;
     for (int axis = 2; axis < planes.rank; axis++) planes.dims[axis] = cm_fixed(1);
     cm_tensor *numbers = cm_to(cm_arange(cm_shape_count(&planes)), cm_device_of(x[0]));
     cm_tensor *starts =
         cm_mul(cm_reshape(numbers, planes), cm_dim_tensor(cm_shape_count(&sliding.sizes)));
-    return cm_tuple(y, cm_add(slide(&cm_op_max_pool_indices, &sliding, 0, pooled), starts));
+    return cm_tuple(y, cm_add(places, starts));
 }
 
 static cm_tensor *average_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -207,6 +199,32 @@ static cm_tensor *average_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
         cm_full(x[0]->type.dtype, cm_shape_splice(sliding.sizes, 0, 0, CM_SHAPE(1, 1)), 1);
     cm_tensor *shares = slide(&cm_op_average_pool, &sliding, 0, CM_TENSORS(ones));
     return cm_div(y, cm_to(shares, cm_device_of(x[0])));
+}
+
+/* A window's sum is its mean times its size, once all that it covers has been filled with zeros. */
+static cm_tensor *norm_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
+    struct sliding sliding;
+    CM_REQUIRE(read_sliding(node, x[0], NULL, &sliding));
+    double p = node->opset < 2 ? cm_float_attribute(node, "p", 2)
+                               : (double)cm_integer_attribute(node, "p", 2);
+    if (!(p > 0)) return cm_fail(CM_ERROR_FORMAT, "'p' must be positive");
+    cm_window *window = &sliding.window;
+    double taps = 1;
+    for (int i = 0; i < sliding.count; i++) {
+        cm_dim *after = &sliding.after.dims[i];
+        if (window->ceil_mode)
+            after->size =
+                CM_MIN(after->size + window->strides[i] - 1, sliding.reaches.dims[i].size);
+        taps *= (double)window->kernels[i];
+    }
+    window->ceil_mode = false;
+    cm_tensor *powers =
+        cm_pad(cm_pow(cm_abs(x[0]), cm_scalar(p)), sliding.before, sliding.after, 0);
+    cm_tensor *sums = cm_mul(CM_APPLY(&cm_op_average_pool, window, powers), cm_scalar(taps));
+    /* The root has no slope at zero, where that of a norm is zero. */
+    cm_tensor *empty = cm_equal(sums, cm_scalar(0));
+    return cm_where(empty, cm_scalar(0),
+                    cm_pow(cm_where(empty, cm_scalar(1), sums), cm_scalar(1 / p)));
 }
 
 static cm_tensor *global_average_pool(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -228,6 +246,9 @@ const cm_operator cm_window_operators[] = {
     {"AveragePool", 7, 9, "T", POOL " count_include_pad:i", average_pool},
     {"AveragePool", 10, 18, "T", POOL " count_include_pad:i ceil_mode:i", average_pool},
     {"AveragePool", 19, 0, "T", POOL " count_include_pad:i ceil_mode:i dilations:I", average_pool},
+    {"LpPool", 1, 1, "T", WINDOW "kernel_shape:I p:f", norm_pool, .in_f32 = true},
+    {"LpPool", 2, 17, "T", POOL " p:i", norm_pool, .in_f32 = true},
+    {"LpPool", 18, 0, "T", POOL " p:i ceil_mode:i dilations:I", norm_pool, .in_f32 = true},
     {"GlobalAveragePool", 1, 0, "T", "", global_average_pool},
     {0},
 };
