@@ -66,3 +66,12 @@ foreach name : ['microsoft', 'quantized']
     },
   }
 endforeach
+
+run_operators = executable('run_operators', 'run_operators.c', dependencies: cameo_dep)
+python_programs += {
+  'onnx_operators': {
+    'script': files('test_operators.py'),
+    'env': {'RUN_OPERATORS': run_operators.full_path()},
+    'depends': run_operators,
+  },
+}
