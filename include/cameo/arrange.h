@@ -101,4 +101,17 @@ CM_API cm_tensor *cm_index_select(cm_tensor *x, int axis, cm_tensor *index);
 #define cm_one_hot(labels, classes) cm_one_hot_dim(labels, CM_DIM(classes))
 CM_API cm_tensor *cm_one_hot_dim(cm_tensor *labels, cm_dim classes);
 
+/* ---- Selecting by value ----
+ * The size of a result depends on the data, so these wait for the device, and cannot be traced. */
+
+/* I64 (count, rank): the coordinates of each element that is not zero, in row-major order. */
+CM_API cm_tensor *cm_nonzero(cm_tensor *x);
+/* The elements where a BOOL mask is true, in a row. The two broadcast. */
+CM_API cm_tensor *cm_masked_select(cm_tensor *x, cm_tensor *mask);
+/* A tuple of the distinct elements, sorted; the I64 place among them of each element of `x`; and
+ * the I64 count of each. All NaNs count as one, which comes last. */
+CM_API cm_tensor *cm_unique(cm_tensor *x);
+/* The same for whole slices along an axis, such as the rows of a matrix. */
+CM_API cm_tensor *cm_unique_slices(cm_tensor *x, int axis);
+
 #endif

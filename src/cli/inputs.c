@@ -42,6 +42,8 @@ static bool fits_shape(const cm_port *port, cm_tensor *x) {
 
 cm_status check_input(const cm_port *port, cm_tensor *x, const char *path) {
     TRY(cm_status_of(x));
+    /* The session looks inside a container. */
+    if (port->container) return CM_OK;
     if (cm_dtype_of(x) == port->dtype && fits_shape(port, x)) return CM_OK;
     return FAIL(CM_ERROR_SHAPE, "input '%s' must be %s, but '%s' holds %s", port->name,
                 port_type(port).chars, path, tensor_type(x).chars);
@@ -50,7 +52,7 @@ cm_status check_input(const cm_port *port, cm_tensor *x, const char *path) {
 /* Floats become floats, and integers integers. Between kinds, a file is more likely the wrong one,
  * such as pixels that have not been scaled. */
 static bool converts(cm_dtype from, cm_dtype to) {
-    return from != to && from != CM_BOOL && to != CM_BOOL &&
+    return from != to && from != CM_BOOL && to != CM_BOOL && to != CM_STRING &&
            cm_dtype_is_float(from) == cm_dtype_is_float(to);
 }
 
@@ -75,9 +77,10 @@ static cm_tensor *convert(const cm_port *port, cm_tensor *x, const char *path) {
 }
 
 static cm_status load(const cm_port *port, const char *path, cm_tensor **slot) {
-    cm_tensor *x = read_tensor(path);
+    cm_tensor *x = read_value(path, port);
     TRY(cm_status_of(x));
-    if (converts(cm_dtype_of(x), port->dtype) && fits_shape(port, x)) x = convert(port, x, path);
+    if (holds_numbers(x) && converts(cm_dtype_of(x), port->dtype) && fits_shape(port, x))
+        x = convert(port, x, path);
     *slot = x;
     return check_input(port, x, path);
 }

@@ -52,12 +52,23 @@ static json_t *shape_json(cm_shape shape) {
     return sizes;
 }
 
+static json_t *containers_json(const cm_container *container) {
+    static const char *const kinds[] = {
+        [CM_VALUE_SEQUENCE] = "sequence", [CM_VALUE_OPTIONAL] = "optional", [CM_VALUE_MAP] = "map"};
+    json_t *list = container ? or_exit(json_array()) : NULL;
+    for (; container; container = container->inner)
+        json_add(list, json_pack("{ss ss*}", "kind", kinds[container->kind], "keys",
+                                 container->keys ? cm_dtype_name(container->keys) : NULL));
+    return list;
+}
+
 static json_t *ports_json(const cm_port ports[]) {
     json_t *list = or_exit(json_array());
     for (const cm_port *port = ports; port->name; port++)
-        json_add(list, json_pack("{so ss? so}", "name", json_name(port->name), "type",
+        json_add(list, json_pack("{so ss? so so*}", "name", json_name(port->name), "type",
                                  port->dtype ? cm_dtype_name(port->dtype) : NULL, "shape",
-                                 shape_json(port->shape)));
+                                 shape_json(port->shape), "containers",
+                                 containers_json(port->container)));
     return list;
 }
 

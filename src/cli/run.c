@@ -41,14 +41,16 @@ static cm_status make_folder(const char *path) {
 static cm_status write_outputs(const struct runner *runner, cm_tensor *outputs,
                                const struct format *format) {
     for (int i = 0; i < runner->output_count; i++)
-        if (format->lacks && cm_dtype_of(cm_at(outputs, i)) >= format->lacks)
+        if (format->lacks && holds_numbers(cm_at(outputs, i)) &&
+            cm_dtype_of(cm_at(outputs, i)) >= format->lacks)
             return FAIL(CM_ERROR_UNSUPPORTED, "output '%s' is %s, which .%s lacks: use --format pb",
                         runner->outputs[i].name, cm_dtype_name(cm_dtype_of(cm_at(outputs, i))),
                         format->extension);
     TRY(make_folder(folder));
     for (int i = 0; i < runner->output_count; i++) {
-        char *path = format_text("%s/output_%d.%s", folder, i, format->extension);
-        cm_status status = format->write(path, cm_at(outputs, i), runner->outputs[i].name);
+        const struct format *own = holds_numbers(cm_at(outputs, i)) ? format : find_format("pb");
+        char *path = format_text("%s/output_%d.%s", folder, i, own->extension);
+        cm_status status = own->write(path, cm_at(outputs, i), runner->outputs[i].name);
         free(path);
         TRY(status);
     }
@@ -82,12 +84,49 @@ static void print_statistics(const struct elements *elements) {
         print_line("  NaN in %" PRId64 " of %" PRId64, elements->count - numbers, elements->count);
 }
 
-static cm_status summarize(const char *name, cm_tensor *x) {
+static cm_status summarize_tensor(cm_tensor *x) {
     struct elements elements;
     TRY(read_elements(x, &elements));
-    print_line("%s: %s", name, tensor_type(x).chars);
     print_values(&elements);
-    print_statistics(&elements);
+    if (elements.values) print_statistics(&elements);
+    return CM_OK;
+}
+
+/* Of a map from keys to single elements. */
+static cm_status print_pairs(cm_tensor *map) {
+    struct elements keys, values;
+    TRY(read_elements(cm_map_keys(map), &keys));
+    TRY(read_elements(cm_map_values(map), &values));
+    char *line = NULL;
+    for (int64_t i = 0; i < keys.count && i < VALUES_SHOWN; i++) {
+        join_text(&line, ", ", element_text(&keys, i, DIGITS).chars);
+        join_text(&line, ": ", element_text(&values, i, DIGITS).chars);
+    }
+    if (line) print_line("  %s%s", line, keys.count > VALUES_SHOWN ? ", ..." : "");
+    free(line);
+    return CM_OK;
+}
+
+/* The items of a container follow it, under names such as "boxes[0]". */
+static cm_status summarize(const char *name, cm_tensor *x) {
+    print_line("%s: %s", name, tensor_type(x).chars);
+    while (x && cm_kind_of(x) == CM_VALUE_OPTIONAL) x = cm_optional_value(x);
+    if (!x) return CM_OK;
+    if (cm_kind_of(x) == CM_VALUE_TENSOR) return summarize_tensor(x);
+    bool is_map = cm_kind_of(x) == CM_VALUE_MAP;
+    cm_tensor *items = is_map ? cm_map_values(x) : x;
+    if (cm_kind_of(items) == CM_VALUE_TENSOR) return print_pairs(x);
+    struct elements keys = {0};
+    if (is_map) TRY(read_elements(cm_map_keys(x), &keys));
+    int64_t count = cm_sequence_length(items);
+    for (int64_t i = 0; i < count && i < VALUES_SHOWN; i++) {
+        char *inner = is_map ? format_text("%s[%s]", name, element_text(&keys, i, DIGITS).chars)
+                             : format_text("%s[%" PRId64 "]", name, i);
+        cm_status status = summarize(inner, cm_sequence_at(items, i));
+        free(inner);
+        TRY(status);
+    }
+    if (count > VALUES_SHOWN) print_line("%s: %" PRId64 " more", name, count - VALUES_SHOWN);
     return CM_OK;
 }
 

@@ -13,8 +13,8 @@ static cm_status write_npy(const char *path, cm_tensor *x, const char *name) {
 }
 
 static const struct format formats[] = {
-    {"npy", cm_read_npy, write_npy, .lacks = CM_BF16},
-    {"pb", cm_read_tensor_proto, cm_write_tensor_proto},
+    {"npy", write_npy, .lacks = CM_BF16},
+    {"pb", cm_write_value_proto},
 };
 
 const struct format *find_format(const char *extension) {
@@ -23,22 +23,32 @@ const struct format *find_format(const char *extension) {
     return NULL;
 }
 
-cm_tensor *read_tensor(const char *path) {
+cm_tensor *read_value(const char *path, const cm_port *port) {
     const char *dot = strrchr(path, '.');
-    const struct format *format = dot ? find_format(dot + 1) : NULL;
-    return format ? format->read(path) : cm_read_npy(path);
+    bool is_proto = dot ? find_format(dot + 1) == find_format("pb") : false;
+    const cm_container *container = port->container;
+    bool may_be_tensor = !container || (container->kind == CM_VALUE_OPTIONAL && !container->inner);
+    return is_proto || !may_be_tensor ? read_proto(path, port) : cm_read_npy(path);
+}
+
+cm_tensor *read_proto(const char *path, const cm_port *port) {
+    return cm_read_value_proto(path, port->container ? port->container->kind : CM_VALUE_TENSOR);
+}
+
+bool holds_numbers(cm_tensor *value) {
+    return cm_kind_of(value) == CM_VALUE_TENSOR && cm_dtype_of(value) != CM_STRING;
 }
 
 struct text port_type(const cm_port *port) {
     struct text text;
-    char shape[400];
-    snprintf(text.chars, sizeof text.chars, "%s %s", cm_dtype_name(port->dtype),
-             cm_shape_format(port->shape, shape, sizeof shape));
+    cm_port_format(port, text.chars, sizeof text.chars);
     return text;
 }
 
 struct text tensor_type(cm_tensor *x) {
-    return port_type(&(cm_port){"", cm_dtype_of(x), cm_shape_of(x)});
+    struct text text;
+    cm_value_format(x, text.chars, sizeof text.chars);
+    return text;
 }
 
 struct text axis_name(cm_dim dim) {
@@ -48,16 +58,20 @@ struct text axis_name(cm_dim dim) {
 }
 
 cm_status read_elements(cm_tensor *x, struct elements *elements) {
-    *elements = (struct elements){cm_dtype_of(x), cm_element_count(x), cm_data(x),
-                                  cm_data(cm_cast(x, CM_F64))};
+    *elements = (struct elements){cm_dtype_of(x), cm_element_count(x), cm_data(x)};
+    if (elements->dtype == CM_STRING) return CM_OK;
+    elements->values = cm_data(cm_cast(x, CM_F64));
     return elements->stored && elements->values ? CM_OK : cm_last_status();
 }
 
 struct text element_text(const struct elements *elements, int64_t index, int digits) {
     struct text text;
     size_t room = sizeof text.chars;
-    double value = elements->values[index];
-    if (elements->dtype == CM_I64)
+    double value = elements->values ? elements->values[index] : 0;
+    if (elements->dtype == CM_STRING) {
+        const char *string = ((const char *const *)elements->stored)[index];
+        snprintf(text.chars, room, "\"%.400s%s", string, strlen(string) > 400 ? "..." : "\"");
+    } else if (elements->dtype == CM_I64)
         snprintf(text.chars, room, "%" PRId64, ((const int64_t *)elements->stored)[index]);
     else if (elements->dtype == CM_U64)
         snprintf(text.chars, room, "%" PRIu64, ((const uint64_t *)elements->stored)[index]);

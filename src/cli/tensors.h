@@ -6,7 +6,6 @@
 
 struct format {
     const char *extension;
-    cm_tensor *(*read)(const char *path);
     cm_status (*write)(const char *path, cm_tensor *x, const char *name);
     cm_dtype lacks; /* this type and those after it, unless it is zero */
 };
@@ -14,8 +13,13 @@ struct format {
 /* NULL if there is no such format. */
 const struct format *find_format(const char *extension);
 
-/* In the format that the path's extension names, or else as .npy. */
-cm_tensor *read_tensor(const char *path);
+/* The message for the port's kind of value. A tensor is read as .npy unless the path ends in .pb.
+ */
+cm_tensor *read_proto(const char *path, const cm_port *port);
+cm_tensor *read_value(const char *path, const cm_port *port);
+
+/* Whether it is a tensor, and not of strings. */
+bool holds_numbers(cm_tensor *value);
 
 /* Short text, returned by value: `tensor_type(x).chars`. */
 struct text {
@@ -33,7 +37,7 @@ struct elements {
     cm_dtype dtype;
     int64_t count;
     const void *stored;
-    const double *values; /* rounded, for integers past 2^53 */
+    const double *values; /* rounded, for integers past 2^53; NULL for strings */
 };
 
 cm_status read_elements(cm_tensor *x, struct elements *elements);

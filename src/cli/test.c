@@ -23,6 +23,9 @@ static const struct flag flags[] = {
 
 static bool matches(const struct elements *actual, const struct elements *expected, int64_t i) {
     size_t size = cm_dtype_size(expected->dtype), offset = (size_t)i * size;
+    if (expected->dtype == CM_STRING)
+        return !strcmp(((const char *const *)actual->stored)[i],
+                       ((const char *const *)expected->stored)[i]);
     if (!cm_dtype_is_float(expected->dtype))
         return !memcmp((const char *)actual->stored + offset,
                        (const char *)expected->stored + offset, size);
@@ -43,13 +46,10 @@ static struct text place_text(cm_shape shape, int64_t index) {
     return text;
 }
 
-static cm_status compare(const char *name, cm_tensor *output, cm_tensor *reference) {
+static cm_status compare_tensors(const char *name, cm_tensor *output, cm_tensor *reference) {
     struct elements actual, expected;
     TRY(read_elements(reference, &expected));
     TRY(read_elements(output, &actual));
-    if (strcmp(tensor_type(output).chars, tensor_type(reference).chars) != 0)
-        return FAIL(CM_ERROR_SHAPE, "output '%s' is %s, but should be %s", name,
-                    tensor_type(output).chars, tensor_type(reference).chars);
     int64_t wrong = 0, first = 0;
     for (int64_t i = 0; i < expected.count; i++)
         if (!matches(&actual, &expected, i) && !wrong++) first = i;
@@ -61,6 +61,40 @@ static cm_status compare(const char *name, cm_tensor *output, cm_tensor *referen
                 name, wrong, expected.count, place_text(cm_shape_of(output), first).chars,
                 element_text(&actual, first, digits).chars,
                 element_text(&expected, first, digits).chars);
+}
+
+static cm_status compare(const char *name, cm_tensor *output, cm_tensor *reference);
+
+static cm_status compare_part(const char *name, const char *part, cm_tensor *output,
+                              cm_tensor *reference) {
+    char *inner = format_text("%s%s", name, part);
+    cm_status status = compare(inner, output, reference);
+    free(inner);
+    return status;
+}
+
+static cm_status compare(const char *name, cm_tensor *output, cm_tensor *reference) {
+    TRY(cm_status_of(reference));
+    cm_value_kind kind = cm_kind_of(reference);
+    if (strcmp(tensor_type(output).chars, tensor_type(reference).chars) != 0)
+        return FAIL(CM_ERROR_SHAPE, "output '%s' is %s, but should be %s", name,
+                    tensor_type(output).chars, tensor_type(reference).chars);
+    if (kind == CM_VALUE_TENSOR) return compare_tensors(name, output, reference);
+    if (kind == CM_VALUE_MAP) {
+        TRY(compare_part(name, " (keys)", cm_map_keys(output), cm_map_keys(reference)));
+        return compare_part(name, " (values)", cm_map_values(output), cm_map_values(reference));
+    }
+    if (kind == CM_VALUE_OPTIONAL) {
+        cm_tensor *value = cm_optional_value(reference);
+        return value ? compare(name, cm_optional_value(output), value) : CM_OK;
+    }
+    for (int64_t i = 0; i < cm_sequence_length(reference); i++) {
+        struct text part;
+        snprintf(part.chars, sizeof part.chars, "[%" PRId64 "]", i);
+        TRY(compare_part(name, part.chars, cm_sequence_at(output, i),
+                         cm_sequence_at(reference, i)));
+    }
+    return CM_OK;
 }
 
 /* ---- The layout: DIR/model.onnx, DIR/test_data_set_N/{input,output}_N.pb ---- */
@@ -112,7 +146,7 @@ static cm_status check_data_set(const struct runner *runner, const char *set, cm
     TRY(refuse_spare_files(set, "output", is_output, runner->output_count));
     for (int i = 0; i < runner->input_count; i++) {
         char *path = format_text("%s/input_%d.pb", set, i);
-        inputs[i] = cm_read_tensor_proto(path);
+        inputs[i] = read_proto(path, &runner->inputs[i]);
         cm_status status = check_input(&runner->inputs[i], inputs[i], path);
         free(path);
         TRY(status);
@@ -121,7 +155,7 @@ static cm_status check_data_set(const struct runner *runner, const char *set, cm
     TRY(cm_status_of(outputs));
     for (int i = 0; i < runner->output_count; i++) {
         char *path = format_text("%s/output_%d.pb", set, i);
-        cm_tensor *reference = cm_read_tensor_proto(path);
+        cm_tensor *reference = cm_read_value_proto(path, cm_kind_of(cm_at(outputs, i)));
         free(path);
         TRY(compare(runner->outputs[i].name, cm_at(outputs, i), reference));
     }

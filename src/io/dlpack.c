@@ -51,7 +51,7 @@ static cm_status read_type(const struct managed *managed, cm_type *type) {
     if (place != ON_CPU && place != PINNED_BY_CUDA && place != PINNED_BY_ROCM)
         return cm_raise(CM_ERROR_UNSUPPORTED, "%s: device type %d is not host memory", name, place);
     for (cm_dtype dtype = CM_F32; (int)dtype < CM_DTYPE_LIMIT; dtype++)
-        if (managed->bits >= 8 && managed->bits == cm_dtype_bits(dtype) &&
+        if (managed->bits >= 8 && dtype != CM_STRING && managed->bits == cm_dtype_bits(dtype) &&
             managed->code == code_of(dtype))
             type->dtype = dtype;
     if (!type->dtype || managed->lanes != 1)
@@ -104,7 +104,7 @@ static cm_tensor *shareable(cm_tensor *x) {
 static struct lent *lend(cm_tensor *x) {
     const char *name = "cm_to_dlpack";
     if (cm_check_tensor(x, name)) return NULL;
-    if (cm_dtype_bits(x->type.dtype) < 8) {
+    if (cm_dtype_bits(x->type.dtype) < 8 || x->type.dtype == CM_STRING) {
         cm_fail(CM_ERROR_UNSUPPORTED, "%s: %s is not supported: cast it first", name,
                 cm_dtype_name(x->type.dtype));
         return NULL;

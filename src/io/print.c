@@ -1,5 +1,6 @@
 /* Printing goes over the elements that are shown three times: to choose a notation for all of them,
  * to find the widest, and to write. */
+#include "tensor/values.h"
 #include "trace/apply.h"
 #include "trace/provider.h"
 #include "trace/trace.h"
@@ -43,7 +44,9 @@ static cm_text cell_text(const struct printer *printer, const void *element) {
     cm_dtype dtype = printer->x->type.dtype;
     double value = cm_element_load(dtype, element);
     cm_text text = {0};
-    if (dtype == CM_BOOL)
+    if (dtype == CM_STRING)
+        cm_append(&text, "\"%s\"", *(const char *const *)element);
+    else if (dtype == CM_BOOL)
         cm_append(&text, "%s", value != 0 ? "true" : "false");
     else if (dtype == CM_U64)
         cm_append(&text, "%" PRIu64, *(const uint64_t *)element);
@@ -161,9 +164,24 @@ static cm_status print_tensor(FILE *stream, cm_tensor *x, const cm_print_options
     return CM_OK;
 }
 
+/* A container's items follow its type. */
+static void print_value(FILE *stream, cm_tensor *value, const cm_print_options *options) {
+    const cm_holder *holder = cm_holder_of(value);
+    if (!holder) {
+        print_tensor(stream, value, options);
+        return;
+    }
+    fprintf(stream, "%s\n", cm_value_text(value).chars);
+    for (size_t i = 0; i < holder->count && !cm_scope_status(); i++) {
+        if (holder->kind == CM_VALUE_MAP) fputs(i ? "values: " : "keys: ", stream);
+        if (holder->kind == CM_VALUE_SEQUENCE) fprintf(stream, "[%zu]: ", i);
+        print_value(stream, holder->items[i], options);
+    }
+}
+
 cm_status cm_print_with(FILE *stream, cm_tensor *x, const cm_print_options *options) {
     CM_READ_OPTIONS(cm_print_options, style, options);
-    if (!cm_is_tuple(x)) CM_TRY(cm_check_tensor(x, "cm_print"));
+    if (!cm_is_tuple(x)) CM_TRY(cm_check_value(x, "cm_print"));
     if (!stream) return cm_raise(CM_ERROR_ARGUMENT, "cm_print: the stream is NULL");
     if (style.precision < 0 || style.precision > MOST_PRECISION)
         return cm_raise(CM_ERROR_ARGUMENT, "cm_print: the precision is at most %d digits, not %d",
@@ -171,7 +189,7 @@ cm_status cm_print_with(FILE *stream, cm_tensor *x, const cm_print_options *opti
     cm_scope scope = cm_scope_begin();
     for (int i = 0; i < cm_tuple_size(x) && !cm_scope_status(); i++) {
         if (cm_is_tuple(x)) fprintf(stream, "%d: ", i);
-        print_tensor(stream, cm_member_at(x, i), &style);
+        print_value(stream, cm_member_at(x, i), &style);
     }
     if (fflush(stream) || ferror(stream))
         cm_fail(CM_ERROR_FILE, "cm_print: cannot write: %s", strerror(errno));

@@ -58,7 +58,7 @@ static cm_status parse_type(const char *path, const json_t *fields, struct entry
     if (!dtype || !json_is_array(sizes))
         return refuse_entry(path, entry->name, "has no type or no shape");
     for (cm_dtype known = CM_F32; known < (cm_dtype)CM_DTYPE_LIMIT; known++)
-        if (cm_dtype_bits(known) >= 8 && !strcmp(dtype, cm_dtype_name(known)))
+        if (cm_dtype_bits(known) >= 8 && known != CM_STRING && !strcmp(dtype, cm_dtype_name(known)))
             entry->type.dtype = known;
     if (!entry->type.dtype)
         return cm_raise(CM_ERROR_UNSUPPORTED, "'%s': the type %s of '%s' is not supported", path,
@@ -252,7 +252,7 @@ static cm_status write_file(const char *path, const cm_named tensors[], cm_dtype
         CM_TRY(cm_check_tensor(tensors[i].tensor, tensors[i].name));
         entries[i] = (struct entry){tensors[i].name, tensors[i].tensor->type, .place = i};
         if (floats && cm_dtype_is_float(entries[i].type.dtype)) entries[i].type.dtype = floats;
-        if (cm_dtype_bits(entries[i].type.dtype) < 8)
+        if (cm_dtype_bits(entries[i].type.dtype) < 8 || entries[i].type.dtype == CM_STRING)
             return cm_raise(CM_ERROR_UNSUPPORTED, "'%s' cannot be written as %s: cast it first",
                             tensors[i].name, cm_dtype_name(entries[i].type.dtype));
     }

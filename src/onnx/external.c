@@ -18,13 +18,21 @@ enum { LEAST_BYTES = 1024, ALIGNMENT = 4096 };
 
 typedef cm_status visitor(void *context, cm_tensor_proto *tensor);
 
+static cm_status each_part(cm_sparse_proto *sparse, visitor *visit, void *context) {
+    if (sparse && sparse->values) CM_TRY(visit(context, sparse->values));
+    return sparse && sparse->indices ? visit(context, sparse->indices) : CM_OK;
+}
+
 static cm_status each_tensor(cm_graph_proto *graph, visitor *visit, void *context) {
     if (!graph) return CM_OK;
     for (size_t i = 0; i < graph->n_initializer; i++) CM_TRY(visit(context, graph->initializer[i]));
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++)
+        CM_TRY(each_part(graph->sparse_initializer[i], visit, context));
     for (size_t n = 0; n < graph->n_node; n++) {
         for (size_t a = 0; a < graph->node[n]->n_attribute; a++) {
             cm_attribute_proto *attribute = graph->node[n]->attribute[a];
             if (attribute->t) CM_TRY(visit(context, attribute->t));
+            CM_TRY(each_part(attribute->sparse_tensor, visit, context));
             CM_TRY(each_tensor(attribute->g, visit, context));
             for (size_t g = 0; g < attribute->n_graphs; g++)
                 CM_TRY(each_tensor(attribute->graphs[g], visit, context));

@@ -2,8 +2,10 @@
 
 #include "onnx/captures.h"
 #include "onnx/external.h"
+#include "onnx/functions.h"
 #include "onnx/import/operators.h"
 #include "onnx/import/stored.h"
+#include "onnx/sparse.h"
 #include "onnx/tensor.h"
 #include "onnx/wire.h"
 
@@ -45,6 +47,11 @@ int64_t cm_model_opset(const cm_model *model, const char *domain) {
     for (const cm_tally *opset = model->info.opsets; opset->name; opset++)
         if (!strcmp(opset->name, cm_domain_name(domain))) version = CM_MAX(version, opset->value);
     return version;
+}
+
+int64_t cm_node_opset(const cm_model *model, const cm_node_proto *node) {
+    return node->own_opset && !node->has_own_opset ? node->own_opset
+                                                   : cm_model_opset(model, node->domain);
 }
 
 const char *cm_operator_name(cm_arena *arena, const cm_node_proto *node) {
@@ -196,7 +203,7 @@ static void mark_sources(cm_model *model) {
         model->values.list.items[graph->n_initializer + i].value = CM_FROM_INPUTS;
     for (size_t n = 0; n < graph->n_node; n++) {
         const cm_node_proto *node = graph->node[n];
-        const cm_operator *row = cm_find_operator(node, model->opset);
+        const cm_operator *row = cm_find_operator(node, cm_node_opset(model, node));
         int64_t passed = 0;
         for (size_t i = 0; row && i < node->n_input; i++)
             if (uses_of(model, node->input[i]) && cm_input_kind_of(row, i) != CM_INPUT_LIKE)
@@ -211,7 +218,7 @@ static void mark_uses(cm_model *model) {
     const cm_graph_proto *graph = model->proto->graph;
     for (size_t n = graph->n_node; n--;) {
         const cm_node_proto *node = graph->node[n];
-        const cm_operator *row = cm_find_operator(node, cm_model_opset(model, node->domain));
+        const cm_operator *row = cm_find_operator(node, cm_node_opset(model, node));
         int64_t passed = 0;
         for (size_t i = 0; i < node->n_output; i++)
             if (*node->output[i]) passed |= *uses_of(model, node->output[i]);
@@ -310,6 +317,7 @@ static cm_status read_subgraph(cm_model *outer, cm_node_proto *holder, cm_graph_
 /* `holder` is the node of a subgraph, and NULL for the main one. */
 static cm_status read_graph(cm_model *model, cm_node_proto *holder) {
     cm_graph_proto *graph = model->proto->graph;
+    CM_TRY(cm_make_dense(graph, model->arena));
     for (size_t n = 0; n < graph->n_node; n++)
         for (size_t a = 0; a < graph->node[n]->n_attribute; a++)
             if (graph->node[n]->attribute[a]->g)
@@ -375,6 +383,7 @@ static cm_model *read_model(const struct source *source) {
     if (!proto->graph || proto->ir_version < 1)
         return cm_fail(CM_ERROR_FORMAT, "'%s' is not %s: it has no %s", source->name, kind,
                        proto->graph ? "IR version" : "graph");
+    CM_REQUIRE(cm_inline_functions(proto, arena) && cm_explain("cannot open '%s'", source->name));
 
     /* Without its data, a model can still be described. */
     cm_scope attempt = cm_scope_begin();

@@ -55,6 +55,8 @@ cm_model *cm_model_exposed(cm_model *model);
 const char *cm_domain_name(const char *domain);
 /* The version of a domain that the model uses, or 0. */
 int64_t cm_model_opset(const cm_model *model, const char *domain);
+/* That of a node's domain, which may be another where the node came from a function. */
+int64_t cm_node_opset(const cm_model *model, const cm_node_proto *node);
 /* The node's operator, with the domain in front unless it is the default. NULL on failure. */
 const char *cm_operator_name(cm_arena *arena, const cm_node_proto *node);
 

@@ -29,6 +29,7 @@ library_sources += files(
   'recurrent.c',
   'reduce.c',
   'resize.c',
+  'selection.c',
   'softmax.c',
   'split.c',
   'step_controls.c',

@@ -69,6 +69,7 @@ cm_dtype cm_dtype_widened(cm_dtype dtype) {
 
 cm_dtype cm_dtype_promote(cm_dtype a, cm_dtype b) {
     if (a == b) return a;
+    if (a == CM_STRING || b == CM_STRING) return CM_STRING;
     if ((cm_dtype_is_narrow(a) && b != CM_BOOL) || (cm_dtype_is_narrow(b) && a != CM_BOOL))
         return cm_dtype_promote(cm_dtype_widened(a), cm_dtype_widened(b));
     cm_dtype low = cm_dtype_kind(a) < cm_dtype_kind(b) ? a : b, high = low == a ? b : a;

@@ -1,6 +1,6 @@
 check_programs += {
   'onnx': {'sources': files('cases.c', 'export.c', 'files.c', 'round_trip.c', 'stored.c')},
-  'onnx_devices': {'sources': files('devices.c', '../vulkan/harness.c')},
+  'onnx_devices': {'sources': files('devices.c', 'stages.c', '../vulkan/harness.c')},
   'onnx_options': {'sources': files('cases.c', 'export_faults.c', 'verify.c')},
   'onnx_saving': {'sources': files('saving.c')},
 }
@@ -28,6 +28,11 @@ python_programs += {
     'script': files('test_options.py'),
     'env': {'WRITE_OPTIONS': write_options.full_path()},
     'depends': write_options,
+  },
+  'onnx_values': {
+    'script': files('test_values.py'),
+    'env': {'RUN_MODELS': run_models.full_path()},
+    'depends': run_models,
   },
   'onnx_schema': {
     'script': files('test_schema.py'),

@@ -35,8 +35,9 @@ def by_name(items):
 class Schema(unittest.TestCase):
     def compare(self, ours, theirs):
         """Returns how many fields it compared."""
-        count = len(ours.field)
-        for field in ours.field:
+        fields = [field for field in ours.field if field.name != "own_opset"]
+        count = len(fields)
+        for field in fields:
             self.assertEqual(facts(field), facts(by_name(theirs.field)[field.name]), field.name)
         for enum in ours.enum_type:
             values = by_name(theirs.enum_type)[enum.name].value

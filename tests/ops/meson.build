@@ -1,1 +1,1 @@
-check_programs += {'ops': {'sources': files('cases.c', 'control.c', 'edges.c', 'tensors.c')}}
+check_programs += {'ops': {'sources': files('cases.c', 'control.c', 'edges.c', 'tensors.c', 'values.c')}}

@@ -9,6 +9,8 @@
 #include "onnx/save.h"
 #include "runtime/passes.h"
 
+#include <inttypes.h>
+
 /* A folded constant may be this large, or as large as the initializers that it is made from. */
 enum { FREE_FOLDED_BYTES = 512 };
 
@@ -31,12 +33,40 @@ static const char *new_name(const cm_converter *converter, const char *name) {
 
 /* ---- Tracing every value ---- */
 
-static cm_tensor *run_program(void *program, cm_tensor *const inputs[]) {
-    return cm_program_run(program, NULL, inputs);
+static bool is_numeric(const cm_port *port) {
+    return !port->container && port->dtype != CM_STRING;
+}
+
+/* Gives every value, with a stand-in for each that is not known. */
+static cm_tensor *survey(void *context, cm_tensor *const given[]) {
+    cm_converter *converter = context;
+    cm_model *model = converter->model, *exposed = cm_model_exposed(model);
+    size_t count = model->values.list.count;
+    cm_program *program = cm_status_of(exposed) ? NULL : cm_program_new(exposed);
+    cm_tensor **inputs = cm_temporary(model->input_count, sizeof(cm_tensor *));
+    cm_tensor **values = cm_temporary(count, sizeof(cm_tensor *));
+    CM_REQUIRE(cm_scope_status());
+    for (size_t i = 0; i < model->input_count; i++)
+        inputs[i] = is_numeric(&model->info.inputs[i]) ? given[i] : NULL;
+    CM_REQUIRE(cm_program_survey(program, inputs, values));
+    for (size_t i = 0; i < count; i++) {
+        converter->is_known[i] = values[i];
+        if (!values[i]) values[i] = cm_constant(CM_BOOL, false);
+    }
+    return cm_tuple_new(values, (int)count);
+}
+
+/* Whether all that it reads, or all that it gives, is in the trace. */
+static bool are_known(const cm_converter *converter, char *const names[], size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (*names[i] && !cm_value_in(converter, converter->traced, names[i])) return false;
+    return true;
 }
 
 /* Axis names in a file prove nothing, so only the first axis with a name is traced under it. */
 static cm_status separate_axes(const cm_port *port, cm_map *seen, cm_type *type) {
+    *type = (cm_type){CM_BOOL};
+    if (!is_numeric(port)) return CM_OK;
     if (port->shape.rank < 0)
         return cm_raise(CM_ERROR_UNSUPPORTED, "the input '%s' states no shape", port->name);
     *type = (cm_type){port->dtype, port->shape};
@@ -52,9 +82,8 @@ static cm_status separate_axes(const cm_port *port, cm_map *seen, cm_type *type)
 }
 
 static cm_status trace_values(cm_converter *converter) {
-    cm_model *model = converter->model, *exposed = cm_model_exposed(model);
-    CM_TRY(cm_status_of(exposed));
-    cm_program *program = cm_program_new(exposed);
+    cm_model *model = converter->model;
+    converter->is_known = cm_temporary(model->values.list.count, sizeof(bool));
     cm_type *types = cm_temporary(model->input_count, sizeof *types);
     cm_map seen = {0};
     for (size_t i = 0; !cm_scope_status() && i < model->input_count; i++)
@@ -62,7 +91,7 @@ static cm_status trace_values(cm_converter *converter) {
     cm_map_free(&seen);
     CM_TRY(cm_scope_status());
     converter->traced =
-        cm_trace_function(run_program, program, types, (int)model->input_count, CM_TRACE_INFERENCE);
+        cm_trace_function(survey, converter, types, (int)model->input_count, CM_TRACE_INFERENCE);
     return cm_status_of(converter->traced);
 }
 
@@ -192,6 +221,13 @@ static void keep_node(cm_converter *converter, cm_node_proto *node) {
 /* Writes what the node was lowered to, as an export would. */
 static cm_status rewrite_node(cm_converter *converter, const cm_node_proto *node) {
     cm_builder *builder = &converter->builder;
+    if (!are_known(converter, node->input, node->n_input) ||
+        !are_known(converter, node->output, node->n_output))
+        return cm_raise(CM_ERROR_UNSUPPORTED,
+                        "%s needs opset %" PRId64
+                        ": it cannot be written in other operators, since "
+                        "its types or sizes are known only when it runs",
+                        node->op_type, cm_node_opset(converter->model, node));
     if (!converter->lowered)
         converter->lowered = cm_lower_for_export(converter->traced, builder->opset);
     CM_TRY(cm_status_of(converter->lowered));
@@ -219,6 +255,7 @@ static cm_status rewrite_node(cm_converter *converter, const cm_node_proto *node
 /* Whether each output is a constant, or the same as an earlier value. If so, that stands in. */
 static bool fold_node(struct pass *pass, const cm_node_proto *node) {
     cm_converter *converter = &pass->base;
+    if (!are_known(converter, node->output, node->n_output)) return false;
     size_t budget = node->n_input ? FREE_FOLDED_BYTES : SIZE_MAX;
     for (size_t i = 0; i < node->n_input; i++)
         if (*node->input[i])
@@ -246,7 +283,7 @@ static bool fold_node(struct pass *pass, const cm_node_proto *node) {
  * along, so each node that `expands` it takes over from the one before. */
 static void note_value(struct pass *pass, const char *name, bool expands) {
     cm_converter *converter = &pass->base;
-    if (!converter->traced || !*name) return;
+    if (!converter->traced || !cm_value_in(converter, converter->traced, name)) return;
     cm_note_sizes(&converter->builder, new_name(converter, name),
                   &cm_value_in(converter, converter->traced, name)->type.shape);
     const cm_tensor *x = pass->optimized ? cm_value_in(converter, pass->optimized, name) : NULL;
@@ -338,7 +375,8 @@ static cm_status prepare(struct pass *pass, const cm_convert_options *options) {
     cm_model *model = converter->model;
     cm_module *module = cm_model_module(model);
     CM_TRY(cm_status_of(module));
-    bool moves = converter->builder.opset != model->opset;
+    bool moves =
+        cm_changes_opset(converter, model->proto->graph->node, model->proto->graph->n_node);
     if (options->optimize || moves) CM_TRY(trace_values(converter));
     if (options->optimize) pass->optimized = cm_optimize(converter->traced, &(cm_target){cm_cpu()});
     if (options->weights || moves) pass->module = module;

@@ -13,15 +13,19 @@ typedef struct cm_converter {
     /* These go by a value's place in the model. */
     const char **new_names; /* where another value stands in for it */
     const cm_graph *traced; /* its outputs are the values; NULL unless the pass needs it */
+    bool *is_known;         /* there; the others depend on data, or are not numbers */
     const cm_graph *lowered;
 } cm_converter;
 
-/* The tensor for a name in `graph`, which is `traced` or made from it. NULL for an absent value. */
+/* The tensor for a name in `graph`, which is `traced` or made from it. NULL if it has none. */
 static inline cm_tensor *cm_value_in(const cm_converter *converter, const cm_graph *graph,
                                      const char *name) {
     ptrdiff_t place = cm_names_find(&converter->model->values, name);
-    return place < 0 ? NULL : graph->outputs.items[place];
+    return place < 0 || !converter->is_known[place] ? NULL : graph->outputs.items[place];
 }
+
+/* opsets.c: whether any of these nodes, or of those within them, is not of the builder's opset. */
+bool cm_changes_opset(const cm_converter *converter, cm_node_proto *const nodes[], size_t count);
 
 /* opsets.c: makes a copy of a node mean at the builder's opset what it did at the model's, or
  * returns false if that operator cannot. */

@@ -62,11 +62,13 @@ static const struct change changes[] = {
     {REDUCTIONS, 18, NEW_SETTING, "noop_with_empty_axes"},
     {" LpPool ", 18, NEW_SETTING, "ceil_mode"},
     {" LpPool ", 18, NEW_SETTING, "dilations", 1},
+    {" OptionalGetElement OptionalHasElement ", 18, NEW_TYPES, .number = 0},
     {" Pad ", 18, NEW_INPUT, .number = 3},
     {" Resize ", 18, NEW_SETTING, "antialias"},
     {" Resize ", 18, NEW_SETTING, "axes", INT64_MAX},
     {" Resize ", 18, NEW_SETTING, "keep_aspect_ratio_policy"},
     {" Split ", 18, PART_COUNT, "num_outputs"},
+    {" Equal ", 19, NEW_TYPES, .number = ~TYPE(CM_STRING)},
     {" AveragePool ", 19, NEW_SETTING, "dilations", 1},
     {" Cast CastLike QuantizeLinear ", 19, IDLE_SETTING, "saturate"},
     {" DFT GridSample ", 20, MEANING},
@@ -251,14 +253,45 @@ static void *with_room(cm_arena *arena, const void *list, size_t count) {
     return copy && count ? memcpy(copy, list, count * sizeof(void *)) : copy;
 }
 
+/* Whether a port or an operator of the model has that kind of value. */
+static bool has_kind(const cm_model *model, cm_value_kind kind, const char *word) {
+    const cm_port *lists[] = {model->info.inputs, model->info.outputs};
+    for (size_t i = 0; i < CM_COUNT(lists); i++)
+        for (const cm_port *port = lists[i]; port->name; port++)
+            for (const cm_container *in = port->container; in; in = in->inner)
+                if (in->kind == kind) return true;
+    for (const cm_tally *tally = model->info.operators; tally->name; tally++)
+        if (strstr(tally->name, word)) return true;
+    return false;
+}
+
+/* Identity took up sequences at opset 14, and it, If and Loop took up optionals at 16. */
+static bool may_pass_late_value(const struct edit *edit, int from, int to) {
+    const cm_node_proto *node = edit->node;
+    const cm_model *model = edit->converter->model;
+    if (is_among(node, " Identity ") && input_of(edit, 0)) return false;
+    return (from >= 14 && to < 14 && is_among(node, " Identity ") &&
+            has_kind(model, CM_VALUE_SEQUENCE, "Sequence")) ||
+           (from >= 16 && to < 16 && is_among(node, " Identity If Loop ") &&
+            has_kind(model, CM_VALUE_OPTIONAL, "Optional"));
+}
+
+/* Of the default domain. */
+static int opset_of(const cm_converter *converter, const cm_node_proto *node) {
+    bool is_standard = !strcmp(cm_domain_name(node->domain), cm_domain_name(""));
+    return (int)(is_standard ? cm_node_opset(converter->model, node) : converter->model->opset);
+}
+
 static bool adapt(const struct edit *edit) {
     cm_node_proto *node = edit->node;
     cm_builder *builder = &edit->converter->builder;
-    int from = (int)edit->converter->model->opset, to = builder->opset;
-    bool up = to > from;
+    int from = opset_of(edit->converter, node), to = builder->opset;
+    bool up = to >= from;
     /* Other domains have versions of their own. */
     if (strcmp(cm_domain_name(node->domain), cm_domain_name("")) != 0)
         return fits_its_row(node, (int)cm_model_opset(edit->converter->model, node->domain));
+    if (may_pass_late_value(edit, from, to)) return false;
+    node->own_opset = 0;
     if ((!up && has_late_type(edit, to)) || has_unknown_word(node, to)) return false;
     node->input = with_room(builder->arena, node->input, node->n_input);
     node->attribute = with_room(builder->arena, node->attribute, node->n_attribute);
@@ -278,7 +311,18 @@ static bool adapt(const struct edit *edit) {
     return fits_its_row(node, to);
 }
 
+bool cm_changes_opset(const cm_converter *converter, cm_node_proto *const nodes[], size_t count) {
+    bool differs = converter->builder.opset != converter->model->opset;
+    for (size_t n = 0; !differs && n < count; n++) {
+        differs = opset_of(converter, nodes[n]) != converter->builder.opset;
+        for (size_t a = 0; a < nodes[n]->n_attribute; a++) {
+            const cm_graph_proto *graph = nodes[n]->attribute[a]->g;
+            differs |= graph && cm_changes_opset(converter, graph->node, graph->n_node);
+        }
+    }
+    return differs;
+}
+
 bool cm_adapt_node(cm_converter *converter, cm_node_proto *node) {
-    return converter->builder.opset == converter->model->opset ||
-           adapt(&(struct edit){converter, node});
+    return !cm_changes_opset(converter, &node, 1) || adapt(&(struct edit){converter, node});
 }

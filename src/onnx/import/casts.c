@@ -1,6 +1,7 @@
 #include "onnx/import/casts.h"
 
 #include "onnx/import/operators.h"
+#include "onnx/import/strings.h"
 #include "onnx/tensor.h"
 #include "ops/bits.h"
 #include "tensor/narrow.h"
@@ -30,6 +31,9 @@ static cm_tensor *to_power_of_two(const cm_onnx_node *node, cm_tensor *x, bool s
 cm_tensor *cm_onnx_cast(const cm_onnx_node *node, cm_tensor *x, cm_dtype dtype) {
     CM_REQUIRE_TENSOR(x);
     cm_dtype from = x->type.dtype;
+    if (from != dtype && dtype == CM_STRING) return cm_numbers_to_strings(x);
+    if (from != dtype && from == CM_STRING)
+        return cm_onnx_cast(node, cm_strings_to_numbers(x, dtype), dtype);
     if (!cm_dtype_is_narrow(dtype) || from == dtype) return cm_cast(x, dtype);
     /* The specification leaves floats out of range open, and its test cases wrap them. */
     if (!cm_dtype_is_float(dtype))

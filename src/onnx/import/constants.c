@@ -19,6 +19,10 @@ static cm_tensor *constant(const cm_onnx_node *node, cm_tensor *const x[]) {
         return cm_tensor_new(CM_F32, CM_SHAPE((int64_t)value->n_floats), value->floats);
     case CM_ATTRIBUTE_TYPE(INTS):
         return cm_tensor_new(CM_I64, CM_SHAPE((int64_t)value->n_ints), value->ints);
+    case CM_ATTRIBUTE_TYPE(STRING):
+        return cm_decode_strings(CM_SCALAR_SHAPE, &value->s);
+    case CM_ATTRIBUTE_TYPE(STRINGS):
+        return cm_decode_strings(CM_SHAPE(value->n_strings), value->strings);
     default:
         return cm_decode_tensor(value->t, node->arena);
     }
@@ -89,7 +93,9 @@ static cm_tensor *range(const cm_onnx_node *node, cm_tensor *const x[]) {
 
 const cm_operator cm_constant_operators[] = {
     {"Constant", 1, 11, "", "value:t!", constant},
-    {"Constant", 12, 0, "", "value:t value_float:f value_floats:F value_int:i value_ints:I",
+    {"Constant", 12, 0, "",
+     "value:t value_float:f value_floats:F value_int:i value_ints:I value_string:s "
+     "value_strings:S",
      constant},
     {"ConstantOfShape", 9, 0, "H", "value:t", constant_of_shape},
     {"Range", 11, 0, "HHH", "", range},

@@ -15,6 +15,7 @@ typedef struct cm_onnx_node {
     int variant; /* its row's */
     const struct cm_program *program;
     const struct cm_frame *frame;
+    const void *prepared; /* by its row */
 } cm_onnx_node;
 
 bool cm_wants_output(const cm_onnx_node *node, size_t output);

@@ -34,6 +34,8 @@ typedef struct cm_operator {
     int variant; /* for a lowering that serves several rows */
     bool
         in_f32; /* halves are widened before it, and its first output gets the first input's type */
+    /* Makes an object of the attributes once, at load, for the lowering to find as `prepared`. */
+    void *(*prepare)(const cm_onnx_node *node);
 } cm_operator;
 
 /* Each ends in a NULL name. */
@@ -50,7 +52,8 @@ extern const cm_operator cm_region_operators[], cm_sampling_operators[], cm_scat
 extern const cm_operator cm_signal_operators[], cm_training_operators[];
 
 extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_recurrent_operators[];
-extern const cm_operator cm_sequence_operators[];
+extern const cm_operator cm_sequence_operators[], cm_selection_operators[];
+extern const cm_operator cm_string_operators[], cm_text_operators[], cm_ngram_operators[];
 
 /* The row for a node at that version of its domain, or NULL. */
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset);

@@ -11,6 +11,9 @@ enum { MOST_CONSTANT_DEPTH = 32 };
 
 static void destroy_program(void *object) {
     cm_program *program = object;
+    for (size_t i = 0; program->prepared && i < program->model->proto->graph->n_node; i++)
+        cm_release(program->prepared[i]);
+    free(program->prepared);
     cm_release(program->model);
     free(program->rows);
     free(program->uses);
@@ -32,11 +35,21 @@ size_t cm_place_of_text(const cm_program *program, ProtobufCBinaryData name) {
     return cm_place_of(program, memcpy(text, name.data, name.len));
 }
 
-cm_status cm_explain_node(const cm_program *program, size_t index) {
+cm_onnx_node cm_node_at(const cm_program *program, size_t index) {
     const cm_model *model = program->model;
     const cm_node_proto *node = model->proto->graph->node[index];
+    return (cm_onnx_node){node,
+                          model->arena,
+                          cm_node_opset(model, node),
+                          program->rows[index]->variant,
+                          program,
+                          .prepared = program->prepared[index]};
+}
+
+cm_status cm_explain_node(const cm_program *program, size_t index) {
+    const cm_node_proto *node = program->model->proto->graph->node[index];
     return cm_explain("node %zu (%s, opset %" PRId64 ")", index, node->op_type,
-                      cm_model_opset(model, node->domain));
+                      cm_node_opset(program->model, node));
 }
 
 /* ---- Checking ---- */
@@ -47,11 +60,11 @@ static cm_status find_missing(const cm_model *model, const cm_graph_proto *graph
                               cm_names *missing) {
     for (size_t n = 0; graph && n < graph->n_node; n++) {
         const cm_node_proto *node = graph->node[n];
-        if (!cm_find_operator(node, cm_model_opset(model, node->domain))) {
+        if (!cm_find_operator(node, cm_node_opset(model, node))) {
             const char *name = cm_operator_name(arena, node);
             cm_tally *entry = name ? cm_names_enter(missing, name) : NULL;
             if (!entry) return CM_ERROR_MEMORY;
-            entry->value = cm_model_opset(model, node->domain);
+            entry->value = cm_node_opset(model, node);
         }
         for (size_t a = 0; a < node->n_attribute; a++)
             CM_TRY(find_missing(model, node->attribute[a]->g, arena, missing));
@@ -194,12 +207,22 @@ static cm_status check_subgraph(cm_program *program, const cm_attribute_proto *a
     return CM_OK;
 }
 
+static cm_status prepare_node(cm_program *program, size_t index) {
+    const cm_operator *row = program->rows[index];
+    if (!row->prepare) return CM_OK;
+    cm_scope scope = cm_scope_begin();
+    cm_onnx_node node = cm_node_at(program, index);
+    program->prepared[index] = cm_retain(row->prepare(&node));
+    return cm_scope_leave(scope);
+}
+
 /* `*defined` counts the values before the node, since they are numbered in that order. */
 static cm_status check_node(cm_program *program, size_t index, size_t *defined) {
     const cm_model *model = program->model;
     const cm_node_proto *node = model->proto->graph->node[index];
-    program->rows[index] = cm_find_operator(node, cm_model_opset(model, node->domain));
+    program->rows[index] = cm_find_operator(node, cm_node_opset(model, node));
     CM_TRY(cm_check_node(program->rows[index], node));
+    CM_TRY(prepare_node(program, index));
     for (size_t i = 0; i < node->n_attribute; i++)
         CM_TRY(check_subgraph(program, node->attribute[i]));
     for (size_t i = 0; i < node->n_input; i++) {
@@ -219,8 +242,6 @@ static cm_status check_model(cm_program *program) {
     const cm_graph_proto *graph = model->proto->graph;
     CM_TRY(check_operators(model));
     CM_TRY(cm_pass(model->unread_data));
-    if (graph->n_sparse_initializer)
-        return cm_raise(CM_ERROR_UNSUPPORTED, "sparse initializers are not supported");
     if (!graph->n_output) return cm_raise(CM_ERROR_FORMAT, "the graph has no outputs");
     for (size_t i = 0; i < graph->n_initializer; i++)
         if (!model->initializers[i].value &&
@@ -247,8 +268,9 @@ static cm_program *new_program(cm_model *model, const cm_program *outer) {
     program->model = cm_retain(model);
     program->outer = outer;
     program->rows = cm_allocate(model->proto->graph->n_node, sizeof(cm_operator *));
+    program->prepared = cm_allocate(model->proto->graph->n_node, sizeof(void *));
     program->uses = cm_allocate(model->values.list.count, sizeof *program->uses);
-    return program->rows && program->uses && !check_model(program) ? program : cm_failure();
+    return !cm_scope_status() && !check_model(program) ? program : cm_failure();
 }
 
 cm_program *cm_program_new(cm_model *model) {

@@ -17,6 +17,7 @@ typedef struct cm_program {
     cm_model *model;
     const struct cm_program *outer; /* of a subgraph */
     const cm_operator **rows;       /* for each node; NULL if no output depends on it */
+    void **prepared;                /* for each node, by its row */
     cm_use *uses;
     cm_map subprograms; /* by the address of their graph */
 } cm_program;
@@ -36,6 +37,8 @@ static inline size_t cm_place_of(const cm_program *program, const char *name) {
 /* The same for a name that an attribute holds. */
 size_t cm_place_of_text(const cm_program *program, ProtobufCBinaryData name);
 
+/* As its lowering sees it, but for the frame. */
+cm_onnx_node cm_node_at(const cm_program *program, size_t index);
 cm_status cm_explain_node(const cm_program *program, size_t index);
 
 /* Parameters and buffers are the members of `module` or, if that is NULL, constants. */
@@ -45,6 +48,12 @@ cm_tensor *cm_program_run(const cm_program *program, cm_module *module, cm_tenso
 cm_tensor *cm_program_trace(void *program, cm_tensor *const inputs[]);
 cm_tensor *cm_program_run_in_stages(void *program, cm_function *function,
                                     cm_tensor *const inputs[]);
+
+/* Under a trace, lowers every node that needs no data. `inputs` may hold NULL for those that are
+ * unknown, and `values` gets the tensor of numbers for each output of the graph that has one, at
+ * its place among the model's values. */
+cm_status cm_program_survey(const cm_program *program, cm_tensor *const inputs[],
+                            cm_tensor *values[]);
 
 /* `result`, or CM_ERROR_TRACE if it has anything but tensors of numbers. */
 cm_tensor *cm_for_graph(cm_tensor *result);

@@ -1,5 +1,6 @@
 #include "onnx/import/run.h"
 
+#include "onnx/import/strings.h"
 #include "tensor/values.h"
 #include "trace/deferred.h"
 
@@ -23,7 +24,8 @@ static void gather_on_one_device(const cm_frame *frame, const cm_operator *row, 
         if (x[i] && x[i]->storage) device = x[i]->storage->device;
     for (size_t i = 0; device && i < count; i++) {
         cm_input_kind kind = row ? cm_input_kind_of(row, i) : CM_INPUT_TENSOR;
-        if (!x[i] || kind == CM_INPUT_HOST || kind == CM_INPUT_VALUE) continue;
+        if (!x[i] || kind == CM_INPUT_HOST || kind == CM_INPUT_DATA || kind == CM_INPUT_VALUE)
+            continue;
         if (device != cm_cpu())
             x[i] = cm_to(x[i], device);
         else if (kind != CM_INPUT_LIKE)
@@ -89,9 +91,10 @@ static cm_tensor *lower(cm_frame *frame, const cm_program *program, size_t index
         if (x[i] && cm_dtype_is_half(cm_dtype_of(x[i]))) x[i] = cm_cast(x[i], CM_F32);
     CM_REQUIRE(cm_scope_status());
 
-    int64_t opset = cm_model_opset(model, node->domain);
-    cm_onnx_node context = {node, model->arena, opset, row->variant, program, frame};
-    cm_tensor *result = row->lower(&context, x);
+    cm_onnx_node context = cm_node_at(program, index);
+    context.frame = frame;
+    cm_tensor *result = cm_lower_with_strings(row, &context, x);
+    if (!result) result = row->lower(&context, x);
     CM_REQUIRE(cm_scope_status());
     cm_tensor **outputs = cm_temporary(node->n_output, sizeof(cm_tensor *));
     size_t count = CM_MIN(node->n_output, (size_t)cm_tuple_size(result));
@@ -269,6 +272,37 @@ cm_tensor *cm_program_trace(void *program, cm_tensor *const inputs[]) {
 cm_tensor *cm_program_run_in_stages(void *program, cm_function *function,
                                     cm_tensor *const inputs[]) {
     return run((cm_frame){program, function, true}, NULL, inputs, NULL);
+}
+
+/* ---- What can be known without data ---- */
+
+static cm_status survey_node(cm_frame *frame, size_t index) {
+    const cm_program *program = frame->program;
+    const cm_node_proto *node = program->model->proto->graph->node[index];
+    for (size_t i = 0; i < node->n_input; i++)
+        if (*node->input[i] && !frame->values[cm_place_of(program, node->input[i])]) return CM_OK;
+    cm_scope scope = cm_scope_begin();
+    if (cm_run_node(frame, index) != CM_ERROR_TRACE) return cm_scope_leave(scope);
+    cm_scope_end(scope);
+    return CM_OK;
+}
+
+cm_status cm_program_survey(const cm_program *program, cm_tensor *const inputs[],
+                            cm_tensor *values[]) {
+    const cm_model *model = program->model;
+    const cm_graph_proto *graph = model->proto->graph;
+    cm_frame frame = {program, .values = cm_temporary(model->values.list.count, sizeof(void *))};
+    cm_status status = frame.values ? CM_OK : CM_ERROR_MEMORY;
+    for (size_t i = 0; !status && i < graph->n_initializer + model->input_count; i++)
+        status = set_value(&frame, i,
+                           i < graph->n_initializer ? constant_at(&frame, program, i)
+                                                    : inputs[i - graph->n_initializer]);
+    for (size_t n = 0; !status && n < graph->n_node; n++)
+        if (program->rows[n]) status = survey_node(&frame, n);
+    for (size_t i = 0; !status && i < model->values.list.count; i++)
+        values[i] = cm_is_numeric(frame.values[i]) ? cm_share(frame.values[i]) : NULL;
+    cm_frame_end(&frame);
+    return cm_scope_status();
 }
 
 /* ---- Subgraphs ---- */

@@ -46,7 +46,8 @@ static void count_readers(const struct search *search, const cm_graph_proto *gra
 
 static cm_onnx_node node_at(const struct search *search, size_t index) {
     const cm_model *model = search->model;
-    return (cm_onnx_node){model->proto->graph->node[index], model->arena, model->opset};
+    const cm_node_proto *node = model->proto->graph->node[index];
+    return (cm_onnx_node){node, model->arena, cm_node_opset(model, node)};
 }
 
 static bool is_a(const cm_onnx_node *node, const char *op_type, size_t inputs, size_t most_inputs) {
