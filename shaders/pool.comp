@@ -1,57 +1,123 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-/* An invocation finds the winner of one window. A dispatch covers a lattice of the windows; for the
- * gradient they are far enough apart not to overlap, so each can add to its winner. */
+/* Pools and their gradients. An invocation makes one element of the result: from the taps of its
+ * window, or for a gradient from the windows that have it as a tap. */
 #include "common.glsl"
-#include "element.glsl"
-#include "window.glsl"
 
 /* cm_pool_variant */
-const uint MAX = 0, INDICES = 1, GRADIENT = 2;
+const uint MAX = 0, INDICES = 1, GRADIENT = 2, AVERAGE = 3, AVERAGE_GRADIENT = 4;
 
 layout(local_size_x = GROUP_SIZE) in;
 layout(constant_id = 0) const uint VARIANT = MAX;
-layout(constant_id = 1) const uint TYPE = F32;
-layout(constant_id = 2) const bool VOLUMETRIC = false;
+layout(constant_id = 1) const uint TYPE = 1;
+layout(constant_id = 2) const uint INTEGER_RESULT = 0; /* its type, unless it is a float */
+layout(constant_id = 3) const bool VOLUMETRIC = false;
+layout(constant_id = 4) const bool HAS_WINNERS = false; /* x is their I32 places instead */
+#define AXES(name, a, b, c)                            \
+    layout(constant_id = a) const int name##_0 = 1;    \
+    layout(constant_id = b) const int name##_1 = 1;    \
+    layout(constant_id = c) const int name##_2 = 1;    \
+    const ivec3 name = ivec3(name##_0, name##_1, name##_2);
+AXES(KERNELS, 5, 6, 7)
+AXES(STRIDES, 8, 9, 10)
+AXES(DILATIONS, 11, 12, 13)
+AXES(SHARERS, 14, 15, 16) /* how many windows may have one element as a tap */
 
+/* An average counts the taps from `counted_from` up to `counted_to`. */
 layout(push_constant) uniform parameters {
-    Window window;
-    int firsts[3], gaps[3], counts[3]; /* the lattice */
-    int planes, result_offset, x_offset, upstream_offset;
+    int x_sizes[3], y_sizes[3], before[3], counted_from[3], counted_to[3];
+    int count, result_offset, x_offset, upstream_offset;
+    uint chain_words[8];
 };
+
+#include "epilogue.glsl"
 
 OUTPUT(0, result)
 INPUT(1, x)
 INPUT(2, upstream)
 
-#define LATTICE(field, neutral) ivec3(VOLUMETRIC ? field[0] : neutral, field[1], field[2])
+#define VECTOR(field, neutral) ivec3(VOLUMETRIC ? field[0] : neutral, field[1], field[2])
+#define X_SIZES VECTOR(x_sizes, 1)
+#define Y_SIZES VECTOR(y_sizes, 1)
+#define BEFORE VECTOR(before, 0)
+
+int volume(ivec3 sizes) {
+    return sizes.x * sizes.y * sizes.z;
+}
+
+uvec2 widened(uvec2 value) {
+    if (TYPE == F16) return from_float(unpackHalf2x16(value.x).x);
+    return TYPE == BF16 ? uvec2(value.x << 16, 0) : value;
+}
+
+/* Of the taps that are not padding: the winner and its place in the plane, or -1; and their sum. */
+void scan_window(int plane, ivec3 window, out uvec2 best, out int winner, out float sum) {
+    best = lowest(held_type(TYPE));
+    winner = -1;
+    sum = 0;
+    ivec3 corner = window * STRIDES - BEFORE;
+    for (int tap = 0; tap < volume(KERNELS); tap++) {
+        ivec3 point = corner + digits_of(tap, KERNELS).yzw * DILATIONS;
+        bool inside = is_inside(point, X_SIZES);
+        int place = inside ? place_in(point, X_SIZES) : 0;
+        uvec2 value = widened(load_x(TYPE, x_offset + plane * volume(X_SIZES) + place));
+        bool is_better = beats(held_type(TYPE), true, value, best);
+        bool wins = inside && (winner < 0 || is_better);
+        best = wins ? value : best;
+        winner = wins ? place : winner;
+        sum += inside ? as_float(value) : 0;
+    }
+}
+
+float counted_taps(ivec3 window) {
+    ivec3 corner = window * STRIDES - BEFORE;
+    ivec3 first = (max(VECTOR(counted_from, 0) - corner, 0) + DILATIONS - 1) / DILATIONS;
+    ivec3 end = (max(VECTOR(counted_to, 1) - corner, 0) + DILATIONS - 1) / DILATIONS;
+    return float(volume(min(end, KERNELS) - first));
+}
+
+/* The windows are taken in row-major order. Without dilation they are the few that start before the
+ * point; with it, each tap is tried. */
+float gradient_at(int plane, ivec3 point) {
+    float total = 0;
+    ivec3 padded = point + BEFORE;
+    for (int sharer = volume(SHARERS) - 1; sharer >= 0; sharer--) {
+        ivec3 back = digits_of(sharer, SHARERS).yzw;
+        ivec3 window = mix(max(padded - back * DILATIONS, 0) / STRIDES, padded / STRIDES - back,
+                           equal(DILATIONS, ivec3(1)));
+        ivec3 distance = padded - window * STRIDES;
+        ivec3 tap = mix(back, distance, equal(DILATIONS, ivec3(1)));
+        if (!is_inside(window, Y_SIZES) || !is_inside(tap, KERNELS) || tap * DILATIONS != distance)
+            continue;
+        int at = plane * volume(Y_SIZES) + place_in(window, Y_SIZES), winner;
+        float term = as_float(widened(load_upstream(TYPE, upstream_offset + at))), sum;
+        uvec2 best;
+        if (VARIANT == AVERAGE_GRADIENT) {
+            total += term / counted_taps(window);
+            continue;
+        }
+        if (HAS_WINNERS) winner = int(load_x(I32, x_offset + at).x);
+        else scan_window(plane, window, best, winner, sum);
+        total += winner == place_in(point, X_SIZES) ? term : 0;
+    }
+    return total;
+}
 
 void main() {
-    ivec4 digits = digits_of(invocation_index(), LATTICE(counts, 1));
-    if (digits.x >= planes) return;
-    ivec3 position = LATTICE(firsts, 0) + digits.yzw * LATTICE(gaps, 1);
-    int x_plane = digits.x * volume(X_SIZES);
-    int y_at = digits.x * volume(Y_SIZES) + place_in(position, Y_SIZES);
-
-    uvec2 best = lowest(TYPE);
-    int winner = -1;
-    ivec3 corner = position * STRIDES - BEFORE;
-    for (ivec4 tap = ivec4(0); tap.x == 0; count_up(tap, KERNELS)) {
-        ivec3 point = corner + tap.yzw * DILATIONS;
-        if (!is_inside(point, X_SIZES)) continue;
-        int place = place_in(point, X_SIZES);
-        uvec2 value = load_x(TYPE, x_offset + x_plane + place);
-        if (winner < 0 || beats(TYPE, true, value, best)) {
-            best = value;
-            winner = place;
-        }
+    int index = int(invocation_index());
+    if (index >= count) return;
+    const bool IS_GRADIENT = VARIANT == GRADIENT || VARIANT == AVERAGE_GRADIENT;
+    ivec4 digits = digits_of(index, IS_GRADIENT ? X_SIZES : Y_SIZES);
+    uvec2 value;
+    if (IS_GRADIENT) {
+        value = from_float(gradient_at(digits.x, digits.yzw));
+    } else {
+        int winner;
+        float sum;
+        scan_window(digits.x, digits.yzw, value, winner, sum);
+        if (VARIANT == AVERAGE) value = from_float(sum / counted_taps(digits.yzw));
+        if (VARIANT == INDICES) value = uvec2(INTEGER_RESULT == I64 ? max(winner, 0) : winner, 0);
     }
-
-    if (VARIANT == MAX) store_result(TYPE, result_offset + y_at, best);
-    if (VARIANT == INDICES) store_result(I64, result_offset + y_at, uvec2(max(winner, 0), 0));
-    if (VARIANT == GRADIENT && winner >= 0) {
-        int target = result_offset + x_plane + winner;
-        uvec2 term = load_upstream(TYPE, upstream_offset + y_at);
-        store_result(TYPE, target, add(TYPE, load_result(TYPE, target), term));
-    }
+    if (INTEGER_RESULT != 0) store_result(INTEGER_RESULT, result_offset + index, value);
+    else finish(uint(result_offset + index), as_float(value));
 }

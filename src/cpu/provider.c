@@ -20,6 +20,7 @@ static bool is_not_half(const cm_request *request) {
 }
 
 static bool has_pool(const cm_request *request) {
+    if (request->op->variant >= CM_POOL_AVERAGE) return false;
     return request->op->variant == CM_POOL_GRADIENT ? is_f32(request) : is_not_half(request);
 }
 

@@ -13,15 +13,25 @@ static int64_t reach_of(const cm_window *window, int i) {
 }
 
 static const char *infer(const cm_signature *signature, cm_type outputs[]) {
-    const cm_type *x = signature->inputs[0];
-    const char *problem = cm_pool_infer(signature->attributes, &x->shape, &outputs[0].shape);
+    const cm_window *window = signature->attributes;
+    const cm_type *given = signature->inputs[0];
+    bool is_gradient = signature->op->variant == CM_POOL_AVERAGE_GRADIENT;
+    cm_shape y;
+    const char *problem = cm_pool_infer(window, is_gradient ? &window->result : &given->shape, &y);
     if (problem) return problem;
-    outputs[0].dtype = x->dtype;
-    return cm_dtype_is_float(x->dtype) ? NULL : "it needs floats";
+    if (is_gradient && cm_shape_differs(&y, &given->shape))
+        return cm_problem("the pool's output is %s", cm_shape_text(&y).chars);
+    outputs[0] = (cm_type){given->dtype, is_gradient ? window->result : y};
+    return cm_dtype_is_float(given->dtype) ? NULL : "it needs floats";
 }
 
-/* Of `planes` (count, 1, spatial...): each is convolved with ones. */
-static cm_tensor *window_sums(cm_tensor *planes, cm_window window) {
+/* (batch, channels, spatial...) as (batch * channels, 1, spatial...). */
+static cm_shape as_planes(const cm_shape *shape) {
+    return cm_shape_splice(*shape, 0, 2, CM_SHAPE(cm_shape_product(shape, 0, 2), 1));
+}
+
+/* Convolves each of `planes` with ones, forwards or transposed. */
+static cm_tensor *with_ones(const cm_op *op, cm_tensor *planes, cm_window window) {
     cm_shape ones = CM_SHAPE(1, 1);
     while (ones.rank < cm_rank(planes)) {
         ones.dims[ones.rank] = cm_fixed(window.kernels[ones.rank - 2]);
@@ -30,22 +40,26 @@ static cm_tensor *window_sums(cm_tensor *planes, cm_window window) {
     memset(window.kernels, 0, sizeof window.kernels);
     window.groups = 1;
     window.ceil_mode = window.counts_padding = false;
-    return CM_APPLY(&cm_op_conv, &window, planes, cm_full(cm_dtype_of(planes), ones, 1));
+    window.result = op == &cm_op_conv ? CM_SCALAR_SHAPE : as_planes(&window.result);
+    return CM_APPLY(op, &window, planes, cm_full(cm_dtype_of(planes), ones, 1));
 }
 
-static cm_tensor *body(const cm_request *request) {
-    const cm_window *own = request->attributes;
-    cm_tensor *x = request->inputs[0];
-    /* ceil_mode is the same as more padding at the end, up to the last window that starts on an
-     * element. That much is never counted. */
-    cm_window summed = *own, counted = *own;
-    cm_shape plane = cm_shape_splice(x->type.shape, 0, 2, CM_SHAPE(1, 1));
+/* ceil_mode is the same as more padding at the end, up to the last window that starts on an
+ * element. That much is never counted. */
+static cm_window summed_window(const cm_window *own) {
+    cm_window summed = *own;
+    for (int i = 0; own->ceil_mode && i < CM_MAX_SPATIAL; i++)
+        summed.after[i] = CM_MIN(own->after[i] + own->strides[i] - 1, reach_of(own, i));
+    return summed;
+}
+
+/* What each window's sum over an x of this shape is divided by, to go with `like`. */
+static cm_tensor *counts_of(const cm_window *own, const cm_shape *x, cm_tensor *like) {
+    cm_window counted = summed_window(own);
+    cm_shape plane = cm_shape_splice(*x, 0, 2, CM_SHAPE(1, 1));
     bool all_count = true;
     double taps = 1;
     for (int i = 0; i < plane.rank - 2; i++) {
-        if (own->ceil_mode)
-            counted.after[i] = summed.after[i] =
-                CM_MIN(own->after[i] + own->strides[i] - 1, reach_of(own, i));
         if (own->counts_padding) {
             plane.dims[2 + i] =
                 cm_dim_add(plane.dims[2 + i], cm_fixed(own->before[i] + own->after[i]));
@@ -55,23 +69,43 @@ static cm_tensor *body(const cm_request *request) {
         all_count &= !counted.before[i] && !counted.after[i];
         taps *= (double)own->kernels[i];
     }
-    cm_shape leading = CM_SHAPE(cm_dim_of(x, 0), cm_dim_of(x, 1));
-    cm_tensor *sums =
-        window_sums(cm_reshape_axes(x, 0, 2, CM_SHAPE(cm_shape_count(&leading), 1)), summed);
-    cm_tensor *counts = cm_scalar(taps);
-    if (!all_count)
-        counts = cm_to(window_sums(cm_full(x->type.dtype, plane, 1), counted), cm_device_of(x));
-    cm_type result;
-    CM_REQUIRE(cm_infer_request(request, &result));
-    return cm_reshape(cm_div(sums, counts), result.shape);
+    if (all_count) return cm_scalar(taps);
+    cm_tensor *counts = with_ones(&cm_op_conv, cm_full(like->type.dtype, plane, 1), counted);
+    return cm_to(counts, cm_device_of(like));
 }
 
-const cm_op cm_op_average_pool = {
-    .name = "average_pool",
-    CM_WINDOW_ATTRIBUTES,
-    .infer = infer,
-    .body = body,
-};
+static cm_tensor *body(const cm_request *request) {
+    const cm_window *own = request->attributes;
+    cm_tensor *given = request->inputs[0], *y = cm_reshape(given, as_planes(&given->type.shape));
+    cm_type result;
+    CM_REQUIRE(cm_infer_request(request, &result));
+    if (request->op->variant == CM_POOL_AVERAGE)
+        y = cm_div(with_ones(&cm_op_conv, y, summed_window(own)),
+                   counts_of(own, &given->type.shape, given));
+    else
+        y = with_ones(&cm_op_conv_transpose, cm_div(y, counts_of(own, &own->result, given)),
+                      summed_window(own));
+    return cm_reshape(y, result.shape);
+}
+
+/* Each of the two is linear, and the other's gradient. */
+static void gradient(const cm_pullback *pullback) {
+    cm_window window = *(const cm_window *)pullback->attributes;
+    bool forward = pullback->op->variant == CM_POOL_AVERAGE;
+    window.result = forward ? pullback->inputs[0]->type.shape : CM_SCALAR_SHAPE;
+    pullback->results[0] = CM_APPLY(forward ? &cm_op_average_pool_gradient : &cm_op_average_pool,
+                                    &window, pullback->upstream[0]);
+}
+
+#define AVERAGE(its_name, its_variant)                                                    \
+    {                                                                                     \
+        .name = its_name, CM_WINDOW_ATTRIBUTES, .infer = infer, .family = CM_FAMILY_POOL, \
+        .variant = its_variant, .body = body, .gradient = gradient                        \
+    }
+
+const cm_op cm_op_average_pool = AVERAGE("average_pool", CM_POOL_AVERAGE);
+const cm_op cm_op_average_pool_gradient =
+    AVERAGE("average_pool_gradient", CM_POOL_AVERAGE_GRADIENT);
 
 cm_tensor *cm_avg_pool_with(cm_tensor *x, int kernel, const cm_window_options *given) {
     CM_READ_OPTIONS(cm_window_options, options, given);

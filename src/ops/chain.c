@@ -33,12 +33,16 @@ static const cm_field fields[] = {
 #define OPS(name, has_head) \
     { OP(name, has_head, 1), OP(name, has_head, 2), OP(name, has_head, 3) }
 
+/* They differ in name so that a profile tells them apart. */
 const cm_op *cm_chain_op(const cm_chain_attributes *attributes) {
     static const cm_op ops[][CM_CHAIN_OUTPUTS] = {OPS("chain", false), OPS("product_chain", true),
-                                                  OPS("conv_chain", true)};
+                                                  OPS("conv_chain", true), OPS("pool_chain", true)};
     const cm_op *head = attributes->head.op;
-    return &ops[head ? 1 + (head->family == CM_FAMILY_CONV) : 0]
-               [attributes->formula.output_count - 1];
+    int kind = !head                            ? 0
+               : head->family == CM_FAMILY_CONV ? 2
+               : head->family == CM_FAMILY_POOL ? 3
+                                                : 1;
+    return &ops[kind][attributes->formula.output_count - 1];
 }
 
 cm_request cm_chain_head(const cm_request *request) {

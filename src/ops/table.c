@@ -62,6 +62,7 @@ static const cm_op *const singles[] = {
     &cm_op_max_pool_indices,
     &cm_op_max_pool_gradient,
     &cm_op_average_pool,
+    &cm_op_average_pool_gradient,
     &cm_op_global_average_pool,
     &cm_op_biased_conv_transpose,
     &cm_op_resize,

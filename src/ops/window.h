@@ -14,7 +14,7 @@ typedef struct cm_window {
     int64_t before[CM_MAX_SPATIAL], after[CM_MAX_SPATIAL]; /* padding */
     int64_t kernels[CM_MAX_SPATIAL], ceil_mode;            /* pools */
     int64_t groups;                                        /* convolutions */
-    cm_shape result;                                       /* their two gradients */
+    cm_shape result;                                       /* their gradients, and an average's */
     int64_t counts_padding;                                /* average pools */
 } cm_window;
 
@@ -38,11 +38,15 @@ typedef enum cm_pool_variant {
     CM_POOL_MAX,      /* max_pool(x); the type's lowest value for a window with only padding */
     CM_POOL_INDICES,  /* max_pool_indices(x): I64 places of the winners in their plane, or 0 */
     CM_POOL_GRADIENT, /* max_pool_gradient(x, y): a composite that adds y up at the winners */
+    /* Composites too. The second, of y alone, gives the window's `result`. */
+    CM_POOL_AVERAGE,
+    CM_POOL_AVERAGE_GRADIENT,
 } cm_pool_variant;
 extern const cm_op cm_op_max_pool, cm_op_max_pool_indices, cm_op_max_pool_gradient;
+extern const cm_op cm_op_average_pool, cm_op_average_pool_gradient;
 
-/* Composites. The second has no attributes, and averages each plane. */
-extern const cm_op cm_op_average_pool, cm_op_global_average_pool;
+/* A composite without attributes, which averages each plane. */
+extern const cm_op cm_op_global_average_pool;
 
 /* `kernel` is zero for a convolution. */
 cm_window cm_window_from(const cm_window_options *given, int kernel);

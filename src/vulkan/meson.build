@@ -30,7 +30,7 @@ shaders = {
   'gather': {},
   'lines': {},
   'norm': {'builds': ['basic', 'full']},
-  'pool': {},
+  'pool': {'builds': ['basic', 'full']},
   'reduce': {'builds': ['basic', 'full']},
   'scatter_add': {},
   'softmax': {'builds': ['basic', 'full']},

@@ -223,3 +223,27 @@ TEST(a_chain_checks_dynamic_sizes) {
     assert_fails(cm_call(compiled, all_to(CM_TENSORS(FLOATS(1, 2), x[1]), vulkan)), CM_ERROR_SHAPE,
                  "broadcast");
 }
+
+/* ---- Epilogues ---- */
+
+/* The mask of the ReLU is applied as the pool's gradient is stored. */
+CALLBACK(pooled_gradient) {
+    cm_tensor *input = cm_watch(x[0]);
+    return cm_gradient(cm_mul(cm_max_pool(cm_relu(input), 2), x[1]), input);
+}
+
+/* Vectors along two axes, a residual, two outputs, and one of them wider. */
+CALLBACK(pooled_and_more) {
+    cm_tensor *y = cm_add(cm_mul(cm_max_pool(cm_transpose(x[0], 2, 3), 2), x[1]), x[2]);
+    return cm_tuple(y, cm_cast(cm_relu(cm_add(y, x[3])), CM_F32));
+}
+
+TEST(a_chain_finishes_its_head_in_pieces) {
+    cm_device *vulkan = open_vulkan(AS_GPU);
+    state_of(vulkan)->limits.binding_range = 1 << 13;
+    cm_tensor *x = some(CM_F16, CM_SHAPE(9, 7, 14, 14)), *y = some(CM_F16, CM_SHAPE(9, 7, 7, 7));
+    check_fusion(vulkan, pooled_gradient, CM_TENSORS(x, y), "relu mul pool_chain ", 0);
+    check_fusion(vulkan, pooled_and_more,
+                 CM_TENSORS(x, some(CM_F16, CM_SHAPE(7, 1, 1)), some(CM_F16, CM_SHAPE(7)), y),
+                 "pool_chain:2 ", 0);
+}
