@@ -1,17 +1,22 @@
 /* Each invocation reads its own operands, for OWN_ROWS by OWN_COLUMNS results. That is fastest where
  * workgroup memory is just more memory, and for sums too short to be worth sharing. */
 
-const int VECTORS = OWN_COLUMNS / 4, COUNT = OWN_ROWS * VECTORS;
-shared vec4 finished[COUNT > 1 ? COUNT * THREADS : 1];
+const int VECTORS = OWN_COLUMNS / 4, TAKES = OWN_ROWS * VECTORS;
+vec4 sums[TAKES];
+/* Many sums are taken by way of memory, since registers have no index. */
+shared vec4 finished[TAKES > 1 ? TAKES * THREADS : 1];
+
+ivec2 own_corner() {
+    const uint ACROSS = GROUP_COLUMNS / OWN_COLUMNS;
+    return ivec2(SELF / ACROSS * OWN_ROWS, SELF % ACROSS * OWN_COLUMNS);
+}
 
 void multiply() {
-    const uint ACROSS = GROUP_COLUMNS / OWN_COLUMNS;
-    ivec2 own = ivec2(SELF / ACROSS * OWN_ROWS, SELF % ACROSS * OWN_COLUMNS);
+    ivec2 own = own_corner();
     ivec4 rows[OWN_ROWS], columns[OWN_COLUMNS];
     EACH(i, OWN_ROWS) rows[i] = a_own_line(own.x + i);
     EACH(j, OWN_COLUMNS) columns[j] = b_own_line(own.y + j);
-    vec4 sums[COUNT];
-    EACH(i, COUNT) sums[i] = vec4(0);
+    EACH(i, TAKES) sums[i] = vec4(0);
 
     ivec4 step = step_at(depth_begin);
     for (int k = depth_begin; k < depth_end; k++, advance(step)) {
@@ -23,14 +28,10 @@ void multiply() {
             EACH(j, VECTORS) sums[i * VECTORS + j] += from_a * from_b[j];
         }
     }
+    if (TAKES > 1) EACH(i, TAKES) finished[i * THREADS + SELF] = sums[i];
+}
 
-    if (COUNT == 1) {
-        deliver(own, sums[0]);
-        return;
-    }
-    /* By way of memory, so that one copy of the code serves them all. */
-    EACH(i, COUNT) finished[i * THREADS + SELF] = sums[i];
-    int count = min(OWN_ROWS, end.y - corner.x - own.x) * VECTORS;
-    for (int i = 0; i < count; i++)
-        deliver(own + ivec2(uint(i) / VECTORS, uint(i) % VECTORS * 4), finished[i * THREADS + SELF]);
+vec4 take(int turn, out ivec2 own) {
+    own = own_corner() + ivec2(uint(turn) / VECTORS, uint(turn) % VECTORS * 4);
+    return TAKES > 1 ? finished[turn * THREADS + SELF] : sums[0];
 }

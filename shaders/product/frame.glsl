@@ -35,6 +35,7 @@ layout(push_constant) uniform parameters {
     int a_offset, b_offset, c_offset;
     uint slicing;       /* 16 bits each: a slice's depth, and the number of slices */
     uint small_offsets; /* likewise: the bias's, and the scales' */
+    uint chain_words[8];
     OWN_PARAMETERS
 };
 
@@ -99,8 +100,8 @@ layout(binding = 3) readonly buffer scales_block { float scales[]; };
 #define SIDE 1
 #include "operand.glsl"
 
-#include "deliver.glsl"
-
+/* An engine defines multiply(), and take(turn, own), which gives an invocation four of the sums, and
+ * their (row, column) in the tile. */
 #if defined(TILES)
 #include "tiles.glsl"
 #elif defined(MATRICES)
@@ -111,9 +112,11 @@ layout(binding = 3) readonly buffer scales_block { float scales[]; };
 #include "direct.glsl"
 #endif
 
+#include "deliver.glsl"
+
 void main() {
     if (!find_share()) return;
     multiply();
-    if (IS_SLICED) add_slices();
+    deliver();
 }
 #endif

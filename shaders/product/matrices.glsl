@@ -49,9 +49,15 @@ const int SUBGROUPS = GROUP_ROWS / OWN_ROWS * SUBGROUPS_ACROSS, LANES = THREADS 
 const int STAGED = MATRIX * MATRIX / 4;
 shared vec4 staged[SUBGROUPS * STAGED];
 
+const int TAKES_EACH = (STAGED + LANES - 1) / LANES, TAKES = DOWN * ACROSS * TAKES_EACH;
+SUMS sums[DOWN * ACROSS];
+
+ivec2 own_corner() {
+    return ivec2(gl_SubgroupID / SUBGROUPS_ACROSS * OWN_ROWS, gl_SubgroupID % SUBGROUPS_ACROSS * OWN_COLUMNS);
+}
+
 void multiply() {
-    ivec2 own = ivec2(gl_SubgroupID / SUBGROUPS_ACROSS * OWN_ROWS, gl_SubgroupID % SUBGROUPS_ACROSS * OWN_COLUMNS);
-    SUMS sums[DOWN * ACROSS];
+    ivec2 own = own_corner();
     EACH(i, DOWN * ACROSS) sums[i] = SUMS(0);
     a_start();
     b_start();
@@ -78,18 +84,19 @@ void multiply() {
         if (BUFFERS == 1) barrier();
         buffer_number = BUFFERS - 1 - buffer_number;
     }
+}
 
-    uint stage = gl_SubgroupID * STAGED;
-    [[dont_unroll]] for (int i = 0; i < DOWN * ACROSS; i++) {
-        EACH(j, DOWN * ACROSS) if (j == i)
-            coopMatStore(sums[j], staged, stage, MATRIX / 4, gl_CooperativeMatrixLayoutRowMajor);
+vec4 take(int turn, out ivec2 own) {
+    uint which = uint(turn) / TAKES_EACH, part = uint(turn) % TAKES_EACH;
+    uint stage = gl_SubgroupID * STAGED, vector = part * LANES + gl_SubgroupInvocationID;
+    if (part == 0) {
+        subgroupBarrier();
+        EACH(i, DOWN * ACROSS) if (i == which)
+            coopMatStore(sums[i], staged, stage, MATRIX / 4, gl_CooperativeMatrixLayoutRowMajor);
         subgroupMemoryBarrierShared();
         subgroupBarrier();
-        ivec2 at = own + ivec2(uint(i) / ACROSS, uint(i) % ACROSS) * MATRIX;
-        EACH(turn, (STAGED + LANES - 1) / LANES) {
-            uint v = turn * LANES + gl_SubgroupInvocationID;
-            if (v < STAGED) deliver(at + ivec2(v * 4 / MATRIX, v * 4 % MATRIX), staged[stage + v]);
-        }
-        subgroupBarrier();
     }
+    own = own_corner() + ivec2(which / ACROSS, which % ACROSS) * MATRIX + ivec2(vector * 4 / MATRIX, vector * 4 % MATRIX);
+    if (vector >= STAGED) own.x = GROUP_ROWS;
+    return staged[stage + vector % STAGED];
 }

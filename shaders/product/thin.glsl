@@ -5,6 +5,14 @@ const int ALONG = b_RUNS_DEEP ? b_WIDTH : 1, BESIDE = b_RUNS_DEEP ? 1 : b_WIDTH;
 const int PITCH = GROUP_COLUMNS + 1;
 shared float by_depth[b_DEPTHS * PITCH];
 
+const int TAKES = 1;
+vec4 totals = vec4(0);
+
+vec4 take(int turn, out ivec2 own) {
+    own = ivec2(uint(SELF) * 4 / GROUP_COLUMNS, uint(SELF) * 4 % GROUP_COLUMNS);
+    return totals;
+}
+
 void multiply() {
     float sums[GROUP_ROWS][b_READS * BESIDE];
     ivec4 rows[GROUP_ROWS];
@@ -27,8 +35,8 @@ void multiply() {
         }
     }
 
-    vec4 totals = vec4(0);
-    ivec2 own = ivec2(uint(SELF) * 4 / GROUP_COLUMNS, uint(SELF) * 4 % GROUP_COLUMNS);
+    ivec2 own;
+    take(0, own);
     EACH(r, GROUP_ROWS) {
         EACH(i, b_READS) EACH(j, BESIDE) if (b_has_read(i))
             by_depth[b_depth / ALONG * PITCH + b_first_line + i * b_APART + j] = sums[r][i * BESIDE + j];
@@ -42,5 +50,4 @@ void multiply() {
             EACH(d, b_DEPTHS < 16 ? b_DEPTHS : 16) EACH(j, 4) totals[j] += by_depth[d * PITCH + own.y + j];
         barrier();
     }
-    if (own.x < GROUP_ROWS) deliver(own, totals);
 }

@@ -29,12 +29,18 @@ shared float a_slabs[BUFFERS * SLAB * A_PITCH], b_slabs[BUFFERS * SLAB * B_PITCH
 const int DOWN = GROUP_ROWS / OWN_ROWS, ACROSS = GROUP_COLUMNS / OWN_COLUMNS; /* invocations */
 const int VECTORS = OWN_COLUMNS / 4, HEIGHT = OWN_ROWS < 4 ? OWN_ROWS : 4;     /* of a block */
 
-void multiply() {
-    /* Each 32 invocations are four down by eight across, which reads the fewest vectors. */
+const int TAKES = OWN_ROWS * VECTORS;
+vec4 sums[TAKES];
+
+/* Each 32 invocations are four down by eight across, which reads the fewest vectors. */
+ivec2 own_corner() {
     uint lane = gl_LocalInvocationIndex % 32, team = gl_LocalInvocationIndex / 32;
-    ivec2 own = ivec2((team / (ACROSS / 8) * 4 + lane / 8) * HEIGHT, (team % (ACROSS / 8) * 8 + lane % 8) * 4);
-    vec4 sums[OWN_ROWS * VECTORS];
-    EACH(i, OWN_ROWS * VECTORS) sums[i] = vec4(0);
+    return ivec2((team / (ACROSS / 8) * 4 + lane / 8) * HEIGHT, (team % (ACROSS / 8) * 8 + lane % 8) * 4);
+}
+
+void multiply() {
+    ivec2 own = own_corner();
+    EACH(i, TAKES) sums[i] = vec4(0);
     a_start();
     b_start();
     a_fetch_slab(depth_begin);
@@ -63,10 +69,12 @@ void multiply() {
         if (BUFFERS == 1) barrier();
         base = (BUFFERS - 1) * SLAB - base;
     }
+}
 
-    /* Sums leave from the front, so that this is one row's code and no index varies. */
-    [[dont_unroll]] for (int i = 0; i < OWN_ROWS; i++) {
-        EACH(j, VECTORS) deliver(own + ivec2(i / 4 * DOWN * 4 + i % 4, j * ACROSS * 4), sums[j]);
-        EACH(next, (OWN_ROWS - 1) * VECTORS) sums[next] = sums[next + VECTORS];
-    }
+vec4 take(int turn, out ivec2 own) {
+    uint row = uint(turn) / VECTORS;
+    own = own_corner() + ivec2(row / 4 * DOWN * 4 + row % 4, uint(turn) % VECTORS * ACROSS * 4);
+    vec4 taken = sums[0];
+    EACH(i, TAKES) taken = i == turn ? sums[i] : taken;
+    return taken;
 }

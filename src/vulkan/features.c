@@ -93,6 +93,21 @@ static uint32_t matrix_size(const cm_vk_instance *instance, const cm_vk_adapter 
     return best;
 }
 
+static uint32_t count_processors(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
+                                 const struct extensions *extensions) {
+    VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+    VkPhysicalDeviceShaderCoreProperties2AMD amd = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
+    VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+    if (offers(extensions, (const char *[]){"VK_NV_shader_sm_builtins", NULL})) all.pNext = &nvidia;
+    if (offers(extensions, (const char *[]){"VK_AMD_shader_core_properties2", NULL}))
+        all.pNext = &amd;
+    instance->vk.GetPhysicalDeviceProperties2(adapter->handle, &all);
+    uint32_t told = nvidia.shaderSMCount + amd.activeComputeUnitCount;
+    return told ? told : all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 32 : 8;
+}
+
 static void narrow(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
                    const struct extensions *extensions, cm_vk_features *features) {
     features->full &= offers(extensions, full_extensions);

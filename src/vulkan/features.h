@@ -12,6 +12,9 @@ typedef struct cm_vk_features {
      * Their shaders have F16 arithmetic, and whole subgroups of exactly `subgroup_size`. */
     uint32_t matrices;
     uint32_t subgroup_size;
+    /* Multiprocessors or compute units, which it takes that many workgroups to fill. Where the
+     * driver does not say, it is a guess by the device's type. */
+    uint32_t processors;
 } cm_vk_features;
 
 /* Keeps those of `full` and `matrices` that are set and that the adapter has. */

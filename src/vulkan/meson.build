@@ -42,7 +42,7 @@ shaders = {
 }
 foreach product : ['conv', 'matmul']
   foreach engine, builds : {
-    'texels': ['basic'], 'direct': ['basic', 'full'], 'tiles': ['basic', 'full'], 'thin': ['basic', 'full'],
+    'texels': ['basic', 'full'], 'direct': ['basic', 'full'], 'tiles': ['basic', 'full'], 'thin': ['basic', 'full'],
     'matrices': ['matrices'], 'integers': ['basic'],
   }
     shaders += {product + '_' + engine: {'source': product, 'defines': [engine.to_upper()], 'builds': builds}}

@@ -4,6 +4,7 @@ check_programs += {
   'vulkan_rows': {'sources': files('harness.c', 'rows.c')},
   'vulkan_training': {'sources': files('harness.c', 'training.c')},
   'vulkan_products': {'sources': files('harness.c', 'products.c')},
+  'vulkan_tilings': {'sources': files('harness.c', 'tilings.c')},
   'vulkan_sizes': {'sources': files('harness.c', 'sizes.c')},
   'vulkan_device': {'sources': files('harness.c', 'device.c', 'export.c', 'memory.c', 'programs.c', 'stored.c')},
 }
@@ -40,7 +41,7 @@ if recent != ''
   driver = recent / 'share/vulkan/icd.d/lvp_icd.' + host_machine.cpu_family() + '.json'
   vulkan_configurations += {
     'matrices': {
-      'programs': ['vulkan_models'],
+      'programs': ['vulkan_tilings', 'vulkan_models'],
       'env': {
         'CAMEO_TEST_MATRICES': '1',
         'LP_NATIVE_VECTOR_WIDTH': '256',

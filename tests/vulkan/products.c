@@ -1,78 +1,17 @@
-/* Every tiling of the products, against the CPU. Operands are small whole numbers, so results are
- * exact in any order, and in F16 too. */
-#include "ops/window.h"
-#include "vulkan/harness.h"
-#include "vulkan/kernels/tiling.h"
-
-static cm_tensor *whole(cm_dtype dtype, cm_shape shape) {
-    return cm_cast(cm_sub(indices(shape, 5), cm_scalar(2)), dtype);
-}
-
-static cm_tensor *turned(cm_tensor *x) {
-    return cm_transpose(x, -1, -2);
-}
-
-/* A convolution and its gradients. */
-static cm_tensor *conv_all(cm_tensor *x, cm_tensor *w, cm_tensor *bias, cm_window_options options) {
-    options.size = CM_OPTIONS_SIZE(cm_window_options);
-    cm_window window = cm_window_from(&options, 0);
-    cm_tensor *y = cm_conv_with(x, w, bias, &options), *g = cm_sign(y);
-    window.result = cm_shape_of(x);
-    cm_tensor *of_x = CM_APPLY(&cm_op_conv_transpose, &window, g, w);
-    window.result = cm_shape_of(w);
-    return cm_tuple(y, of_x, CM_APPLY(&cm_op_conv_weight_gradient, &window, x, g));
-}
-
-#define WINDOW(...) ((cm_window_options){.size = 0, __VA_ARGS__})
-
-/* Its sizes are past a tile's each way. With `odd`, nothing can be read as vectors. */
-static void check_matrices(cm_device *vulkan, cm_dtype dtype, int odd) {
-    const int rows = 136 + odd, depth = 200 + odd, columns = 264 + odd;
-    cm_tensor *x = whole(dtype, CM_SHAPE(rows, depth)), *w = whole(dtype, CM_SHAPE(columns, depth));
-    cm_tensor *bias = whole(dtype, CM_SHAPE(columns)), *g = whole(dtype, CM_SHAPE(rows, columns));
-    assert_agrees(cm_linear(ON(x), ON(w), ON(bias)), 0);
-    assert_agrees(cm_matmul(turned(ON(g)), ON(x)), 0);
-}
-
-static void check_convolutions(cm_device *vulkan, cm_dtype dtype) {
-    cm_tensor *x = whole(dtype, CM_SHAPE(3, 16, 9, 8)), *w = whole(dtype, CM_SHAPE(38, 8, 3, 2));
-    cm_tensor *bias = whole(dtype, CM_SHAPE(38));
-    assert_agrees(
-        conv_all(ON(x), ON(w), ON(bias), WINDOW(.groups = 2, .padding = 1, .strides = {2, 1})), 0);
-}
-
-/* A process for each of these shares of the table keeps the test's time spread over the cores. */
-enum { SHARES = 4 };
-
-TEST_EACH(every_tiling_is_right, SHARES) {
-    cm_device *vulkan = open_vulkan(AS_GPU);
-    cm_vk_device *state = state_of(vulkan);
-    struct cm_vk_tiling_hooks *hooks = &cm_vk_tiling_hooks;
-    for (const cm_vk_tiling *tiling = cm_vk_tilings; tiling->rows; tiling++) {
-        int number = (int)(tiling - cm_vk_tilings);
-        bool halves = tiling->engine == CM_VK_MATRICES;
-        if (number % SHARES != _i || tiling->engine == CM_VK_TEXELS ||
-            tiling->engine == CM_VK_INTEGERS || (halves && !state->features.matrices))
-            continue;
-        /* A GPU has time for every combination. Software takes turns. */
-        for (int way = 0; way < 4; way++) {
-            if (!state->is_gpu && way != number % 4) continue;
-            *hooks = (struct cm_vk_tiling_hooks){tiling, way & 1 ? 3 : 1};
-            cm_dtype dtype = halves ? CM_F16 : CM_F32;
-            check_matrices(vulkan, dtype, way >> 1);
-            if (state->is_gpu || !tiling[1].rows || tiling[1].engine != tiling->engine)
-                check_convolutions(vulkan, dtype);
-            /* Only a tiling that is over the device's limits may go unused. */
-            ck_assert(hooks->uses || tiling->rows * tiling->columns >= 128 * 128);
-        }
-    }
-}
+/* Products in each type, with chains after them, and past the device's limits. */
+#include "vulkan/factors.h"
 
 TEST_EACH(halves_are_read_as_they_are, MODES) {
     cm_device *vulkan = open_vulkan(_i);
-    check_matrices(vulkan, CM_F16, 0);
-    check_matrices(vulkan, CM_BF16, _i);
-    check_convolutions(vulkan, CM_F16);
+    const cm_dtype types[] = {CM_F16, CM_BF16};
+    for (size_t i = 0; i < COUNT(types); i++) {
+        cm_tensor *x = whole(types[i], CM_SHAPE(36, 40)),
+                  *w = whole(types[i], CM_SHAPE(43 + (int)i, 40));
+        cm_tensor *bias = whole(types[i], CM_SHAPE(43 + (int)i));
+        assert_agrees(cm_linear(ON(x), ON(w), ON(bias)), 0);
+    }
+    cm_tensor *x = whole(CM_F16, CM_SHAPE(3, 6, 9)), *w = whole(CM_F16, CM_SHAPE(5, 6, 3));
+    assert_agrees(cm_conv(ON(x), ON(w), NULL, .padding = 1), 0);
     /* In F16, a running sum of ones would stop at 2048. */
     cm_tensor *ones = cm_cast(cm_ones(CM_SHAPE(3, 4096)), CM_F16);
     assert_agrees(cm_matmul(ON(ones), turned(ON(ones))), 0);
@@ -136,4 +75,27 @@ TEST_EACH(operands_over_the_binding_range_are_cut, MODES) {
     cm_tensor *plane = cm_to(whole(CM_F32, CM_SHAPE(1, 1, 200, 200)), vulkan);
     assert_fails(cm_conv(plane, cm_to(whole(CM_F32, CM_SHAPE(1, 1, 3, 3)), vulkan), NULL),
                  CM_ERROR_UNSUPPORTED, "the limit on this Vulkan device is 131072");
+}
+
+/* Each result is used twice, and the other operands lie along each axis in turn. */
+static cm_tensor *finished_products(void *context, cm_tensor *const x[]) {
+    (void)context;
+    cm_tensor *sums = cm_linear(x[0], x[1], x[2]),
+              *planes = cm_conv(x[4], x[5], NULL, .padding = 1);
+    return cm_tuple(sums, cm_cast(cm_mul(cm_relu(sums), x[3]), CM_F16),
+                    cm_relu(cm_add(cm_mul(planes, x[6]), x[4])));
+}
+
+TEST_EACH(a_chain_finishes_a_product, MODES) {
+    cm_device *vulkan = open_vulkan(_i);
+    /* Rows of whole vectors in one mode, and not in the other; and the convolution is cut. */
+    state_of(vulkan)->limits.binding_range = 1 << 17;
+    const int columns = 44 + _i, side = 28 + _i;
+    cm_tensor *const *inputs =
+        CM_TENSORS(whole(CM_F32, CM_SHAPE(20, 1500)), whole(CM_F32, CM_SHAPE(columns, 1500)),
+                   whole(CM_F32, CM_SHAPE(columns)), whole(CM_F32, CM_SHAPE(20, 1)),
+                   whole(CM_F32, CM_SHAPE(9, 6, side, side)), whole(CM_F32, CM_SHAPE(6, 6, 3, 3)),
+                   whole(CM_F32, CM_SHAPE(6, 1, 1)));
+    cm_function *compiled = cm_compile(finished_products, NULL, .no_fallback = true);
+    assert_close(cm_call(compiled, all_to(inputs, vulkan)), finished_products(NULL, inputs), 0);
 }

@@ -108,4 +108,4 @@ cm_status cm_vk_record_stored_conv(const cm_vk_job *job) {
                        CM_CONV_FORWARD);
 }
 
-const cm_vk_kernel cm_vk_conv_kernel = {cm_vk_takes_product, record};
+const cm_vk_kernel cm_vk_conv_kernel = {cm_vk_takes_product, record, cm_vk_takes_any};

@@ -2,6 +2,7 @@
 #include "ops/matmul.h"
 
 #include "ops/stored.h"
+#include "vulkan/kernels/chain.h"
 #include "vulkan/kernels/product.h"
 
 #include <stdlib.h>
@@ -16,19 +17,12 @@ static cm_layout leading_axes(cm_layout x, cm_layout c) {
 
 /* The shader walks two leading axes. More are made one, in a copy. */
 static cm_status spread(const cm_vk_job *job, cm_vk_view *x, const cm_layout *c) {
-    cm_type type;
-    cm_type_of(c, &type);
-    for (int i = 1; i <= 2; i++)
-        type.shape.dims[c->rank - i] = cm_fixed(x->layout.sizes[x->layout.rank - i]);
-    type.dtype = x->layout.dtype;
-    cm_vk_view copy, room;
-    cm_layout_of(&type, &copy.layout);
-    CM_TRY(cm_vk_temporary(job, type.dtype, CM_MAX(cm_layout_count(&copy.layout), 1), &room));
-    copy.buffer = room.buffer;
-    copy.layout.offset = room.layout.offset;
-    CM_TRY(cm_vk_copy(job, &copy, x));
-    *x = copy;
-    return CM_OK;
+    cm_layout wide = *c;
+    for (int i = 1; i <= 2; i++) wide.sizes[c->rank - i] = x->layout.sizes[x->layout.rank - i];
+    wide.dtype = x->layout.dtype;
+    cm_layout_broadcast(&x->layout, &wide);
+    x->layout = wide;
+    return cm_vk_make_dense(job, x);
 }
 
 static void describe(cm_vk_factor *factor, const cm_layout *leading, int lines,
@@ -110,4 +104,4 @@ cm_status cm_vk_record_stored_product(const cm_vk_job *job) {
     return record_product(job, ((const cm_stored_product *)job->task->attributes)->by_rows);
 }
 
-const cm_vk_kernel cm_vk_matmul_kernel = {cm_vk_takes_product, record};
+const cm_vk_kernel cm_vk_matmul_kernel = {cm_vk_takes_product, record, cm_vk_takes_any};

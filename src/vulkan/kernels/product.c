@@ -1,6 +1,8 @@
 /* A product is one dispatch unless an operand is over the binding range. Then its results are cut
  * into boxes, and a box's slices of the depth are shared among dispatches. */
 #include "ops/stored.h"
+#include "vulkan/kernels/chain.h"
+#include "vulkan/kernels/epilogue.h"
 #include "vulkan/kernels/tiling.h"
 
 enum { A, B, BIAS, SCALES, PARTIAL, TICKETS, C };
@@ -9,7 +11,8 @@ enum { OWN_CONSTANTS = 12, MOST_SLICES = 0xffff };
 
 struct parameters {
     int32_t first[CM_VK_PRODUCT_AXES], end[CM_VK_PRODUCT_AXES];
-    uint32_t a_offset, b_offset, c_offset, slicing, small_offsets;
+    uint32_t a_offset, b_offset, c_offset, slicing, small_offsets,
+        chain_words[CM_VK_EPILOGUE_WORDS];
     int32_t own[CM_VK_PRODUCT_WORDS];
 };
 CM_VK_PARAMETERS(struct parameters);
@@ -79,8 +82,9 @@ static cm_vk_view under(const cm_vk_factor *factor, const struct box *box) {
 
 /* How many times over the factor fills a binding. */
 static double load_of(const struct work *work, const cm_vk_factor *factor, const struct box *box) {
-    return (double)under(factor, box).layout.sizes[0] /
-           (double)cm_vk_most_bound(work->job, factor->view.layout.dtype);
+    int64_t most = cm_vk_most_bound(work->job, factor->view.layout.dtype);
+    if (factor == &work->product->c) most = CM_MIN(most, cm_vk_most_finished(work->job));
+    return (double)under(factor, box).layout.sizes[0] / (double)most;
 }
 
 static double load_of_inputs(const struct work *work, const struct box *box) {
@@ -122,7 +126,11 @@ static cm_status bind(struct work *work, const cm_vk_factor *factor, const struc
                       int binding, uint32_t *offset) {
     cm_vk_view view = under(factor, box);
     int32_t start;
-    CM_TRY(cm_vk_bind(work->job, &view, &work->dispatch.bindings[binding], &start));
+    if (binding == C && work->sharing.tiling.engine != CM_VK_INTEGERS)
+        CM_TRY(cm_vk_bind_epilogue(work->job, &view, &work->dispatch, work->parameters.chain_words,
+                                   &start));
+    else
+        CM_TRY(cm_vk_bind(work->job, &view, &work->dispatch.bindings[binding], &start));
     *offset = (uint32_t)(start + factor->view.layout.offset - view.layout.offset);
     return CM_OK;
 }
@@ -242,11 +250,7 @@ static uint32_t form_of(const cm_vk_factor *factor, int64_t width) {
 static cm_status bind_small(struct work *work, const cm_vk_view *view, int binding, int shift) {
     if (!view->buffer || !cm_layout_count(&view->layout)) return CM_OK;
     cm_vk_view dense = *view;
-    if (!cm_layout_is_dense(&view->layout)) {
-        CM_TRY(
-            cm_vk_temporary(work->job, view->layout.dtype, cm_layout_count(&view->layout), &dense));
-        CM_TRY(cm_vk_copy(work->job, &dense, view));
-    }
+    if (!cm_layout_is_dense(&view->layout)) CM_TRY(cm_vk_make_dense(work->job, &dense));
     int32_t offset;
     CM_TRY(cm_vk_bind(work->job, &dense, &work->dispatch.bindings[binding], &offset));
     work->parameters.small_offsets |= (uint32_t)offset << shift;
@@ -262,8 +266,7 @@ cm_status cm_vk_product_record(const cm_vk_job *job, const cm_vk_product *produc
     const cm_vk_sharing *sharing = &work.sharing;
     const cm_vk_tiling *tiling = &sharing->tiling;
     cm_dtype dtype = product->c.view.layout.dtype;
-    int64_t c_width =
-        dtype == CM_BF16 ? 1 : cm_vk_vector_width(product, &product->c, CM_VK_COLUMN, 4);
+    int64_t c_width = cm_vk_vector_width(product, &product->c, CM_VK_COLUMN, 4);
     work.grains[CM_VK_COLUMN] = c_width;
     int64_t *a_grain = &work.grains[product->a.runs_deep ? CM_VK_DEPTH : CM_VK_ROW];
     int64_t *b_grain = &work.grains[product->b.runs_deep ? CM_VK_DEPTH : CM_VK_COLUMN];

@@ -12,4 +12,4 @@ static cm_status record(const cm_vk_job *job) {
                                                     : cm_vk_record_stored_product(job);
 }
 
-const cm_vk_kernel cm_vk_stored_kernel = {takes, record};
+const cm_vk_kernel cm_vk_stored_kernel = {takes, record, cm_vk_takes_any};

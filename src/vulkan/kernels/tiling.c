@@ -91,7 +91,7 @@ static double nanoseconds(const cm_vk_device *device, const cm_vk_product *produ
     int64_t slices = cm_ceil_div(CM_MAX(sizes[CM_VK_DEPTH], 1), sharing->slice_depth);
     int64_t groups = sizes[CM_VK_MATRIX] * cm_ceil_div(sizes[CM_VK_ROW], t->rows) *
                      cm_ceil_div(sizes[CM_VK_COLUMN], t->columns) * slices;
-    double turns = (double)cm_ceil_div(groups, device->is_gpu ? 132 : 8);
+    double turns = (double)cm_ceil_div(groups, device->features.processors);
     double slabs = (double)(sharing->slice_depth / t->slab);
     double adding = slices > 1 ? 1500 + (double)(slices * t->rows * t->columns) / 16 : 0;
     return slabs * CM_MAX(turns * t->busy, (double)t->idle) + t->rest * (1 + turns / 4) + adding;
