@@ -24,20 +24,24 @@ uint thread_index() {
 /* Declares NAME(value, gap, end), which the whole workgroup must call. It combines, in a fixed
  * order, the values of threads that are a multiple of `gap` apart in a block of `end`. Both are
  * powers of two. */
-#define DEFINE_ACROSS(name, type, combine)                                   \
-    shared type name##_values[THREADS];                                      \
-    type name(type value, uint gap, uint end) {                              \
-        ACROSS_SUBGROUP(combine)                                             \
-        for (; gap < end; gap *= 8) {                                        \
-            name##_values[thread_index()] = value;                           \
-            barrier();                                                       \
+#define DEFINE_ACROSS(name, type, combine) \
+    shared type name##_values[THREADS];    \
+    DEFINE_ACROSS_BESIDE(name, name, type, combine)
+
+/* Another, which uses the workgroup memory of an earlier one. */
+#define DEFINE_ACROSS_BESIDE(name, earlier, type, combine)                         \
+    type name(type value, uint gap, uint end) {                                    \
+        ACROSS_SUBGROUP(combine)                                                   \
+        for (; gap < end; gap *= 8) {                                              \
+            earlier##_values[thread_index()] = value;                              \
+            barrier();                                                             \
             uint span = min(8 * gap, end), first = thread_index() & ~(span - gap); \
-            value = name##_values[first];                                    \
-            for (uint other = gap; other < span; other += gap)               \
-                value = combine(value, name##_values[first + other]);        \
-            barrier();                                                       \
-        }                                                                    \
-        return value;                                                        \
+            value = earlier##_values[first];                                       \
+            for (uint other = gap; other < span; other += gap)                     \
+                value = combine(value, earlier##_values[first + other]);           \
+            barrier();                                                             \
+        }                                                                          \
+        return value;                                                              \
     }
 
 #define PLUS(a, b) ((a) + (b))

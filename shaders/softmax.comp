@@ -16,7 +16,7 @@ const bool PULLS_BACK = VARIANT == SOFTMAX_GRADIENT || VARIANT == LOG_SOFTMAX_GR
 INPUT(4, labels)
 
 DEFINE_ACROSS(maximum_across, float, max)
-DEFINE_ACROSS(sum_across, float, PLUS)
+DEFINE_ACROSS_BESIDE(sum_across, maximum_across, float, PLUS)
 
 int start, early;
 vec4 xs[HELD], gs[HELD];

@@ -138,3 +138,62 @@ cm_tensor *cm_pad_axis(cm_tensor *x, int axis, cm_dim before, cm_dim after) {
     int rank = x->type.shape.rank - axis;
     return cm_pad(x, (cm_shape){rank, {before}}, (cm_shape){rank, {after}}, 0);
 }
+
+/* ---- Sums of padded tensors ---- */
+
+static const cm_request *made_by(const cm_op *op, const cm_tensor *x) {
+    return x->node && !x->storage && x->node->request.op == op ? &x->node->request : NULL;
+}
+
+struct padded {
+    cm_tensor *inside;
+    int axis;
+    cm_dim before, after;
+};
+
+/* Whether `x` is padded with zeros along one axis alone. */
+static bool find_padded(const cm_tensor *x, struct padded *padded) {
+    const cm_request *pad = made_by(&cm_op_pad, x);
+    cm_tensor *value = pad ? pad->inputs[0] : NULL;
+    if (!value || !value->storage || value->storage->device ||
+        cm_element_load(value->type.dtype, cm_elements(value)) != 0)
+        return false;
+    const cm_pad_attributes *counts = pad->attributes;
+    int axes = 0;
+    for (int axis = 0; axis < x->type.shape.rank; axis++) {
+        cm_dim before = counts->before.dims[axis], after = counts->after.dims[axis];
+        if (cm_dim_is(before, 0) && cm_dim_is(after, 0)) continue;
+        *padded = (struct padded){pad->inputs[1], axis, before, after};
+        axes++;
+    }
+    return axes == 1;
+}
+
+static bool is_followed_by(const struct padded *a, const struct padded *b) {
+    return a->axis == b->axis &&
+           cm_dim_same(cm_dim_add(a->before, a->inside->type.shape.dims[a->axis]), b->before);
+}
+
+/* Appends `x`, or the parts that it was joined from along the same axis if they are few. */
+static int add_parts(cm_tensor *parts[], int count, cm_tensor *x, int axis) {
+    const cm_request *concat = made_by(&cm_op_concat, x);
+    bool opens = concat && concat->input_count <= CM_FEW_INPUTS &&
+                 ((const cm_axis_attributes *)concat->attributes)->axis == axis;
+    for (int i = 0; i < (opens ? concat->input_count : 1); i++)
+        parts[count++] = opens ? concat->inputs[i] : x;
+    return count;
+}
+
+cm_tensor *cm_fuse_padded_sum(const cm_request *request, cm_device *device) {
+    cm_tensor *const *x = request->inputs;
+    struct padded both[2];
+    if (!device || !find_padded(x[0], &both[0]) || !find_padded(x[1], &both[1]) ||
+        !cm_shape_same(&x[0]->type.shape, &x[1]->type.shape))
+        return NULL;
+    bool swapped = is_followed_by(&both[1], &both[0]);
+    const struct padded *first = &both[swapped], *second = &both[!swapped];
+    if (!is_followed_by(first, second)) return NULL;
+    cm_tensor *parts[2 * CM_FEW_INPUTS + 1] = {NULL};
+    add_parts(parts, add_parts(parts, 0, first->inside, first->axis), second->inside, first->axis);
+    return cm_pad_axis(cm_concat(parts, first->axis), first->axis, first->before, second->after);
+}

@@ -21,4 +21,8 @@ extern const cm_op cm_op_pad;
 /* With zeros, along one axis. */
 cm_tensor *cm_pad_axis(cm_tensor *x, int axis, cm_dim before, cm_dim after);
 
+/* The `fuse` rule of add. The gradients of neighbouring slices are each padded with zeros and then
+ * added; this joins them instead. */
+cm_tensor *cm_fuse_padded_sum(const cm_request *request, cm_device *device);
+
 #endif

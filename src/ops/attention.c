@@ -1,6 +1,8 @@
 #include "ops/attention.h"
 
+#include "ops/softmax.h"
 #include "ops/view.h"
+#include "trace/provider.h"
 
 #include <cameo/functional.h>
 
@@ -22,10 +24,16 @@ static cm_shape scores_shape(const cm_shape *query, const cm_shape *key) {
     return cm_shape_splice(*query, WIDTH, 1, CM_SHAPE(key->dims[LENGTH]));
 }
 
+static cm_type with_heads_last(cm_type type) {
+    const cm_dim *dims = type.shape.dims;
+    return (cm_type){type.dtype, CM_SHAPE(dims[BATCH], dims[LENGTH], dims[HEADS], dims[WIDTH])};
+}
+
 static const char *infer_attention(const cm_signature *signature, cm_type outputs[]) {
     const cm_type *const *inputs = signature->inputs;
     const cm_shape *q = &inputs[0]->shape, *k = &inputs[1]->shape, *v = &inputs[2]->shape;
-    cm_dim past = ((const cm_attention_attributes *)signature->attributes)->past;
+    const cm_attention_attributes *attention = signature->attributes;
+    cm_dim past = attention->past;
     if (q->rank != 4 || k->rank != 4 || v->rank != 4)
         return "each needs the axes (batch, heads, length, width)";
     for (int axis = BATCH; axis < WIDTH; axis++)
@@ -46,6 +54,16 @@ static const char *infer_attention(const cm_signature *signature, cm_type output
     }
     outputs[0] =
         (cm_type){inputs[0]->dtype, cm_shape_splice(*q, WIDTH, 1, CM_SHAPE(v->dims[WIDTH]))};
+    if (attention->heads_last) outputs[0] = with_heads_last(outputs[0]);
+    return check_floats(signature, 3);
+}
+
+static const char *infer_gradient(const cm_signature *signature, cm_type outputs[]) {
+    cm_signature forward = {&cm_op_attention, signature->attributes, signature->inputs + 2,
+                            signature->input_count - 2};
+    const char *problem = infer_attention(&forward, outputs);
+    if (problem) return problem;
+    for (int i = 0; i < 3; i++) outputs[i] = with_heads_last(*forward.inputs[i]);
     return check_floats(signature, 3);
 }
 
@@ -65,12 +83,17 @@ cm_tensor *cm_attention_bias(const cm_request *request) {
 }
 
 /* The rows of the heads that share a key head go together, so that it is never copied. */
-static cm_tensor *product_by_head(cm_tensor *rows, cm_tensor *shared) {
+static cm_tensor *by_key_head(cm_tensor *rows, cm_tensor *shared, cm_dim width) {
     CM_REQUIRE(cm_pass(rows) || cm_pass(shared));
     const cm_dim *sizes = rows->type.shape.dims, *other = shared->type.shape.dims;
     cm_dim length = cm_dim_mul(cm_dim_div(sizes[HEADS], other[HEADS]), sizes[LENGTH]);
-    cm_shape grouped = CM_SHAPE(other[BATCH], other[HEADS], length, other[LENGTH]);
-    return cm_reshape(cm_matmul(cm_reshape(rows, grouped), shared),
+    return cm_reshape(rows, CM_SHAPE(other[BATCH], other[HEADS], length, width));
+}
+
+static cm_tensor *product_by_head(cm_tensor *rows, cm_tensor *shared) {
+    CM_REQUIRE(cm_pass(rows) || cm_pass(shared));
+    const cm_dim *sizes = rows->type.shape.dims, *other = shared->type.shape.dims;
+    return cm_reshape(cm_matmul(by_key_head(rows, shared, other[LENGTH]), shared),
                       CM_SHAPE(sizes[BATCH], sizes[HEADS], sizes[LENGTH], other[WIDTH]));
 }
 
@@ -80,35 +103,100 @@ static cm_tensor *scaled(cm_tensor *query, double scale) {
                   cm_sqrt(cm_cast(cm_dim_tensor(cm_dim_of(query, WIDTH)), query->type.dtype)));
 }
 
-static cm_tensor *attend(const cm_request *request, double dropout) {
+/* The softmax of a row that sees nothing is NaN. Such a row sees everything, and must be dropped:
+ * `*blind` marks those, or is NULL. */
+static cm_tensor *weights_of(const cm_request *request, cm_tensor **blind) {
     const cm_attention_attributes *attention = request->attributes;
-    cm_tensor *const *x = request->inputs, *zero = cm_scalar(0);
+    cm_tensor *const *x = request->inputs;
     cm_tensor *scores = product_by_head(scaled(x[0], attention->scale), cm_transpose(x[1], 2, 3));
-    cm_tensor *bias = cm_attention_bias(request), *blind = NULL;
-    /* The softmax of a row that sees nothing is NaN. Such a row sees everything, and is dropped. */
+    cm_tensor *bias = cm_attention_bias(request);
+    *blind = NULL;
     if (request->input_count > 3) {
         cm_tensor *best =
             cm_rank(bias) ? cm_max(bias, .axes = CM_AXES(-1), .keep_dims = true) : bias;
-        blind = cm_equal(best, cm_scalar(-INFINITY));
-        bias = cm_where(blind, zero, bias);
+        *blind = cm_equal(best, cm_scalar(-INFINITY));
+        bias = cm_where(*blind, cm_scalar(0), bias);
     }
     if (bias) scores = cm_reshape(cm_add(scores, bias), cm_shape_of(scores));
-    cm_tensor *y = product_by_head(cm_dropout(cm_softmax(scores, -1), dropout), x[2]);
-    return blind ? cm_reshape(cm_where(blind, zero, y), cm_shape_of(y)) : y;
+    return cm_softmax(scores, -1);
+}
+
+static cm_tensor *unless_blind(cm_tensor *blind, cm_tensor *rows) {
+    return blind ? cm_reshape(cm_where(blind, cm_scalar(0), rows), cm_shape_of(rows)) : rows;
+}
+
+static cm_tensor *attend(const cm_request *request, double dropout) {
+    cm_tensor *blind, *weights = cm_dropout(weights_of(request, &blind), dropout);
+    return unless_blind(blind, product_by_head(weights, request->inputs[2]));
 }
 
 static cm_tensor *attention_body(const cm_request *request) {
-    return attend(request, 0);
+    cm_tensor *y = attend(request, 0);
+    bool heads_last = ((const cm_attention_attributes *)request->attributes)->heads_last;
+    return heads_last ? cm_transpose(y, HEADS, LENGTH) : y;
 }
 
-const cm_op cm_op_attention = {
-    .name = "attention",
-    CM_ATTRIBUTES(cm_attention_attributes, CM_FIELD(cm_attention_attributes, FLOAT, scale),
-                  CM_FIELD(cm_attention_attributes, INTEGER, causal),
-                  CM_FIELD(cm_attention_attributes, DIM, past)),
-    .infer = infer_attention,
-    .body = attention_body,
-};
+/* For each key of `like`, the sum of `rows` over the queries, each times its factor for that key.
+ */
+static cm_tensor *sums_by_key(cm_tensor *factors, cm_tensor *rows, cm_tensor *like) {
+    const cm_dim *sizes = like->type.shape.dims;
+    return cm_matmul(cm_transpose(by_key_head(factors, like, sizes[LENGTH]), 2, 3),
+                     by_key_head(rows, like, sizes[WIDTH]));
+}
+
+static cm_tensor *gradient_body(const cm_request *request) {
+    cm_request forward = {&cm_op_attention, request->attributes, request->inputs + 2,
+                          request->input_count - 2};
+    double scale = ((const cm_attention_attributes *)request->attributes)->scale;
+    cm_tensor *const *x = forward.inputs, *blind, *weights = weights_of(&forward, &blind);
+    cm_tensor *g = unless_blind(blind, request->inputs[1]);
+    cm_tensor *of_scores = CM_APPLY(&cm_op_softmax_gradient, &(cm_softmax_attributes){3}, weights,
+                                    product_by_head(g, cm_transpose(x[2], 2, 3)));
+    cm_tensor *results[] = {scaled(product_by_head(of_scores, x[1]), scale),
+                            sums_by_key(of_scores, scaled(x[0], scale), x[1]),
+                            sums_by_key(weights, g, x[2]), NULL};
+    for (int i = 0; i < 3; i++)
+        results[i] = cm_transpose(cm_reshape(results[i], x[i]->type.shape), HEADS, LENGTH);
+    return cm_tuple_of(results);
+}
+
+static void attention_gradient(const cm_pullback *pullback) {
+    if (pullback->input_count > 3 && pullback->needs[3]) {
+        cm_differentiate_body(pullback);
+        return;
+    }
+    cm_tensor *inputs[6] = {pullback->outputs[0], pullback->upstream[0]};
+    for (int i = 0; i < pullback->input_count; i++) inputs[2 + i] = pullback->inputs[i];
+    cm_tensor *all = cm_apply(&cm_op_attention_gradient, pullback->attributes, inputs,
+                              2 + pullback->input_count);
+    for (int i = 0; i < 3; i++) pullback->results[i] = cm_transpose(cm_at(all, i), HEADS, LENGTH);
+}
+
+/* A kernel can write the heads side by side, so that merging them is a view. */
+static cm_tensor *fuse_attention(const cm_request *request, cm_device *device) {
+    cm_attention_attributes attention = *(const cm_attention_attributes *)request->attributes;
+    if (attention.heads_last || !device || cm_is_plugin(device) || !cm_has_kernel(device, request))
+        return NULL;
+    attention.heads_last = true;
+    return cm_transpose(cm_apply(request->op, &attention, request->inputs, request->input_count),
+                        HEADS, LENGTH);
+}
+
+#define ATTENTION(its_name, ...)                                                                \
+    {                                                                                           \
+        .name = its_name,                                                                       \
+        CM_ATTRIBUTES(cm_attention_attributes, CM_FIELD(cm_attention_attributes, FLOAT, scale), \
+                      CM_FIELD(cm_attention_attributes, INTEGER, causal),                       \
+                      CM_FIELD(cm_attention_attributes, DIM, past),                             \
+                      CM_FIELD(cm_attention_attributes, INTEGER, heads_last)),                  \
+        .family = CM_FAMILY_ATTENTION, .strided = true, __VA_ARGS__                             \
+    }
+
+const cm_op cm_op_attention =
+    ATTENTION("attention", .infer = infer_attention, .body = attention_body, .fuse = fuse_attention,
+              .gradient = attention_gradient);
+const cm_op cm_op_attention_gradient = ATTENTION("attention_gradient", .extra_outputs = 2,
+                                                 .infer = infer_gradient, .body = gradient_body);
 
 /* A body must give the same result twice, so dropout cannot be the op's. */
 static cm_tensor *attend_with_dropout(const cm_request *request, double dropout) {

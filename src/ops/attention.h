@@ -10,8 +10,13 @@ typedef struct cm_attention_attributes {
     double scale; /* zero for 1 / sqrt(width) */
     int64_t causal;
     cm_dim past;
+    int64_t heads_last; /* only in plans: the result is (batch, length, heads, width) */
 } cm_attention_attributes;
 extern const cm_op cm_op_attention;
+
+/* Of (y, g, query, key, value, optional mask), where y is the op's result, which a kernel may use.
+ * It gives the gradients of the query, key and value, each as (batch, length, heads, width). */
+extern const cm_op cm_op_attention_gradient;
 
 /* The request's mask and its causal rule as one tensor to add to the scores, or NULL for neither.
  */

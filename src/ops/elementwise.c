@@ -1,6 +1,8 @@
 /* The table of scalar functions: the types that each takes, and its derivative. */
 #include "ops/elementwise.h"
 
+#include "ops/assemble.h"
+
 #include <cameo/ops.h>
 
 #include <math.h>
@@ -263,7 +265,7 @@ const cm_elementwise cm_elementwise_ops[CM_SCALAR_FUNCTION_COUNT] = {
     LOGICAL(CM_IS_NAN, isnan, FLOAT, ),
     LOGICAL(CM_IS_INFINITE, isinf, FLOAT, ),
     LOGICAL(CM_NOT, not, BOOL, ),
-    SMOOTH(CM_ADD, add, NUMBER, .fold = fold_add),
+    SMOOTH(CM_ADD, add, NUMBER, .fold = fold_add, .fuse = cm_fuse_padded_sum),
     SMOOTH(CM_SUB, sub, NUMBER, .fold = fold_sub),
     SMOOTH(CM_MUL, mul, NUMBER, .fold = fold_mul),
     SMOOTH(CM_DIV, div, NUMBER, .fold = fold_div),

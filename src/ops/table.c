@@ -77,6 +77,7 @@ static const cm_op *const singles[] = {
     &cm_op_standardize_gradient,
     &cm_op_row_number,
     &cm_op_attention,
+    &cm_op_attention_gradient,
     &cm_op_rotary,
     &cm_op_softmax,
     &cm_op_log_softmax,

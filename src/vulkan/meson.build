@@ -24,6 +24,9 @@ summary('cooperative matrices', compiles_matrices, bool_yn: true)
 #            devices with `features.full`. 'matrices' is the same, for those with `features.matrices`.
 shaders = {
   'assemble': {},
+  'attention': {'builds': ['basic', 'full']},
+  'attention_matrices': {'builds': ['matrices']},
+  'attention_merge': {'builds': ['basic', 'full']},
   'chain': {'builds': ['basic', 'full']},
   'chain_rare': {'source': 'chain', 'defines': ['RARE_FUNCTIONS'], 'builds': ['basic', 'full']},
   'chain_types': {'source': 'chain', 'defines': ['EVERY_TYPE'], 'builds': ['basic', 'full']},
@@ -95,6 +98,8 @@ library_sources += files(
   'features.c',
   'hazards.c',
   'kernels/assemble.c',
+  'kernels/attention.c',
+  'kernels/attention_tiles.c',
   'kernels/chain.c',
   'kernels/conv.c',
   'kernels/copy.c',

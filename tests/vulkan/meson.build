@@ -1,7 +1,8 @@
 check_programs += {
   'vulkan_ops': {'sources': files('harness.c', 'cases.c', 'lines.c', 'numbers.c')},
   'vulkan_chains': {'sources': files('harness.c', 'chains.c', 'copies.c', 'pools.c')},
-  'vulkan_rows': {'sources': files('harness.c', 'rows.c')},
+  'vulkan_rows': {'sources': files('harness.c', 'formulas.c', 'rows.c')},
+  'vulkan_attention': {'sources': files('harness.c', 'formulas.c', 'attention.c')},
   'vulkan_training': {'sources': files('harness.c', 'training.c')},
   'vulkan_products': {'sources': files('harness.c', 'products.c')},
   'vulkan_tilings': {'sources': files('harness.c', 'tilings.c')},

@@ -1,39 +1,9 @@
 /* Reductions, softmax and norms against their formulas in double, at sizes that are ragged, that
  * fill several chunks, and that are past the binding range. */
-#include "base/folder.h"
 #include "ops/reduce.h"
-#include "support/references.h"
-#include "vulkan/harness.h"
+#include "vulkan/formulas.h"
 
 #include <math.h>
-
-static double *doubles(int64_t count) {
-    return memset(cm_temporary((size_t)count + 1, sizeof(double)), 0,
-                  (size_t)count * sizeof(double));
-}
-
-/* A half result may be off by its own rounding, and no more. */
-static void check(const char *label, cm_tensor *actual, const double expected[]) {
-    assert_ok();
-    double tolerance = cm_dtype_of(actual) == CM_F16 ? 5e-4 : 1e-5;
-    label = cm_format("%s, %s", label, cm_type_text(&actual->type).chars);
-    assert_close_in(label, cm_cast(cm_to(actual, cm_cpu()), CM_F64),
-                    cm_tensor_new(CM_F64, cm_shape_of(actual), expected), tolerance);
-}
-
-/* Noise on the device that starts `skipped` elements into its storage. */
-static cm_tensor *placed(cm_device *vulkan, cm_dtype dtype, cm_shape shape, int64_t skipped) {
-    cm_tensor *all = cm_cast(noise(CM_SHAPE(cm_shape_count(&shape).size + skipped)), dtype);
-    return cm_reshape(cm_slice(cm_to(all, vulkan), 0, skipped, CM_END), shape);
-}
-
-static const double *values_of(cm_tensor *x) {
-    return array_of(cm_to(x, cm_cpu())).values;
-}
-
-static cm_tensor *gradients(cm_tensor *y, cm_tensor *g, cm_tensor *const inputs[]) {
-    return cm_gradients(cm_sum(cm_mul(y, g)), inputs);
-}
 
 /* ---- Reductions ---- */
 
@@ -53,13 +23,13 @@ static void check_reductions(cm_tensor *x, bool all) {
         norms[k] = hypot(norms[k], values[i]);
         tops[k] = fmax(tops[k], values[i]);
     }
-    check("mean", cm_mean(x, .axes = CM_AXES(0, 2)), means);
+    check_formula("mean", cm_mean(x, .axes = CM_AXES(0, 2)), means);
     if (!all) return;
-    check("norm", cm_norm(x, 2, .axes = CM_AXES(0, 2)), norms);
-    check("max", cm_max(x, .axes = CM_AXES(0, 2)), tops);
+    check_formula("norm", cm_norm(x, 2, .axes = CM_AXES(0, 2)), norms);
+    check_formula("max", cm_max(x, .axes = CM_AXES(0, 2)), tops);
     cm_tensor *moments = CM_APPLY(&cm_op_moments, &(cm_reduce_attributes){5}, x);
-    check("first moment", cm_at(moments, 0), means);
-    check("second moment", cm_at(moments, 1), variances);
+    check_formula("first moment", cm_at(moments, 0), means);
+    check_formula("second moment", cm_at(moments, 1), variances);
 }
 
 TEST(reductions_match_their_formulas) {
@@ -80,10 +50,10 @@ TEST(reductions_match_their_formulas) {
     }
     /* A half would stop counting at 2048, and a sum of squares would lose this variance. */
     cm_tensor *ones = cm_to(cm_cast(cm_ones(CM_SHAPE(3, 5000)), CM_F16), vulkan);
-    check("count", cm_sum(ones, .axes = CM_AXES(1)), (double[]){5000, 5000, 5000});
+    check_formula("count", cm_sum(ones, .axes = CM_AXES(1)), (double[]){5000, 5000, 5000});
     cm_tensor *far = cm_to(cm_reshape(FLOATS(10001, 10002, 10003, 10006), CM_SHAPE(4)), vulkan);
-    check("variance", cm_at(CM_APPLY(&cm_op_moments, &(cm_reduce_attributes){1}, far), 1),
-          (double[]){3.5});
+    check_formula("variance", cm_at(CM_APPLY(&cm_op_moments, &(cm_reduce_attributes){1}, far), 1),
+                  (double[]){3.5});
 }
 
 /* ---- Softmax ---- */
@@ -117,16 +87,18 @@ static void check_softmax(cm_device *vulkan, cm_dtype dtype, int64_t rows, int64
         }
         expected[5][row] = -expected[1][label];
     }
-    check("softmax", shares, expected[0]);
-    check("log_softmax", logarithms, expected[1]);
-    check("softmax's gradient", cm_at(gradients(shares, g, CM_TENSORS(x)), 0), expected[2]);
-    check("log_softmax's gradient", cm_at(gradients(logarithms, g, CM_TENSORS(x)), 0), expected[3]);
+    check_formula("softmax", shares, expected[0]);
+    check_formula("log_softmax", logarithms, expected[1]);
+    check_formula("softmax's gradient", cm_at(weighted_gradients(shares, g, CM_TENSORS(x)), 0),
+                  expected[2]);
+    check_formula("log_softmax's gradient",
+                  cm_at(weighted_gradients(logarithms, g, CM_TENSORS(x)), 0), expected[3]);
     cm_tensor *losses = cm_cross_entropy(x, labels, .reduction = CM_NO_REDUCTION);
     cm_tensor *counts =
         cm_to(cm_cast(cm_add(cm_arange(CM_DIM(rows)), cm_scalar(1)), dtype), vulkan);
-    check("cross_entropy", losses, expected[5]);
-    check("cross_entropy's gradient", cm_at(gradients(losses, counts, CM_TENSORS(x)), 0),
-          expected[4]);
+    check_formula("cross_entropy", losses, expected[5]);
+    check_formula("cross_entropy's gradient",
+                  cm_at(weighted_gradients(losses, counts, CM_TENSORS(x)), 0), expected[4]);
 }
 
 TEST(softmaxes_match_their_formulas) {
@@ -168,11 +140,11 @@ static void check_norm(cm_device *vulkan, bool centres, cm_dtype dtype, int64_t 
     }
     cm_tensor *result = centres ? cm_layer_norm(x, weight, bias, .epsilon = epsilon)
                                 : cm_rms_norm(x, weight, .epsilon = epsilon);
-    cm_tensor *all = gradients(result, g, CM_TENSORS(x, weight, bias));
-    check("norm", result, y);
-    check("gradient of x", cm_at(all, 0), of_x);
-    check("gradient of the weight", cm_at(all, 1), of_weight);
-    if (centres) check("gradient of the bias", cm_at(all, 2), of_bias);
+    cm_tensor *all = weighted_gradients(result, g, CM_TENSORS(x, weight, bias));
+    check_formula("norm", result, y);
+    check_formula("gradient of x", cm_at(all, 0), of_x);
+    check_formula("gradient of the weight", cm_at(all, 1), of_weight);
+    if (centres) check_formula("gradient of the bias", cm_at(all, 2), of_bias);
 }
 
 TEST(norms_match_their_formulas) {

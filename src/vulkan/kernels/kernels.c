@@ -18,6 +18,7 @@ static const cm_vk_kernel *const kernels[CM_FAMILY_COUNT] = {
     [CM_FAMILY_POOL] = &cm_vk_pool_kernel,
     [CM_FAMILY_SOFTMAX] = &cm_vk_softmax_kernel,
     [CM_FAMILY_NORM] = &cm_vk_norm_kernel,
+    [CM_FAMILY_ATTENTION] = &cm_vk_attention_kernel,
     [CM_FAMILY_RANDOM] = &cm_vk_random_kernel,
     [CM_FAMILY_OPTIMIZER] = &cm_vk_optimizer_kernel,
 };

@@ -38,8 +38,8 @@ extern const cm_vk_kernel cm_vk_copy_kernel, cm_vk_assemble_kernel, cm_vk_elemen
     cm_vk_optimizer_kernel;
 extern const cm_vk_kernel cm_vk_stored_kernel;
 extern const cm_vk_kernel cm_vk_argsort_kernel, cm_vk_cumsum_kernel;
-extern const cm_vk_kernel cm_vk_norm_kernel;
 extern const cm_vk_kernel cm_vk_chain_kernel;
+extern const cm_vk_kernel cm_vk_norm_kernel, cm_vk_attention_kernel;
 
 /* NULL if there is none. */
 const cm_vk_kernel *cm_vk_kernel_of(const cm_op *op);
