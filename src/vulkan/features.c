@@ -153,6 +153,7 @@ static cm_status find(const cm_vk_instance *instance, const cm_vk_adapter *adapt
     if (!extensions->offered) return CM_ERROR_MEMORY;
     CM_TRY(cm_vk_check(list(adapter->handle, NULL, count, extensions->offered), "list extensions"));
     narrow(instance, adapter, extensions, features);
+    features->processors = count_processors(instance, adapter, extensions);
     return CM_OK;
 }
 
