@@ -4,6 +4,7 @@ library_sources += files(
   'conv.c',
   'copy.c',
   'elementwise.c',
+  'forest.c',
   'grid.c',
   'index.c',
   'lines.c',

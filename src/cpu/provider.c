@@ -56,6 +56,8 @@ static const struct {
     [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, is_f32_rows},
     [CM_FAMILY_RANDOM] = {cm_cpu_uniform, NULL},
     [CM_FAMILY_STORED] = {cm_cpu_stored, NULL},
+    [CM_FAMILY_PACKED] = {cm_cpu_packed, NULL},
+    [CM_FAMILY_FOREST] = {cm_cpu_forest, NULL},
     [CM_FAMILY_OPTIMIZER] = {cm_cpu_optimizer, cm_cpu_takes_optimizer},
 };
 

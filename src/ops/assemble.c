@@ -57,10 +57,10 @@ const cm_op cm_op_concat = {
 cm_tensor *cm_concat(cm_tensor *const parts[], int axis) {
     int count = cm_list_length(parts);
     if (!count) return cm_fail(CM_ERROR_ARGUMENT, "cm_concat: there is nothing to join");
-    cm_dtype dtype = CM_BOOL;
+    cm_dtype dtype = CM_NO_DTYPE;
     for (int i = 0; i < count; i++) {
         CM_REQUIRE_TENSOR(parts[i]);
-        dtype = cm_dtype_promote(dtype, parts[i]->type.dtype);
+        dtype = i ? cm_dtype_promote(dtype, parts[i]->type.dtype) : parts[i]->type.dtype;
     }
     CM_REQUIRE(cm_resolve_axis(&axis, parts[0]->type.shape.rank, __func__));
     cm_tensor *few[CM_FEW_INPUTS], **alike = CM_ROOM(few, count);

@@ -15,6 +15,7 @@ library_sources += files(
   'einsum.c',
   'elementwise.c',
   'embedding.c',
+  'forest.c',
   'fuse.c',
   'index.c',
   'lines.c',

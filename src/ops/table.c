@@ -7,6 +7,7 @@
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
+#include "ops/forest.h"
 #include "ops/index.h"
 #include "ops/lines.h"
 #include "ops/matmul.h"
@@ -55,6 +56,7 @@ static const cm_op *const singles[] = {
     &cm_op_stored_product,
     &cm_op_stored_conv,
     &cm_op_packed_product,
+    &cm_op_forest,
     &cm_op_conv,
     &cm_op_conv_transpose,
     &cm_op_conv_weight_gradient,

@@ -62,7 +62,7 @@ python_programs += {
   },
 }
 
-foreach name : ['microsoft', 'quantized']
+foreach name : ['microsoft', 'ml', 'quantized']
   python_programs += {
     'onnx_' + name: {
       'script': files('test_' + name + '.py'),

@@ -15,12 +15,25 @@ from onnx import numpy_helper
 
 random = np.random.default_rng(1)
 
+
+def from_dict(items):
+    """As numpy_helper's, which takes no strings as keys."""
+    message = numpy_helper.from_dict(dict(enumerate(items.values())))
+    del message.keys[:]
+    if all(isinstance(key, str) for key in items):
+        message.key_type = onnx.TensorProto.STRING
+        message.string_keys.extend(key.encode() for key in items)
+    else:
+        message.keys.extend(items)
+    return message
+
+
 # For each kind of value: its message, and the functions from that and to it.
 MESSAGES = {
     "tensor": (onnx.TensorProto, numpy_helper.to_array, numpy_helper.from_array),
     "sequence": (onnx.SequenceProto, numpy_helper.to_list, numpy_helper.from_list),
     "optional": (onnx.OptionalProto, numpy_helper.to_optional, numpy_helper.from_optional),
-    "map": (onnx.MapProto, numpy_helper.to_dict, numpy_helper.from_dict),
+    "map": (onnx.MapProto, numpy_helper.to_dict, from_dict),
 }
 
 

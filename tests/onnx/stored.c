@@ -98,3 +98,19 @@ TEST_EACH(a_gradient_through_a_stored_weight_exports, COUNT(trials)) {
     assert_close(cm_forward(loaded, x), gradient(weight, CM_TENSORS(x)), 1e-5);
     ck_assert_int_eq(cm_storage_of(cm_parameters(loaded)->tensor), trials[_i].storage);
 }
+
+static cm_tensor *through_narrow(void *dtype, cm_tensor *const x[]) {
+    cm_tensor *narrow = cm_cast(cm_mul(x[0], cm_scalar(12)), *(cm_dtype *)dtype);
+    cm_tensor *constant = cm_cast(cm_linspace(1, 3, 65), *(cm_dtype *)dtype);
+    return cm_concat(CM_TENSORS(cm_flip(narrow, CM_AXES(0)), constant), 0);
+}
+
+TEST_EACH(a_narrow_type_is_exported_from_its_opset, CM_I2 - CM_F8_E4M3 + 1) {
+    cm_dtype dtype = (cm_dtype)(CM_F8_E4M3 + _i);
+    const cm_port *ports = CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("n")));
+    cm_tensor *x = cm_linspace(dtype == CM_F8_E8M0 ? 0.01 : -40, 40, 999);
+    cm_export_function(through_narrow, &dtype, "model.onnx", ports, .opset = 25);
+    assert_equal(cm_forward(cm_import("model.onnx"), x), through_narrow(&dtype, &x));
+    assert_fails(cm_export_function(through_narrow, &dtype, "model.onnx", ports, .opset = 18),
+                 CM_ERROR_UNSUPPORTED, "or later, not 18");
+}

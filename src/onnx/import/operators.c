@@ -17,6 +17,10 @@ static const cm_operator *const families[] = {
     cm_microsoft_layer_operators,
     cm_microsoft_quantized_operators,
     cm_ngram_operators,
+    cm_ml_ensemble_operators,
+    cm_ml_feature_operators,
+    cm_ml_linear_operators,
+    cm_ml_lookup_operators,
     cm_norm_operators,
     cm_ordering_operators,
     cm_quantized_operators,
@@ -46,6 +50,8 @@ static bool is_named(const cm_operator *row, const cm_node_proto *node) {
 }
 
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset) {
+    /* It has only one version, and some tools leave out its import. */
+    if (!opset && !strcmp(node->domain, "com.microsoft")) opset = 1;
     for (size_t i = 0; i < CM_COUNT(families); i++)
         for (const cm_operator *row = families[i]; row->name; row++)
             if (is_named(row, node) && opset >= row->first_opset &&

@@ -50,6 +50,8 @@ extern const cm_operator cm_microsoft_quantized_operators[];
 extern const cm_operator cm_block_operators[], cm_norm_operators[], cm_random_operators[];
 extern const cm_operator cm_region_operators[], cm_sampling_operators[], cm_scatter_operators[];
 extern const cm_operator cm_signal_operators[], cm_training_operators[];
+extern const cm_operator cm_ml_ensemble_operators[], cm_ml_feature_operators[];
+extern const cm_operator cm_ml_linear_operators[], cm_ml_lookup_operators[];
 
 extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_recurrent_operators[];
 extern const cm_operator cm_sequence_operators[], cm_selection_operators[];

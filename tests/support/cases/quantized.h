@@ -1,4 +1,5 @@
-/* Rows of op_cases.c: Q8 and packed weights. */
+/* Rows of op_cases.c: Q8 and packed weights, and trees. */
+#include "ops/forest.h"
 #include "ops/packed.h"
 #include "ops/stored.h"
 
@@ -40,6 +41,26 @@ static double packed_dot(const struct array x[], int64_t i, int64_t j) {
     return sum;
 }
 
+/* One tree reaches leaf 0 if feature 2 is negative, and else the other, which chooses between
+ * leaves 1 and 2 by the sign of feature 0. */
+static cm_tensor *two_trees(cm_combination combination, cm_tensor *x, cm_tensor *leaves) {
+    static const int32_t roots[] = {3, 4}, features[] = {0, 0, 0, 2, 0};
+    static const int32_t next[5][4] = {
+        {0, 0, 0, 0}, {1, 1, 1, 1}, {2, 2, 2, 2}, {0, 4, 4, 4}, {1, 2, 2, 2}};
+    cm_device *device = cm_device_of(x);
+    return CM_APPLY(&cm_op_forest, (&(cm_forest_attributes){combination, 2, 3}), x,
+                    cm_to(cm_tensor_new(CM_I32, CM_SHAPE(2), roots), device),
+                    cm_to(cm_tensor_new(CM_I32, CM_SHAPE(5), features), device),
+                    cm_full(cm_dtype_of(x), CM_SHAPE(5), 0),
+                    cm_to(cm_tensor_new(CM_I32, CM_SHAPE(5, 4), next), device), leaves);
+}
+
+static double leaf_of(const struct array x[], int tree, int64_t row, int64_t target) {
+    const double *features = x[0].values + row * 3;
+    int64_t leaf = !tree && features[2] < 0 ? 0 : features[0] < 0 ? 1 : 2;
+    return x[1].values[leaf * 2 + target];
+}
+
 /* clang-format off */
 #define QUANTIZED_CASES(CASE) \
     CASE(dequantize, "s(n,2,3) p(n,2)", "F32 [3, 2, 3]", unpacked(x[0], x[1]), element(dequantized(x), at)) \
@@ -55,6 +76,8 @@ static double packed_dot(const struct array x[], int64_t i, int64_t j) {
     CASE(packed_product, "f(n,11) i256(4,2,4) p(4,2)", "F32 [3, 4]", \
          CM_APPLY(&cm_op_packed_product, &(cm_packed_attributes){4}, x[0], cm_cast(x[1], CM_U8), sixteenth(x[2])), \
          packed_dot(x, i, j) / 16) \
+    CASE(forest, "f(n,3) f(3,2)", "F32 [3, 2]", two_trees(CM_COMBINE_SUM, x[0], x[1]), leaf_of(x, 0, i, j) + leaf_of(x, 1, i, j)) \
+    CASE(forest_max, "f(n,3) f(3,2)", "F32 [3, 2]", two_trees(CM_COMBINE_MAX, x[0], x[1]), fmax(leaf_of(x, 0, i, j), leaf_of(x, 1, i, j))) \
     CASE(stored_conv, "f(n,3,m) s(3,1,3) p(3,1)", "F32 [3, 3, 2]", \
          CM_APPLY(&cm_op_stored_conv, (&(cm_stored_conv){in_fours, lopsided}), x[0], as_i8(x[1]), sixteenth(x[2])), \
          convolved(&x[0], dequantized(x + 1), &lopsided, at) / 16)
