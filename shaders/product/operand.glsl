@@ -81,11 +81,9 @@ void X(start)() {
 void X(fetch_slab)(int k) {
     k += X(depth);
     ivec4 part = X(step)(step_at(k));
-    EACH(i, X(READS)) {
-        ivec3 place = X(place)(X(lines)[i] + part);
-        place.z &= int(k < depth_end) & int(X(has_read)(i));
-        X(fetched)[i] = X(fetch)(place);
-    }
+    EACH(i, X(READS)) X(fetched)[i] = uvec4(0);
+    if (k >= depth_end) return;
+    EACH(i, X(READS)) if (X(has_read)(i)) X(fetched)[i] = X(fetch)(X(place)(X(lines)[i] + part));
 }
 #endif
 

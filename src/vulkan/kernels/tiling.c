@@ -93,7 +93,7 @@ static double nanoseconds(const cm_vk_device *device, const cm_vk_product *produ
                      cm_ceil_div(sizes[CM_VK_COLUMN], t->columns) * slices;
     double turns = (double)cm_ceil_div(groups, device->features.processors);
     double slabs = (double)(sharing->slice_depth / t->slab);
-    double adding = slices > 1 ? 1500 + (double)(slices * t->rows * t->columns) / 16 : 0;
+    double adding = slices > 1 ? 1500 + (turns * 4 + (double)slices) * t->rows * t->columns / 16 : 0;
     return slabs * CM_MAX(turns * t->busy, (double)t->idle) + t->rest * (1 + turns / 4) + adding;
 }
 
