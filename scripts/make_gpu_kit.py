@@ -7,11 +7,13 @@ BUILD is a meson folder that has the tests. KIT is replaced.
 
 import hashlib
 import json
+import lzma
 import re
 import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent / "bench/gpu"
@@ -60,6 +62,19 @@ def archive(files: dict[str, Path], build: Path) -> Path:
     return kept
 
 
+def pack_programs(files: dict[str, Path], to: Path) -> None:
+    """Most hold the same shaders, which a dictionary longer than any of them stores only once."""
+    filters = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 32 << 20}]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        lzma.open(to, "wb", filters=filters) as packed,
+        tarfile.open(fileobj=packed, mode="w|") as tar,
+    ):
+        for name, path in files.items():
+            output("strip", "-o", Path(folder, name), path)
+            tar.add(Path(folder, name), name)
+
+
 def main(build: Path, kit: Path) -> None:
     if kit.exists() and any(kit.iterdir()) and not (kit / "libraries.tar.gz").exists():
         sys.exit(f"{kit} is not a kit, so it will not be replaced")
@@ -70,10 +85,9 @@ def main(build: Path, kit: Path) -> None:
     needed = libraries(built)
     own = {name: needed.pop(name) for name in [*needed] if name.startswith("libcameo")}
     shutil.rmtree(kit, ignore_errors=True)
-    (kit / "bin").mkdir(parents=True)
+    kit.mkdir(parents=True)
     shutil.copy(archive(needed, build), kit / "libraries.tar.gz")
-    for name, path in (own | {path.name: path for path in built}).items():
-        output("strip", "-o", kit / "bin" / name, path)
+    pack_programs(own | {path.name: path for path in built}, kit / "programs.tar.xz")
     for script in SOURCES.glob("*.py"):
         shutil.copy(script, kit)
     shutil.copy(SOURCES / "run.sh", kit / "run")

@@ -29,7 +29,7 @@ def parse() -> argparse.Namespace:
     add("--unchecked", action="store_true", help="run no reference: for tuning only")
     add("--json", type=Path, metavar="FILE", help="write all of the benchmark's figures here")
     add("--seconds", type=float, default=470, help="give up on what is left then (default: 470)")
-    add("--programs", type=Path, default=Path(__file__).parent / "bin", help=argparse.SUPPRESS)
+    add("--programs", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := [part for part in options.parts if part not in PARTS]:
         parser.error(f"there is no part '{unknown[0]}'")

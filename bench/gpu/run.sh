@@ -4,17 +4,20 @@
 #   ./run exec COMMAND...   runs a command with the kit's programs and libraries in reach
 set -eu
 kit=$(dirname "$(readlink -f "$0")")
-libraries=$(mktemp -d)
-trap 'rm -rf "$libraries"' EXIT
-tar -xzf "$kit/libraries.tar.gz" -C "$libraries"
+python=${PYTHON:-python3}
+unpacked=$(mktemp -d)
+trap 'rm -rf "$unpacked"' EXIT
+programs=$unpacked/bin libraries=$unpacked/lib
+"$python" -m tarfile -e "$kit/programs.tar.xz" "$programs"
+"$python" -m tarfile -e "$kit/libraries.tar.gz" "$libraries"
 
 # The machine's own libraries come first: its driver and its Python were built for them.
 known=$(PATH=$PATH:/sbin:/usr/sbin ldconfig -p 2>/dev/null || true)
 for library in "$libraries"/*; do
     case $known in *"	${library##*/} "*) rm "$library" ;; esac
 done
-export LD_LIBRARY_PATH="$kit/bin:$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-export PATH="$kit/bin:$PATH"
+export LD_LIBRARY_PATH="$programs:$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+export PATH="$programs:$PATH"
 
 # Containers get NVIDIA's driver in a place where the loader does not look.
 nvidia=/usr/local/nvidia/share
@@ -27,5 +30,5 @@ if [ "${1:-}" = exec ]; then
     shift
     "$@"
 else
-    "${PYTHON:-python3}" -B "$kit/run.py" "$@"
+    "$python" -B "$kit/run.py" --programs "$programs" "$@"
 fi
