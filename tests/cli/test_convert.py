@@ -1,6 +1,7 @@
 """The onnx checker and ONNX Runtime judge what `cameo convert` writes."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections import Counter
@@ -234,7 +235,7 @@ class BackendSuite(CommandTest):
         folders = [str(path.parent) for path in sorted(data.glob("*/*/model.onnx"))]
         report = self.cameo("test", *folders, "--provider", "cpu", status=1).stdout
         passing = [Path(line[5:]) for line in report.splitlines() if line.startswith("PASS")]
-        self.assertGreater(len(passing), 900)
+        self.assertGreater(len(passing), 1700)
         # Each file is synced, which takes no time in memory.
         memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
         counts = Counter()
@@ -242,28 +243,29 @@ class BackendSuite(CommandTest):
             for number, folder in enumerate(passing):
                 for flags in ["--opset", "13"], ["--opset", "26", *["--optimize"] * (number % 2)]:
                     with self.subTest(folder.name, flags=flags):
-                        counts[
-                            self.convert(
-                                folder,
-                                Path(results, folder.parent.name + folder.name + flags[1]),
-                                flags,
-                            )
-                        ] += 1
+                        result = Path(results, folder.parent.name + folder.name + flags[1])
+                        counts[flags[1], self.convert(folder, result, flags)] += 1
             self.cameo("test", *Path(results).iterdir(), "--provider", "cpu")
-        self.assertLess(counts[False], counts[True] / 100)
+        # Opset 13 lacks types and operators, and inputs for some settings, that later cases use.
+        self.assertLess(counts["13", "refused"], len(passing) / 50)
+        self.assertGreater(counts["13", "written"], 1300)
+        self.assertGreater(counts["26", "written"], len(passing) - 3)
 
     def convert(self, source, folder, flags):
         folder.mkdir()
         command = [CAMEO, "convert", source / "model.onnx", "-o", folder / "model.onnx", *flags]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
-            self.assertRegex(done.stderr, "needs opset|ONNX has no|states no shape")
             folder.rmdir()
-            return False
-        onnx.checker.check_model(folder / "model.onnx", full_check=True)
+            if re.search(r"known only when it runs|: [FIU][248]\w* needs opset", done.stderr):
+                return "too new"
+            self.assertRegex(done.stderr, "needs opset|ONNX has no|states no shape")
+            return "refused"
+        # The checker's own definition of this one fails, in the original too.
+        onnx.checker.check_model(folder / "model.onnx", full_check=source.name != "test_mvn")
         for examples in source.glob("test_data_set_*"):
             (folder / examples.name).symlink_to(examples)
-        return True
+        return "written"
 
 
 if __name__ == "__main__":

@@ -127,7 +127,9 @@ class Values(CommandTest):
                 np.testing.assert_allclose(y, shares[[0, 0]], 1e-5)
         model = save("(float[2] x, int64[1] a) => (float[k] y) { y = ReduceMax(x, a) }")
         arguments = ["convert", model, "-o", "out.onnx", "--opset", "17"]
-        self.assert_fails(arguments, "ReduceMax needs opset 18", "known only when it runs")
+        self.assert_fails(
+            arguments, "ReduceMax cannot be written at opset 17", "known only when it runs"
+        )
 
 
 if __name__ == "__main__":

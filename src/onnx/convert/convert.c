@@ -9,8 +9,6 @@
 #include "onnx/save.h"
 #include "runtime/passes.h"
 
-#include <inttypes.h>
-
 /* A folded constant may be this large, or as large as the initializers that it is made from. */
 enum { FREE_FOLDED_BYTES = 512 };
 
@@ -224,10 +222,9 @@ static cm_status rewrite_node(cm_converter *converter, const cm_node_proto *node
     if (!are_known(converter, node->input, node->n_input) ||
         !are_known(converter, node->output, node->n_output))
         return cm_raise(CM_ERROR_UNSUPPORTED,
-                        "%s needs opset %" PRId64
-                        ": it cannot be written in other operators, since "
-                        "its types or sizes are known only when it runs",
-                        node->op_type, cm_node_opset(converter->model, node));
+                        "%s cannot be written at opset %d, since its types or sizes are known only "
+                        "when it runs",
+                        node->op_type, builder->opset);
     if (!converter->lowered)
         converter->lowered = cm_lower_for_export(converter->traced, builder->opset);
     CM_TRY(cm_status_of(converter->lowered));

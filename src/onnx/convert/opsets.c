@@ -1,12 +1,13 @@
 /* How operators have changed from one opset to the next. */
 #include "onnx/convert/convert.h"
+#include "onnx/export/lower.h"
 #include "onnx/import/operators.h"
 
 enum kind {
     MEANING,      /* no node carries over, in either direction */
     TO_INPUT,     /* an attribute became the input at `number` */
     NEW_SETTING,  /* an attribute came, which changes nothing while it is `number` */
-    IDLE_SETTING, /* one came that matters only to types that Cameo lacks */
+    IDLE_SETTING, /* one came that matters only to the narrow types */
     NEW_INPUT,    /* the input at `number` came */
     NEW_TYPES,    /* before it, the first input's type had to be among the bits of `number` */
     PART_COUNT,   /* an attribute came that says how many outputs there are, unless an input does */
@@ -58,6 +59,7 @@ static const struct change changes[] = {
     {" Shape ", 15, NEW_SETTING, "end", INT64_MAX},
     {" ScatterElements ScatterND ", 16, NEW_SETTING, "reduction"},
     {" RoiAlign ", 16, MEANING},
+    {" LayerNormalization ", 17, MEANING},
     {REDUCTIONS, 18, TO_INPUT, "axes", 1},
     {REDUCTIONS, 18, NEW_SETTING, "noop_with_empty_axes"},
     {" LpPool ", 18, NEW_SETTING, "ceil_mode"},
@@ -219,16 +221,26 @@ static bool move_down(const struct edit *edit, const struct change *change) {
 
 /* ---- Whole nodes ---- */
 
-/* Operators took up BF16 one by one, up to opset 22, and DequantizeLinear took up halves at 19. */
-static bool has_late_type(const struct edit *edit, int opset) {
+/* Whether the operator may not take the type at opset `to`, or may treat it otherwise. Operators
+ * took up BF16 one by one, up to opset 22, and so they did the narrow types. */
+static bool is_late_type(const cm_node_proto *node, cm_dtype dtype, int from, int to) {
+    bool casts = is_among(node, " Cast CastLike ");
+    if (casts && (from < 24) != (to < 24) && (dtype == CM_F8_E4M3FNUZ || dtype == CM_F8_E5M2FNUZ))
+        return true;
+    if (to >= from) return false;
+    bool quantizes = is_among(node, " DequantizeLinear QuantizeLinear ");
+    if (cm_dtype_is_narrow(dtype)) return to < cm_first_opset_of(dtype) || !(casts || quantizes);
+    if (dtype == CM_BF16) return to < 22 && !is_among(node, " Cast Constant ");
+    if (dtype == CM_F16) return quantizes ? to < 19 : to < 21 && is_among(node, " QLinearMatMul ");
+    return quantizes && to < 21 && (dtype == CM_I16 || dtype == CM_U16);
+}
+
+static bool has_late_type(const struct edit *edit, int from, int to) {
     const cm_node_proto *node = edit->node;
-    if (edit->is_inner || is_among(node, " Cast Constant ")) return false;
-    for (size_t i = 0; i < node->n_input + node->n_output; i++) {
+    for (size_t i = 0; !edit->is_inner && i < node->n_input + node->n_output; i++) {
         const char *name = i < node->n_input ? node->input[i] : node->output[i - node->n_input];
         const cm_tensor *x = cm_value_in(edit->converter, edit->converter->traced, name);
-        cm_dtype dtype = x ? x->type.dtype : CM_NO_DTYPE;
-        if (dtype == CM_BF16 && opset < 22) return true;
-        if (dtype == CM_F16 && opset < 19 && is_among(node, " DequantizeLinear ")) return true;
+        if (x && is_late_type(node, x->type.dtype, from, to)) return true;
     }
     return false;
 }
@@ -292,7 +304,7 @@ static bool adapt(const struct edit *edit) {
         return fits_its_row(node, (int)cm_model_opset(edit->converter->model, node->domain));
     if (may_pass_late_value(edit, from, to)) return false;
     node->own_opset = 0;
-    if ((!up && has_late_type(edit, to)) || has_unknown_word(node, to)) return false;
+    if (has_late_type(edit, from, to) || has_unknown_word(node, to)) return false;
     node->input = with_room(builder->arena, node->input, node->n_input);
     node->attribute = with_room(builder->arena, node->attribute, node->n_attribute);
     if (!cm_builder_check(builder, node->input && node->attribute)) return false;

@@ -36,14 +36,18 @@ static cm_tensor *widen(const cm_request *request, const cm_export_row *row, cm_
                    result);
 }
 
-static cm_status check_dtype(cm_dtype dtype, int opset) {
+int cm_first_opset_of(cm_dtype dtype) {
     static const int since[CM_DTYPE_LIMIT] = {
         [CM_F8_E4M3] = 19, [CM_F8_E4M3FNUZ] = 19, [CM_F8_E5M2] = 19, [CM_F8_E5M2FNUZ] = 19,
         [CM_U4] = 21,      [CM_I4] = 21,          [CM_F4_E2M1] = 23, [CM_F8_E8M0] = 24,
         [CM_U2] = 25,      [CM_I2] = 25};
-    if (!cm_dtype_is_narrow(dtype) || opset >= since[dtype]) return CM_OK;
+    return cm_dtype_is_narrow(dtype) ? since[dtype] : 1;
+}
+
+static cm_status check_dtype(cm_dtype dtype, int opset) {
+    if (opset >= cm_first_opset_of(dtype)) return CM_OK;
     return cm_raise(CM_ERROR_UNSUPPORTED, "%s needs opset %d or later, not %d",
-                    cm_dtype_name(dtype), since[dtype], opset);
+                    cm_dtype_name(dtype), cm_first_opset_of(dtype), opset);
 }
 
 /* Few operators take the narrow types. */

@@ -6,4 +6,7 @@
 
 cm_graph *cm_lower_for_export(const cm_graph *graph, int opset);
 
+/* The one that brought the type. */
+int cm_first_opset_of(cm_dtype dtype);
+
 #endif
