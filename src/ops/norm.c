@@ -110,7 +110,8 @@ static cm_tensor *batch_norm_body(const cm_request *request) {
     const cm_norm_attributes *norm = request->attributes;
     cm_tensor *const *x = request->inputs;
     int rank = x[0]->type.shape.rank;
-    cm_tensor *scale = cm_by_channel(cm_div(x[1], deviation(x[4], norm->epsilon)), rank);
+    cm_tensor *scale =
+        cm_div(cm_by_channel(x[1], rank), deviation(cm_by_channel(x[4], rank), norm->epsilon));
     return cm_add(cm_mul(cm_sub(x[0], cm_by_channel(x[3], rank)), scale),
                   cm_by_channel(x[2], rank));
 }

@@ -143,7 +143,8 @@ static bool is_needed_outside(const cm_members *members, const cm_link *link) {
 static bool set_head(cm_draft *draft, const cm_link *link) {
     const cm_request *request = &link->node->request;
     cm_nested *head = &draft->attributes.head;
-    if (draft->head || request->op->attributes_size > sizeof head->attributes ||
+    if (draft->head || request->op->can_fail ||
+        request->op->attributes_size > sizeof head->attributes ||
         request->input_count > CM_FEW_INPUTS)
         return false;
     draft->head = link;

@@ -198,8 +198,6 @@ static cm_status write_groups(void *context, cm_rewrite *rewrite) {
 
 cm_graph *cm_fuse_chains(cm_graph *graph, const cm_target *target) {
     CM_REQUIRE(cm_pass(graph));
-    if (!cm_optimizes(target, CM_OPTIMIZE_ALL) || !cm_target_allows(target, target->device))
-        return graph;
     cm_scope scope = cm_scope_begin();
     struct fusion fusion = {{graph, target}};
     if (!cm_links_find(&fusion.links) && fusion.links.has_steps && !make_groups(&fusion))

@@ -9,6 +9,7 @@ library_sources += files(
   'links.c',
   'partition.c',
   'passes.c',
+  'patterns.c',
   'plan.c',
   'profile.c',
   'providers.c',

@@ -1,6 +1,8 @@
 #include "runtime/passes.h"
 
 #include "ops/stored.h"
+#include "runtime/fusion.h"
+#include "runtime/patterns.h"
 #include "runtime/plan.h"
 #include "trace/repeats.h"
 
@@ -10,6 +12,7 @@ enum { FREE_FOLDED_BYTES = 1 << 16 };
 
 struct optimizer {
     const cm_target *target;
+    bool simplifies, recognizes;
     cm_repeats recorded;
 };
 
@@ -45,6 +48,9 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
         cm_tensor *fused = op->fuse(request, target->device);
         if (fused) return fused;
     }
+    cm_tensor *better = optimizer->simplifies ? cm_simplify(request) : NULL;
+    if (!better && optimizer->recognizes) better = cm_recognize(request, target->device);
+    if (better) return better;
     if (op->view || op->generate || (op->owner && !op->body) ||
         (is_home_used && cm_has_kernel(target->device, request)))
         return keep(optimizer, request);
@@ -54,9 +60,28 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
     return cm_failure();
 }
 
-cm_graph *cm_optimize(const cm_graph *graph, const cm_target *target) {
-    struct optimizer optimizer = {target};
+static cm_graph *run(const cm_graph *graph, struct optimizer optimizer) {
     cm_graph *result = cm_graph_rewrite(graph, optimize, &optimizer);
     cm_repeats_free(&optimizer.recorded);
     return result;
+}
+
+cm_graph *cm_optimize(const cm_graph *graph, const cm_target *target) {
+    return run(graph, (struct optimizer){target});
+}
+
+static bool assigns(const cm_graph *graph) {
+    for (size_t i = 0; i < graph->states.count; i++)
+        if (graph->states.items[i].assigned) return true;
+    return false;
+}
+
+/* A pattern could take pieces from a device that comes first, and a training step needs them. */
+cm_graph *cm_optimize_and_fuse(const cm_graph *graph, const cm_target *target) {
+    CM_REQUIRE(cm_pass(graph));
+    if (!cm_optimizes(target, CM_OPTIMIZE_ALL) || !cm_target_allows(target, target->device))
+        return cm_optimize(graph, target);
+    bool is_first = cm_target_at(target, 0) == target->device;
+    return cm_fuse_chains(
+        run(graph, (struct optimizer){target, is_first, is_first && !assigns(graph)}), target);
 }

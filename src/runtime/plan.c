@@ -2,7 +2,6 @@
 
 #include "base/system.h"
 #include "runtime/account.h"
-#include "runtime/fusion.h"
 #include "runtime/passes.h"
 #include "runtime/profile.h"
 #include "runtime/run.h"
@@ -182,7 +181,7 @@ cm_plan *cm_plan_new(const cm_graph *graph, const cm_target *target) {
     static const cm_class class = {"plan", destroy_plan};
     double start = cm_seconds();
     cm_scope scope = cm_scope_begin();
-    cm_graph *optimized = cm_fuse_chains(cm_optimize(graph, target), target);
+    cm_graph *optimized = cm_optimize_and_fuse(graph, target);
     cm_plan *plan = cm_status_of(optimized) ? NULL : cm_object_new(&class, sizeof *plan);
     if (plan) {
         pthread_mutex_init(&plan->lock, NULL);

@@ -247,3 +247,48 @@ TEST(a_chain_finishes_its_head_in_pieces) {
                  CM_TENSORS(x, some(CM_F16, CM_SHAPE(7, 1, 1)), some(CM_F16, CM_SHAPE(7)), y),
                  "pool_chain:2 ", 0);
 }
+
+/* ---- What exporters write in pieces ---- */
+
+static cm_tensor *row_mean(cm_tensor *x) {
+    return cm_mean(x, .axes = CM_AXES(-1), .keep_dims = true);
+}
+
+static cm_tensor *row_deviation(cm_tensor *x) {
+    return cm_sqrt(cm_add(row_mean(cm_pow(x, cm_scalar(2))), cm_scalar(0.125)));
+}
+
+CALLBACK(norms_in_pieces) {
+    cm_tensor *centred = cm_sub(x[0], row_mean(x[0]));
+    cm_tensor *y = cm_add(cm_mul(cm_div(centred, row_deviation(centred)), x[1]), x[2]);
+    return cm_mul(x[2], cm_mul(y, cm_reciprocal(row_deviation(y))));
+}
+
+/* The mean that is taken off is another axis's, so the norm is only an RMS one. */
+CALLBACK(no_layer_norm) {
+    cm_tensor *centred = cm_sub(x[0], cm_mean(x[0], .axes = CM_AXES(0), .keep_dims = true));
+    return cm_mul(cm_div(centred, row_deviation(centred)), x[1]);
+}
+
+CALLBACK(attention_in_pieces) {
+    cm_tensor *parts[3];
+    for (int i = 0; i < 3; i++) parts[i] = cm_index_select(x[0], 0, cm_constant(CM_I64, i - 3));
+    cm_tensor *key = cm_mul(cm_transpose(parts[1], -1, -2), cm_scalar(3));
+    cm_tensor *scores = cm_div(cm_matmul(cm_mul(cm_scalar(0.5), parts[0]), key), cm_scalar(4));
+    cm_tensor *weights = cm_softmax(cm_add(scores, x[1]), -1);
+    return cm_matmul(cm_where(cm_isnan(weights), cm_scalar(0), weights), parts[2]);
+}
+
+TEST(pieces_are_recognized) {
+    cm_device *vulkan = open_vulkan(AS_GPU);
+    cm_tensor *const *x =
+        CM_TENSORS(noise(CM_SHAPE(3, 5, 8)), noise(CM_SHAPE(8)), noise(CM_SHAPE(8)));
+    check_fusion(vulkan, norms_in_pieces, x, "layer_norm rms_norm ", 1e-5);
+    check_fusion(vulkan, no_layer_norm, x, "mean sub rms_norm ", 1e-5);
+    /* One row sees nothing. */
+    cm_tensor *mask = cm_log(cm_reshape(FLOATS(1, 2, 0, 0, 0, 0, 3, 0, 1), CM_SHAPE(3, 3)));
+    check_fusion(vulkan, attention_in_pieces, CM_TENSORS(noise(CM_SHAPE(3, 2, 4, 3, 8)), mask),
+                 "attention ", 1e-5);
+    check_fusion(vulkan, attention_in_pieces, CM_TENSORS(noise(CM_SHAPE(3, 4, 3, 8)), mask),
+                 "attention ", 1e-5);
+}
