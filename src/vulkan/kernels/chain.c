@@ -2,8 +2,9 @@
 
 #include "vulkan/kernels/epilogue.h"
 
-/* With fewer elements than the first, an invocation has one. With as many as the second, a large
- * GPU is full, and each invocation should have this many bytes of loads in flight. */
+/* With fewer elements than the first, an invocation has one, and one pipeline serves all layouts.
+ * With as many as the second, a large GPU is full, and each invocation should have this many bytes
+ * of loads in flight. */
 enum { FEW = 4096, MANY = 1 << 20, BYTES_IN_FLIGHT = 32, MOST_TURNS = 4 };
 
 struct parameters {
@@ -36,7 +37,9 @@ static cm_status dispatch_whole(const cm_vk_job *job, const cm_vk_chain *chain) 
                                    cm_ceil_div(count, (int64_t)lanes * turns * CM_VK_GROUP_SIZE)};
     if (gated) dispatch.bindings[0] = cm_vk_status_range(job->status);
     struct parameters parameters = {(uint32_t)count};
-    CM_TRY(cm_vk_chain_encode(job, chain, 0, count, lanes, &dispatch, parameters.words));
+    cm_vk_chain own = *chain;
+    if (count < FEW) cm_vk_chain_generalize(&own);
+    CM_TRY(cm_vk_chain_encode(job, &own, 0, count, lanes, &dispatch, parameters.words));
     return CM_VK_DISPATCH(job, &dispatch, &parameters);
 }
 

@@ -84,6 +84,18 @@ bool cm_vk_chain_add(const cm_vk_job *job, cm_vk_chain *chain, const cm_vk_view 
     return true;
 }
 
+void cm_vk_chain_generalize(cm_vk_chain *chain) {
+    enum { STANDARD_RANK = 4 };
+    int added = STANDARD_RANK - chain->layouts[0].rank;
+    if (added < 0 || (chain->count + 1) * (1 + STANDARD_RANK) > CM_VK_CHAIN_WORDS) return;
+    cm_layout wide = {.rank = STANDARD_RANK};
+    for (int axis = 0; axis < STANDARD_RANK; axis++)
+        wide.sizes[axis] = axis < added ? 1 : chain->layouts[0].sizes[axis - added];
+    for (int i = 0; i < chain->count; i++)
+        chain->layouts[i] = cm_vk_broadcast(&(cm_vk_view){NULL, chain->layouts[i]}, &wide).layout;
+    chain->is_general = true;
+}
+
 /* ---- The formula ---- */
 
 static bool is_held_as_f32(cm_dtype dtype) {
@@ -175,7 +187,8 @@ cm_status cm_vk_chain_encode(const cm_vk_job *job, const cm_vk_chain *chain, int
 
     for (int i = 0; i < chain->count; i++) {
         const cm_layout *layout = &chain->layouts[i];
-        bool dense = cm_layout_is_dense(layout), has_word = has_offset(job, chain, layout);
+        bool dense = !chain->is_general && cm_layout_is_dense(layout);
+        bool has_word = has_offset(job, chain, layout);
         int number = i < outputs ? CM_CHAIN_INPUTS + i : i - outputs;
         cm_vk_view view = {chain->buffers[i], *layout};
         if (dense) view = cm_vk_stretch(&view, first, CM_MIN(count, cm_layout_count(layout)));
@@ -186,8 +199,9 @@ cm_status cm_vk_chain_encode(const cm_vk_job *job, const cm_vk_chain *chain, int
         if (has_word) words[used++] = (uint32_t)offset;
         for (int axis = 0; !dense && axis < rank; axis++) {
             int64_t stride = layout->strides[rank - 1 - axis];
-            code |= (needs_word(stride) ? 2 : (uint32_t)stride) << (16 + 2 * axis);
-            if (needs_word(stride)) words[used++] = (uint32_t)stride;
+            bool is_given = chain->is_general || needs_word(stride);
+            code |= (is_given ? 2 : (uint32_t)stride) << (16 + 2 * axis);
+            if (is_given) words[used++] = (uint32_t)stride;
         }
         constants[HAS_64_BITS] |= cm_dtype_size(layout->dtype) == 8;
         constants[OPERANDS + number] = code;

@@ -14,6 +14,7 @@ unsigned cm_vk_needs_of(const cm_formula *formula);
 typedef struct cm_vk_chain {
     cm_formula formula;
     bool is_epilogue;
+    bool is_general; /* every stride has a word, so that the pipeline serves any layouts */
     /* The outputs and then the inputs, in one shape with as few axes as they allow. */
     int count;
     cm_vk_buffer *buffers[CM_VK_CHAIN_OPERANDS];
@@ -24,6 +25,9 @@ typedef struct cm_vk_chain {
  * or the shader's words would not hold their layouts. It never fails for an output, the input of a
  * copy, or a temporary. */
 bool cm_vk_chain_add(const cm_vk_job *job, cm_vk_chain *chain, const cm_vk_view *view);
+
+/* Makes it general, with a standard rank, if there are words enough. */
+void cm_vk_chain_generalize(cm_vk_chain *chain);
 
 /* Sets the dispatch's constants from 24 and bindings from 6, and the words. Index 0 is element
  * `first`, and dense operands are bound for up to `count` from there. With 1 lane instead of 4,
