@@ -12,7 +12,7 @@ static const char usage[] =
     "usage: measure DEVICE [WORKLOAD [small] [time] [kernels]]\n"
     "With only a device, it describes that, and lists the workloads.\n"
     "  small    use the sizes that tests use\n"
-    "  time     take the median time of a run\n"
+    "  time     take the median time of a run; without it, Vulkan only counts its commands\n"
     "  kernels  list the tasks of a few runs, with their times on the device\n";
 
 static double now(void) {
@@ -115,6 +115,7 @@ static bool has(char *const words[], const char *word) {
 
 static void measure(const workload_recipe *recipe, cm_device *device, char *const words[]) {
     workload work;
+    if (!has(words, "time")) stop_computing(device);
     if (start_workload(&work, recipe, device, has(words, "small"))) return;
     print(json_pack("{so}", "sample", list_of(sample_workload(&work))));
     if (cm_scope_status()) return;

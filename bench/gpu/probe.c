@@ -17,6 +17,26 @@ json_t *device_counts(cm_device *device) {
                      "up", (json_int_t)counts->bytes_up, "down", (json_int_t)counts->bytes_down);
 }
 
+static VKAPI_ATTR void VKAPI_CALL skip(VkCommandBuffer commands, uint32_t x, uint32_t y,
+                                       uint32_t z) {
+    (void)commands, (void)x, (void)y, (void)z;
+}
+
+static VKAPI_ATTR void VKAPI_CALL skip_band(VkCommandBuffer commands, uint32_t x, uint32_t y,
+                                            uint32_t z, uint32_t width, uint32_t height,
+                                            uint32_t depth) {
+    skip(commands, x + width, y + height, z + depth);
+}
+
+void stop_computing(cm_device *device) {
+    cm_vk_device *state = state_of(device);
+    if (!state) return;
+    state->vk.CmdDispatch = skip;
+    state->vk.CmdDispatchBase = skip_band;
+    state->limits.memory = SIZE_MAX / 4;
+    state->limits.work = cm_vk_most_work(true);
+}
+
 static void append_types(cm_text *text, const cm_operand operands[], int count) {
     for (int i = 0; i < count; i++) {
         const cm_layout *layout = &operands[i].layout;

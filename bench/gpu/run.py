@@ -22,7 +22,11 @@ def parse() -> argparse.Namespace:
     add("--tests", type=words, default=[], help="run only the tests with these in their names")
     add("--kernels", action="store_true", help="list the device's time for each kind of kernel")
     add("--in-order", action="store_true", help="with --kernels, list each task as it runs")
-    add("--counts", action="store_true", help="check results and count commands, but take no times")
+    add(
+        "--counts",
+        action="store_true",
+        help="only count commands, and run no shaders: it needs no GPU",
+    )
     add("--small", action="store_true", help="tiny sizes, to try the benchmark without a GPU")
     add("--torch", default="cuda", metavar="DEVICE", help="PyTorch's device (default: cuda)")
     add("--peer", type=Path, metavar="FILE", help="keep PyTorch's results here, and reuse them")
@@ -60,8 +64,10 @@ def run_benchmark(
     names = chosen_rows(facts["workloads"], options.rows)
     size = "small" if settings.small else "full"
     saved = json.loads(options.peer.read_text()) if options.peer and options.peer.exists() else {}
-    peers = saved.setdefault(size, {})
-    needed = [] if options.unchecked else [name for name in names if name not in peers]
+    peers = saved.setdefault(size, {}) if settings.timed else {}
+    needed = (
+        [] if options.unchecked or options.counts else [name for name in names if name not in peers]
+    )
     side = benchmark.start_pytorch(settings, needed) if needed else None
     ours, greeting = benchmark.measure_cameo(settings, names, facts["memory"], side)
     origin = f"{saved['peer']}, from {options.peer}" if "peer" in saved else "nothing"
@@ -84,7 +90,7 @@ def run_benchmark(
             print(f"{name}\n{benchmark.kernel_table(report['kernels'], options.in_order)}\n")
     if options.json:
         options.json.write_text(json.dumps({"cameo": ours, "peer": peers, "verdicts": verdicts}))
-    text = benchmark.results_table(ours, peers if settings.timed else {}, verdicts)
+    text = benchmark.results_table(ours, peers, verdicts)
     legend = (
         "Scores are multiples of PyTorch's speed, or shares of the faster copy's bandwidth.\n"
         "Counts, and bytes up and down, are for one run."

@@ -42,9 +42,8 @@ static cm_vk_limits limits_of(const cm_vk_device *device) {
     const cm_vk_switches *switches = &device->switches;
     size_t allocation = cm_vk_lowered(CM_MIN(more.maxMemoryAllocationSize, SIZE_MAX / 2),
                                       switches->most_allocation);
-    /* A fifth of a second or so on the slowest devices of each kind. */
     bool is_discrete = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
-    double work = switches->most_work ? (double)switches->most_work : is_discrete ? 0x1p38 : 0x1p34;
+    double work = switches->most_work ? (double)switches->most_work : cm_vk_most_work(is_discrete);
     return (cm_vk_limits){
         .binding_range = cm_vk_lowered(CM_MIN(range, allocation / 2), switches->most_binding),
         .binding_alignment = alignment,

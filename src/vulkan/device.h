@@ -77,6 +77,11 @@ typedef struct cm_vk_limits {
     uint32_t group_size, shared_bytes; /* of a workgroup: at least 128 and 16 KiB */
 } cm_vk_limits;
 
+/* Meant to take well under a second on the slowest GPUs of each kind. */
+static inline double cm_vk_most_work(bool is_discrete) {
+    return is_discrete ? 0x1p38 : 0x1p34;
+}
+
 struct cm_vk_device {
     cm_mutex lock;
     const cm_vk_instance *instance;

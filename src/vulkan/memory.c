@@ -186,8 +186,9 @@ static VkResult cut(cm_vk_device *device, struct cm_vk_pool *pool, size_t bytes,
     cm_vk_buffer *found = best_fit(pool, bytes, block_size);
     if (!found) {
         VkResult result = add_block(device, pool, CM_MAX(bytes, block_size));
-        if (result) {
-            cm_vk_memory_trim(device);
+        /* The window is only a shortcut, and not worth a block for each upload. */
+        if (result && pool != &device->memory.pools[CM_VK_IN_WINDOW]) {
+            trim_pool(device, pool);
             result = add_block(device, pool, bytes);
         }
         if (result) return result;

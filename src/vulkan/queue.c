@@ -221,5 +221,6 @@ cm_status cm_vk_allocate(cm_vk_device *device, cm_vk_place place, size_t bytes,
     if (device->memory.deferred_bytes > MOST_DEFERRED_BYTES) CM_TRY(drain(device));
     if (!cm_vk_buffer_new(device, place, bytes, buffer)) return CM_OK;
     CM_TRY(drain(device));
+    cm_vk_memory_trim(device);
     return cm_vk_check(cm_vk_buffer_new(device, place, bytes, buffer), "allocate memory");
 }

@@ -19,8 +19,12 @@ static cm_vk_range next_part(const cm_vk_device *device, cm_vk_range range, size
 
 static cm_status stage_up(cm_vk_device *device, cm_vk_range to, const char *from) {
     cm_vk_range staging = {.size = to.size};
-    if (cm_vk_buffer_new(device, CM_VK_IN_WINDOW, to.size, &staging.buffer))
+    if (cm_vk_buffer_new(device, CM_VK_IN_WINDOW, to.size, &staging.buffer)) {
+        /* The driver is not asked again for what it has refused. */
+        struct cm_vk_pool *window = &device->memory.pools[CM_VK_IN_WINDOW];
+        window->most_bytes = window->bytes;
         CM_TRY(cm_vk_allocate(device, CM_VK_ON_HOST, to.size, &staging.buffer));
+    }
     memcpy(staging.buffer->mapped, from, to.size);
     cm_status status = copy(device, to, staging);
     cm_vk_buffer_free(device, staging.buffer);

@@ -14,6 +14,11 @@ python_programs += {
     'env': {'RUN_MODELS': run_models.full_path()},
     'depends': run_models,
   },
+  'onnx_backend_vulkan': {
+    'script': files('test_backend_vulkan.py'),
+    'env': {'RUN_MODELS': run_models.full_path()},
+    'depends': run_models,
+  },
   'onnx_export': {
     'script': files('test_export.py'),
     'env': {'WRITE_CASES': write_cases.full_path()},

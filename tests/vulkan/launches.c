@@ -1,4 +1,5 @@
 /* What a compiled function costs each time that it is called. */
+#include "../../bench/workloads.h"
 #include "vulkan/harness.h"
 
 #include <cameo/profile.h>
@@ -62,6 +63,23 @@ TEST_EACH(a_result_that_is_seldom_read_comes_down_only_then, MODES) {
         cm_vk_counts cost = cost_of_call(function, table, i, reads);
         ck_assert_uint_eq(cost.bytes_down, reads ? sizeof(float) : 0);
         if (!reads) ck_assert_uint_eq(cost.submissions, 1);
+    }
+}
+
+static VKAPI_ATTR VkResult VKAPI_CALL forbid(VkDevice device, const VkMemoryAllocateInfo *info,
+                                             const VkAllocationCallbacks *allocator,
+                                             VkDeviceMemory *memory) {
+    (void)device, (void)allocator, (void)memory;
+    ck_abort_msg("the driver was asked for %zu bytes", (size_t)info->allocationSize);
+}
+
+TEST_EACH(later_calls_ask_the_driver_for_no_memory, MODES) {
+    cm_device *vulkan = open_vulkan(_i);
+    cm_tensor *table = cm_to(cm_arange_float(0, 12, 1), vulkan);
+    cm_function *function = cm_compile(pick, NULL, .no_fallback = true);
+    for (int i = 0; i < 12; i++) {
+        if (i == 6) state_of(vulkan)->vk.AllocateMemory = forbid;
+        cost_of_call(function, table, i, i % 6 > 2);
     }
 }
 
@@ -133,4 +151,33 @@ TEST(a_profile_has_the_devices_own_times) {
     double commands = (*entry)->total_ms / state->adapter->properties.limits.timestampPeriod;
     ck_assert(commands > 0.5);
     ck_assert_double_eq_tol(commands, round(commands), 1e-6);
+}
+
+static VKAPI_ATTR void VKAPI_CALL skip(VkCommandBuffer commands, uint32_t x, uint32_t y,
+                                       uint32_t z) {
+    (void)commands, (void)x, (void)y, (void)z;
+}
+
+/* At its full size, with a GPU's kernels, which are recorded but not run. */
+TEST(the_mlps_step_is_at_most_20_dispatches_in_one_submission) {
+    cm_device *vulkan = open_vulkan(AS_GPU);
+    cm_vk_device *state = state_of(vulkan);
+    state->vk.CmdDispatch = skip;
+    workload mlp;
+    start_workload(&mlp, find_workload("mlp"), vulkan, false);
+    cm_vk_counts before;
+    for (int step = 0; step < 3; step++) {
+        before = state->counts;
+        cm_scope scope = cm_scope_begin();
+        run_workload(&mlp);
+        ck_assert_msg(!cm_scope_end(scope), "%s", cm_last_error());
+    }
+    const cm_vk_counts *after = &state->counts;
+    ck_assert_uint_gt(after->dispatches, before.dispatches);
+    ck_assert_uint_le(after->dispatches - before.dispatches, 20);
+    ck_assert_uint_eq(after->submissions - before.submissions, 1);
+    ck_assert_uint_eq(after->recordings, before.recordings);
+    /* The batch, its labels, and the learning rate. */
+    ck_assert_uint_eq(after->bytes_up - before.bytes_up, 128 * (784 * 4 + 8) + 4);
+    ck_assert_uint_eq(after->bytes_down, before.bytes_down);
 }

@@ -11,7 +11,7 @@ check_programs += {
 }
 
 check_programs += {
-  'vulkan_provider': {'sources': files('harness.c', 'cache.c', 'launches.c', 'limits.c')},
+  'vulkan_provider': {'sources': files('harness.c', 'cache.c', 'launches.c', 'limits.c') + workload_sources},
   'vulkan_models': {'sources': files('harness.c', 'models.c') + workload_sources},
 }
 
@@ -22,6 +22,7 @@ vulkan_configurations = {
   'cramped': {
     'programs': ['vulkan_models'],
     'env': {
+      'CAMEO_TEST_WORKLOADS': '[mlp] [cnn] [gpt] [add_f32] [softmax_f32]',
       'LP_NATIVE_VECTOR_WIDTH': '128', # subgroups of 4
       'CAMEO_VULKAN_MAX_BINDING': '65536',
       'CAMEO_VULKAN_MAX_GROUPS': '3',
@@ -32,7 +33,11 @@ vulkan_configurations = {
   },
   'basic': {
     'programs': ['vulkan_models'],
-    'env': {'CAMEO_VULKAN_BASIC': '1', 'LP_NATIVE_VECTOR_WIDTH': '256'},
+    'env': {
+      'CAMEO_TEST_WORKLOADS': '[cnn] [gpt2] [softmax_f16] [layer_norm_f16]',
+      'CAMEO_VULKAN_BASIC': '1',
+      'LP_NATIVE_VECTOR_WIDTH': '256',
+    },
   },
 }
 
@@ -45,6 +50,7 @@ if recent != ''
       'programs': ['vulkan_tilings', 'vulkan_models'],
       'env': {
         'CAMEO_TEST_MATRICES': '1',
+        'CAMEO_TEST_WORKLOADS': '[gpt2] [product_f16]',
         'LP_NATIVE_VECTOR_WIDTH': '256',
         'VK_DRIVER_FILES': driver,
         'VK_ICD_FILENAMES': driver,

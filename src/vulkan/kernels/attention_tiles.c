@@ -132,6 +132,9 @@ cm_status cm_vk_dispatch_attention(const cm_vk_job *job, const cm_vk_attention *
         .groups = groups_of(attention, tiling.own),
     };
     const int64_t *own = views[CM_VK_OWN_FIRST].layout.sizes;
+    /* Each pass has two to four products. */
+    dispatch.multiply_adds = 4 * (double)cm_layout_count(&views[CM_VK_OWN_FIRST].layout) *
+                             (double)size_of(attention, CM_VK_FIRST, ROWS);
     struct parameters parameters = {
         .batches = (int32_t)own[BATCH],
         .own_heads = (int32_t)own[HEADS],
