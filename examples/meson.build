@@ -5,3 +5,11 @@ export_gallery = executable('export_gallery',
   'export_gallery.c', 'gallery/functions.c', 'gallery/images.c', 'gallery/sequences.c',
   dependencies: cameo_dep,
 )
+
+# Plug-ins. One is found by itself if it is named cameo-*.so, in a folder on CAMEO_PLUGIN_PATH.
+provider_plugin = shared_module('cameo-example', 'provider_plugin.c',
+  name_prefix: '', dependencies: cameo_dep,
+)
+custom_operator = shared_module('cameo-example-operators', 'custom_operator.c',
+  name_prefix: '', dependencies: cameo_dep,
+)

@@ -36,7 +36,8 @@ check_programs = {}
 python_programs = {}
 
 foreach folder : [
-  'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx', 'train',
+  'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx',
+  'session', 'train',
   'cli', 'project', 'parity',
 ]
   subdir(folder)

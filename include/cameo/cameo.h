@@ -14,12 +14,16 @@
 #include <cameo/error.h>
 #include <cameo/function.h>
 #include <cameo/functional.h>
+#include <cameo/manager.h>
+#include <cameo/measure.h>
 #include <cameo/memory.h>
 #include <cameo/module.h>
 #include <cameo/nn.h>
 #include <cameo/onnx.h>
+#include <cameo/operator.h>
 #include <cameo/ops.h>
 #include <cameo/optimizer.h>
+#include <cameo/partition.h>
 #include <cameo/precision.h>
 #include <cameo/print.h>
 #include <cameo/profile.h>

@@ -7,10 +7,6 @@
 
 /* ---- Exporting ---- */
 
-typedef struct cm_metadata {
-    const char *key, *value;
-} cm_metadata;
-
 /* CM_METADATA({"license", "MIT"}, ...) ends in a NULL key. */
 #define CM_METADATA(...) ((const cm_metadata[]){__VA_ARGS__, {0}})
 
@@ -106,6 +102,14 @@ CM_API cm_status cm_convert_with(const char *from, const char *to,
 #define CM_SESSION_OPEN_(path, ...) cm_session_open_with(path, &(cm_session_options){__VA_ARGS__})
 CM_API cm_session *cm_session_open_with(const char *path, const cm_session_options *options);
 
+/* The bytes are copied. They cannot refer to external data. */
+#define cm_session_open_memory(...) \
+    CM_SESSION_OPEN_MEMORY_(__VA_ARGS__, CM_SIZED_(cm_session_options))
+#define CM_SESSION_OPEN_MEMORY_(data, bytes, ...) \
+    cm_session_open_memory_with(data, bytes, &(cm_session_options){__VA_ARGS__})
+CM_API cm_session *cm_session_open_memory_with(const void *data, size_t size,
+                                               const cm_session_options *options);
+
 /* The file as a module, to run, train or export again. Its float initializers are parameters under
  * their own names, except scalars, sizes, running statistics and masks. An error names every
  * operator that is not supported. */
@@ -132,6 +136,12 @@ typedef struct cm_tally {
     int64_t value;
 } cm_tally;
 
+typedef struct cm_model_node {
+    const char *name; /* or, if it has none, its first output's */
+    const char *op;
+    const char *const *outputs; /* ending in NULL */
+} cm_model_node;
+
 /* Lists end in a NULL name. Later releases may add fields at the end. */
 typedef struct cm_model_info {
     int64_t ir_version;
@@ -144,6 +154,8 @@ typedef struct cm_model_info {
     int64_t model_version;
     const char *domain, *doc; /* "" if absent */
     const cm_metadata *metadata;
+    const cm_port *initializers; /* the inputs that have one, which a run may override */
+    const cm_model_node *nodes;  /* of the main graph, in order */
 } cm_model_info;
 
 /* It lasts as long as the model. NULL for an error-carrying handle. */

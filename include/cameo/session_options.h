@@ -12,7 +12,7 @@ typedef enum cm_optimization {
     CM_OPTIMIZE_NONE,     /* each op runs as it was written */
     CM_OPTIMIZE_BASIC,    /* constants are folded, and repeated nodes run once */
     CM_OPTIMIZE_EXTENDED, /* F16 and Q8 weights are used without being expanded */
-    CM_OPTIMIZE_ALL,      /* nodes are fused, and moved to save copies between devices */
+    CM_OPTIMIZE_ALL,      /* nodes are fused, write in place, and move to save copies */
 } cm_optimization;
 
 typedef enum cm_log_level {
@@ -24,7 +24,8 @@ typedef enum cm_log_level {
     CM_LOG_OFF,
 } cm_log_level;
 
-/* It may run on many threads at once. `id` is the session's and `tag` the run's, or "". */
+/* It may run on many threads at once, and must not use the session. `id` is the session's and `tag`
+ * the run's, or "". */
 typedef void cm_log_callback(void *context, cm_log_level level, const char *id, const char *tag,
                              const char *message);
 
@@ -66,5 +67,20 @@ typedef struct cm_session_options {
     const cm_setting *settings;
     char end_;
 } cm_session_options;
+
+/* ---- As JSON: an object whose keys are the fields above, less `registry` and the log's callback.
+ * Text and options last as long as the current scope, and are NULL on failure. An unknown key, or a
+ * value of the wrong kind, is an error.
+ *
+ *     {"provider": "vulkan", "optimization": "basic", "settings": {"time_limit_ms": 50}} */
+
+CM_API const char *cm_session_options_to_json(const cm_session_options *options);
+CM_API cm_session_options *cm_session_options_from_json(const char *text);
+
+CM_API cm_status cm_session_options_save(const cm_session_options *options, const char *path);
+CM_API cm_session_options *cm_session_options_load(const char *path);
+
+/* For those, and for the functions that end in _with: CM_SESSION_OPTIONS(.threads = 2). */
+#define CM_SESSION_OPTIONS(...) (&(cm_session_options){CM_SIZED_(cm_session_options), __VA_ARGS__})
 
 #endif

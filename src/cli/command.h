@@ -41,8 +41,8 @@ struct flag {
 
 struct command {
     const char *name;
-    const char *operand; /* such as "MODEL"; one is required */
-    bool many_operands;
+    const char *operand; /* such as "MODEL"; one is required, unless it is optional */
+    bool many_operands, operand_is_optional;
     const char *summary;         /* a line for the list of commands */
     const char *description;     /* for its own --help */
     const struct flag *flags[4]; /* its own list, then lists that it shares */
@@ -51,8 +51,8 @@ struct command {
     cm_status (*run)(struct words operands);
 };
 
-extern const struct command bench_command, convert_command, inspect_command, run_command,
-    test_command;
+extern const struct command bench_command, convert_command, diff_command, inspect_command,
+    providers_command, run_command, test_command;
 
 /* Sets the command's flags from the arguments that follow its name, and returns the operands.
  * Exits after --help, and on wrong usage. */

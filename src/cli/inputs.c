@@ -16,8 +16,25 @@ const struct flag input_flags[] = {
     {0},
 };
 
+static int place_count(const struct runner *runner) {
+    return runner->input_count + 1 + runner->initializer_count;
+}
+
+/* The port at a place in a list from blank_inputs. The one that ends the inputs has no name. */
+static const cm_port *port_at(const struct runner *runner, int place) {
+    return place <= runner->input_count ? &runner->inputs[place]
+                                        : &runner->initializers[place - runner->input_count - 1];
+}
+
 cm_tensor **blank_inputs(const struct runner *runner) {
-    return or_exit(calloc((size_t)runner->input_count + 1, sizeof(cm_tensor *)));
+    return or_exit(calloc((size_t)place_count(runner), sizeof(cm_tensor *)));
+}
+
+cm_named *name_inputs(const struct runner *runner, cm_tensor *const tensors[]) {
+    cm_named *named = or_exit(calloc((size_t)place_count(runner), sizeof *named)), *next = named;
+    for (int i = 0; i < place_count(runner); i++)
+        if (tensors[i]) *next++ = (cm_named){port_at(runner, i)->name, tensors[i]};
+    return named;
 }
 
 char *list_inputs(const struct runner *runner) {
@@ -93,10 +110,10 @@ static bool exists(const char *path) {
  * so the reading whose file exists wins. */
 static int named_input(const struct runner *runner, const char *argument) {
     int found = -1;
-    for (int i = 0; i < runner->input_count; i++) {
-        size_t length = strlen(runner->inputs[i].name);
-        if (strncmp(argument, runner->inputs[i].name, length) != 0 || argument[length] != '=')
-            continue;
+    for (int i = 0; i < place_count(runner); i++) {
+        const char *name = port_at(runner, i)->name;
+        size_t length = name ? strlen(name) : 0;
+        if (!name || strncmp(argument, name, length) != 0 || argument[length] != '=') continue;
         if (exists(argument + length + 1)) return i;
         found = i;
     }
@@ -117,7 +134,7 @@ cm_status read_inputs(const struct runner *runner, cm_tensor *tensors[]) {
         if (index < 0 && strchr(argument, '=') && !exists(argument))
             return refuse(runner, argument, "is no file, and names no input");
         if (index < 0) continue;
-        const cm_port *port = &runner->inputs[index];
+        const cm_port *port = port_at(runner, index);
         if (tensors[index]) return FAIL(CM_ERROR_ARGUMENT, "input '%s' is given twice", port->name);
         TRY(load(port, argument + strlen(port->name) + 1, &tensors[index]));
     }

@@ -6,7 +6,8 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &run_command, &test_command, &inspect_command, &bench_command, &convert_command,
+    &run_command,     &test_command, &inspect_command,   &bench_command,
+    &convert_command, &diff_command, &providers_command,
 };
 
 static void show_help(FILE *stream) {
@@ -15,7 +16,7 @@ static void show_help(FILE *stream) {
           "Commands for ONNX models:\n",
           stream);
     for (size_t i = 0; i < COUNT(commands); i++)
-        fprintf(stream, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'cameo COMMAND --help' describes each.\n"
           "The exit status is 0 for success, 1 for a failure and 2 for wrong usage.\n",
           stream);

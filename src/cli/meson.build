@@ -2,10 +2,13 @@
 command_sources = files(
   'bench.c',
   'convert.c',
+  'diff.c',
   'inputs.c',
   'inspect.c',
+  'made_up.c',
   'main.c',
   'print.c',
+  'providers.c',
   'run.c',
   'runtime.c',
   'tensors.c',

@@ -140,7 +140,10 @@ static cm_tensor *compute(const struct runner *runner, cm_tensor *inputs[]) {
                 port_type(port).chars);
         return cm_scope_return(scope, NULL);
     }
-    return cm_scope_return(scope, cm_session_run(runner->session, inputs));
+    cm_named *named = name_inputs(runner, inputs);
+    cm_tensor *outputs = cm_session_run(runner->session, NULL, .inputs = named);
+    free(named);
+    return cm_scope_return(scope, outputs);
 }
 
 static cm_status run(struct words operands) {

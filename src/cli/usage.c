@@ -60,8 +60,13 @@ static void set_flag(const struct flag *flag, const char *value) {
 }
 
 static _Noreturn void show_help(const struct flag *const flags[], int count) {
-    printf("usage: cameo %s %s%s [OPTION]...\n\n%s\n\n", current->name, current->operand,
-           current->many_operands ? "..." : "", current->description);
+    bool is_optional = current->operand_is_optional;
+    printf("usage: cameo %s %s%s%s [OPTION]...\n\n%s\n\n", current->name, is_optional ? "[" : "",
+           current->operand,
+           current->many_operands ? "..."
+           : is_optional          ? "]"
+                                  : "",
+           current->description);
     for (int i = 0; i < count; i++) {
         char form[64];
         const char short_form[] = {'-', flags[i]->letter, ',', ' ', '\0'};
@@ -112,7 +117,8 @@ struct words parse_arguments(const struct command *command, int argc, char **arg
     }
     while (optind < argc) add_word(&operands, argv[optind++]);
 
-    if (!operands.count) wrong_usage("%s needs a %s", command->name, command->operand);
+    if (!operands.count && !command->operand_is_optional)
+        wrong_usage("%s needs a %s", command->name, command->operand);
     if (operands.count > 1 && !command->many_operands)
         wrong_usage("%s takes one %s, but '%s' follows '%s'", command->name, command->operand,
                     operands.items[1], operands.items[0]);

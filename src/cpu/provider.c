@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "ops/assemble.h"
+#include "ops/custom.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
 
@@ -38,6 +39,15 @@ static bool is_f32_rows(const cm_request *request) {
            softmax->axis == request->inputs[0]->type.shape.rank - 1;
 }
 
+static cm_status run_custom(const cm_task *task, cm_storage *const slots[]) {
+    cm_array few[CM_FEW_INPUTS] = {{0}}, outputs[CM_MAX_OUTPUTS];
+    cm_array *inputs = CM_ROOM(few, task->input_count);
+    if (!inputs) return CM_ERROR_MEMORY;
+    for (int i = 0; i < task->input_count; i++) inputs[i] = cm_task_input(task, slots, i);
+    for (int i = 0; i < cm_output_count(task->op); i++) outputs[i] = cm_task_output(task, slots, i);
+    return cm_run_custom_kernel(task->op, inputs, task->input_count, outputs);
+}
+
 static const struct {
     cm_cpu_kernel *run;
     bool (*takes)(const cm_request *request); /* NULL for everything */
@@ -59,6 +69,7 @@ static const struct {
     [CM_FAMILY_PACKED] = {cm_cpu_packed, NULL},
     [CM_FAMILY_FOREST] = {cm_cpu_forest, NULL},
     [CM_FAMILY_OPTIMIZER] = {cm_cpu_optimizer, cm_cpu_takes_optimizer},
+    [CM_FAMILY_CUSTOM] = {run_custom, NULL},
 };
 
 static cm_status open_cpu(cm_device *device, int index) {

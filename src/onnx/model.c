@@ -25,6 +25,7 @@ static void destroy_model(void *object) {
     cm_map_each(&model->subgraphs, cm_release);
     cm_map_free(&model->subgraphs);
     cm_release(model->unread_data);
+    cm_release(model->whole);
     cm_release(model->arena);
 }
 
@@ -52,6 +53,10 @@ int64_t cm_model_opset(const cm_model *model, const char *domain) {
 int64_t cm_node_opset(const cm_model *model, const cm_node_proto *node) {
     return node->own_opset && !node->has_own_opset ? node->own_opset
                                                    : cm_model_opset(model, node->domain);
+}
+
+const char *cm_node_label(const cm_node_proto *node) {
+    return *node->name || !node->n_output ? node->name : node->output[0];
 }
 
 const char *cm_operator_name(cm_arena *arena, const cm_node_proto *node) {
@@ -114,6 +119,22 @@ static cm_status list_operators(cm_model *model) {
     return list ? CM_OK : CM_ERROR_MEMORY;
 }
 
+static cm_status list_nodes(cm_model *model) {
+    const cm_graph_proto *graph = model->proto->graph;
+    cm_model_node *nodes = new_list(model, graph->n_node, sizeof *nodes);
+    for (size_t n = 0; nodes && n < graph->n_node; n++) {
+        const cm_node_proto *node = graph->node[n];
+        const char **outputs = new_list(model, node->n_output, sizeof *outputs);
+        nodes[n] =
+            (cm_model_node){cm_node_label(node), cm_operator_name(model->arena, node), outputs};
+        if (!outputs || !nodes[n].op) return CM_ERROR_MEMORY;
+        for (size_t i = 0; i < node->n_output; i++)
+            if (*node->output[i]) *outputs++ = node->output[i];
+    }
+    model->info.nodes = nodes;
+    return nodes ? CM_OK : CM_ERROR_MEMORY;
+}
+
 /* ---- Values ---- */
 
 static cm_status define(cm_model *model, const char *name) {
@@ -173,14 +194,19 @@ static cm_status list_values(cm_model *model) {
     const cm_graph_proto *graph = model->proto->graph;
     cm_port *inputs = new_list(model, graph->n_input, sizeof *inputs);
     cm_port *outputs = new_list(model, graph->n_output, sizeof *outputs);
-    if (!inputs || !outputs) return CM_ERROR_MEMORY;
+    cm_port *overridable = new_list(model, graph->n_input, sizeof *overridable);
+    if (!inputs || !outputs || !overridable) return CM_ERROR_MEMORY;
+    model->info.initializers = overridable;
     model->info.inputs = inputs;
     model->info.outputs = outputs;
     for (size_t i = 0; i < graph->n_initializer; i++)
         CM_TRY(define(model, graph->initializer[i]->name));
     for (size_t i = 0; i < graph->n_input; i++) {
         ptrdiff_t place = cm_names_find(&model->values, graph->input[i]->name);
-        if (place >= 0 && (size_t)place < graph->n_initializer) continue;
+        if (place >= 0 && (size_t)place < graph->n_initializer) {
+            CM_TRY(read_port(model, graph->input[i], overridable++));
+            continue;
+        }
         CM_TRY(define(model, graph->input[i]->name));
         CM_TRY(read_port(model, graph->input[i], &inputs[model->input_count++]));
     }
@@ -273,14 +299,23 @@ static cm_status count_parameter(const cm_tensor_proto *proto, const cm_tensor *
                     proto->name);
 }
 
+/* A part shares the whole's, unless that has put it in small storage. NULL if it cannot be read. */
+static cm_tensor *decode_initializer(const cm_model *model, const cm_tensor_proto *proto) {
+    while (model->whole) {
+        model = model->whole;
+        cm_tensor *value = model->initializers[cm_names_find(&model->values, proto->name)].value;
+        if (!value || !value->slot) return value;
+    }
+    return cm_can_decode_tensor(proto) ? cm_decode_tensor(proto, model->arena) : NULL;
+}
+
 static cm_status read_initializers(cm_model *model) {
     const cm_graph_proto *graph = model->proto->graph;
     model->initializers = cm_allocate(graph->n_initializer, sizeof *model->initializers);
     if (!model->initializers) return CM_ERROR_MEMORY;
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const cm_tensor_proto *proto = graph->initializer[i];
-        cm_tensor *value =
-            cm_can_decode_tensor(proto) ? cm_decode_tensor(proto, model->arena) : NULL;
+        cm_tensor *value = decode_initializer(model, proto);
         if (cm_status_of(value)) return cm_explain("the initializer '%s'", proto->name);
         cm_role role = role_of(proto, value, model->values.list.items[i].value);
         model->initializers[i] = (cm_initializer){cm_retain(value), role};
@@ -298,6 +333,12 @@ static cm_status read_initializers(cm_model *model) {
 static cm_status read_graph(cm_model *model, cm_node_proto *holder);
 
 static cm_status read_subgraph(cm_model *outer, cm_node_proto *holder, cm_graph_proto *graph) {
+    if (outer->whole) {
+        cm_model *shared = cm_map_get(&outer->whole->subgraphs, (uintptr_t)graph);
+        if (!cm_map_put(&outer->subgraphs, (uintptr_t)graph, shared)) return CM_ERROR_MEMORY;
+        cm_retain(shared);
+        return CM_OK;
+    }
     cm_model *model = cm_object_new(&model_class, sizeof *model);
     cm_model_proto *proto = cm_arena_allocate(outer->arena, sizeof *proto);
     if (!model || !proto || !cm_map_put(&outer->subgraphs, (uintptr_t)graph, model))
@@ -352,6 +393,7 @@ static cm_status describe(cm_model *model) {
     CM_TRY(list_metadata(model));
     CM_TRY(list_opsets(model));
     CM_TRY(list_operators(model));
+    CM_TRY(list_nodes(model));
     return read_graph(model, NULL);
 }
 
@@ -363,6 +405,17 @@ cm_model *cm_model_of(const cm_model_proto *proto, cm_arena *arena, const char *
     model->path = cm_arena_format(arena, "%s", path);
     CM_REQUIRE(!model->path || (describe(model) && cm_explain("cannot open '%s'", path)));
     return model;
+}
+
+cm_model *cm_model_within(cm_model *whole, const cm_model_proto *proto, cm_arena *arena) {
+    cm_model *model = cm_object_new(&model_class, sizeof *model);
+    if (!model) return cm_failure();
+    model->whole = cm_retain(whole);
+    model->arena = cm_retain(arena);
+    model->proto = proto;
+    model->path = whole->path;
+    model->unread_data = cm_retain(whole->unread_data);
+    return describe(model) ? cm_failure() : model;
 }
 
 /* Where a model's bytes are: in a file, or else in memory. */
@@ -392,7 +445,10 @@ static cm_model *read_model(const struct source *source) {
                       : NULL;
     cm_scope_end(attempt);
     cm_model *model = cm_model_of(proto, arena, source->name);
-    if (!cm_status_of(model)) model->unread_data = cm_retain(error);
+    if (!cm_status_of(model)) {
+        model->unread_data = cm_retain(error);
+        model->is_file = source->path;
+    }
     cm_release(error);
     return model;
 }

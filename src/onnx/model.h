@@ -26,7 +26,9 @@ struct cm_model {
     cm_object object;
     cm_arena *arena;
     cm_model *original; /* if set, it owns all that is here: see cm_model_exposed */
+    cm_model *whole;    /* of a part, whose messages and subgraphs it shares */
     const char *path;
+    bool is_file; /* `path` is where it was read from */
     const cm_model_proto *proto;
     int64_t opset; /* of the default domain, or 0 */
     /* The graph's names: its initializers', then those of info.inputs, then the nodes' outputs. */
@@ -46,6 +48,8 @@ cm_status cm_check_model(const cm_model *model, const char *function);
 
 /* A model of a message in `arena`, which holds all its data. `path` is for errors. */
 cm_model *cm_model_of(const cm_model_proto *proto, cm_arena *arena, const char *path);
+/* The same for a message that points into those of `whole`: see part.c. */
+cm_model *cm_model_within(cm_model *whole, const cm_model_proto *proto, cm_arena *arena);
 /* Opens a file that is to become `path`, with any external data from `data_draft`. */
 cm_model *cm_model_open_draft(const char *draft, const char *data_draft, const char *path);
 /* The same model, whose outputs are all its `values`, in that order. */
@@ -57,6 +61,8 @@ const char *cm_domain_name(const char *domain);
 int64_t cm_model_opset(const cm_model *model, const char *domain);
 /* That of a node's domain, which may be another where the node came from a function. */
 int64_t cm_node_opset(const cm_model *model, const cm_node_proto *node);
+/* The node's name or, if it has none, its first output's. */
+const char *cm_node_label(const cm_node_proto *node);
 /* The node's operator, with the domain in front unless it is the default. NULL on failure. */
 const char *cm_operator_name(cm_arena *arena, const cm_node_proto *node);
 

@@ -165,3 +165,52 @@ cm_tensor *cm_custom_call(cm_custom_op *op, cm_tensor *const inputs[]) {
     cm_scope scope = cm_scope_begin();
     return cm_scope_return(scope, call(op, inputs));
 }
+
+/* ---- Kernels in C ---- */
+
+static cm_operator_node node_of(const cm_custom_op *op, int input_count, int output_count) {
+    return (cm_operator_node){op->definition->context, op->options.settings, op->options.version,
+                              input_count, output_count};
+}
+
+/* Ends the scope of one of the user's functions, which may have failed without an error. */
+static cm_status leave_user(cm_scope scope, const cm_custom_op *op, cm_status status) {
+    if (status && !cm_scope_status()) cm_fail(status, "it failed, and did not say why");
+    if (cm_scope_status()) cm_explain("%s", op->full_name);
+    return cm_scope_leave(scope);
+}
+
+static void lacks_gradient(const cm_pullback *pullback) {
+    cm_fail(CM_ERROR_UNSUPPORTED, "%s has no gradient, since it has no body",
+            cm_control_of(pullback->op)->custom->full_name);
+}
+
+cm_tensor *cm_call_kernel(cm_custom_op *op, const cm_operator_options *definition, int output_count,
+                          cm_tensor *const inputs[]) {
+    op->definition = definition;
+    cm_control *control = cm_control_new(CM_CONTROL_CUSTOM, op->name, output_count);
+    if (!control) return cm_failure();
+    control->custom = cm_retain(op);
+    control->op.family = definition->kernel ? CM_FAMILY_CUSTOM : CM_NO_KERNEL;
+    control->op.gradient = lacks_gradient;
+    control->op.can_fail = true;
+
+    cm_port ports[CM_MAX_OUTPUTS] = {{0}};
+    for (int i = 0; inputs[0] && i < output_count; i++)
+        ports[i] = (cm_port){"", inputs[0]->type.dtype, inputs[0]->type.shape};
+    cm_operator_node node = node_of(op, cm_list_length(inputs), output_count);
+    cm_scope scope = cm_scope_begin();
+    CM_REQUIRE(leave_user(scope, op,
+                          definition->shapes ? definition->shapes(&node, inputs, ports) : CM_OK));
+    for (int i = 0; i < output_count; i++)
+        control->outputs[i] = (cm_type){ports[i].dtype, ports[i].shape};
+    return cm_control_apply(control, inputs, NULL, 0, NULL);
+}
+
+cm_status cm_run_custom_kernel(const cm_op *op, const cm_array inputs[], int input_count,
+                               const cm_array outputs[]) {
+    const cm_custom_op *custom = cm_control_of(op)->custom;
+    cm_operator_node node = node_of(custom, input_count, cm_output_count(op));
+    cm_scope scope = cm_scope_begin();
+    return leave_user(scope, custom, custom->definition->kernel(&node, inputs, outputs));
+}

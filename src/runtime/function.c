@@ -49,13 +49,20 @@ static cm_status declare(cm_function *function, const cm_port ports[]) {
 
 cm_function *cm_function_new(const cm_class *class, cm_callback *callback, void *context,
                              const cm_port ports[]) {
-    if (!callback) return cm_fail(CM_ERROR_ARGUMENT, "the function to compile is NULL");
     cm_function *function = cm_object_new(class, sizeof *function);
     if (!function) return cm_failure();
     pthread_mutex_init(&function->lock, NULL);
     function->callback = callback;
     function->context = context;
     return ports && declare(function, ports) ? cm_failure() : function;
+}
+
+cm_function *cm_function_replaying(cm_graph *graph, const cm_port ports[]) {
+    static const cm_class class = {"function of a graph", cm_function_destroy};
+    CM_REQUIRE(cm_status_of(graph));
+    cm_function *function = cm_function_new(&class, NULL, graph, ports);
+    if (!cm_status_of(function)) function->holds_context = cm_retain(graph);
+    return function;
 }
 
 /* ---- Matching inputs to what was declared ---- */
@@ -148,8 +155,10 @@ static cm_status make_plan(cm_function *function, const struct call *call) {
     size_t at = 0;
     while (at < CM_KEPT_TRACES && !serves(&kept[at], call)) at++;
     if (at == CM_KEPT_TRACES) {
-        cm_graph *graph = cm_trace_function(function->callback, function->context, call->types,
-                                            call->count, function->mode);
+        cm_graph *graph = function->callback
+                              ? cm_trace_function(function->callback, function->context,
+                                                  call->types, call->count, function->mode)
+                              : function->context;
         CM_TRY(cm_status_of(graph));
         forget(&kept[--at]);
         kept[at] =
@@ -244,6 +253,7 @@ static const cm_class function_class = {"compiled function", cm_function_destroy
 cm_function *cm_compile_with(cm_callback *callback, void *context,
                              const cm_compile_options *given) {
     CM_READ_OPTIONS(cm_compile_options, options, given);
+    if (!callback) return cm_fail(CM_ERROR_ARGUMENT, "the function to compile is NULL");
     cm_function *function = cm_function_new(&function_class, callback, context, options.inputs);
     if (!cm_status_of(function)) function->target.no_fallback = options.no_fallback;
     return function;

@@ -12,7 +12,7 @@ typedef cm_tensor *cm_staged_callback(void *context, cm_function *function,
 
 struct cm_function {
     cm_object object;
-    cm_callback *callback;
+    cm_callback *callback; /* NULL if the context is its graph */
     void *context;
     bool holds_context;
     cm_trace_mode mode;
@@ -42,6 +42,9 @@ struct cm_function {
 cm_function *cm_function_new(const cm_class *class, cm_callback *callback, void *context,
                              const cm_port ports[]);
 void cm_function_destroy(void *object);
+
+/* One that is not traced, but compiles a graph that was traced for those ports. */
+cm_function *cm_function_replaying(cm_graph *graph, const cm_port ports[]);
 
 /* Traces and compiles now, for ports that all state their shape, and a function with a device. */
 cm_status cm_function_prepare(cm_function *function);

@@ -16,6 +16,5 @@ library_sources += files(
   'run.c',
   'schedule.c',
   'segments.c',
-  'session.c',
   'target.c',
 )

@@ -10,11 +10,7 @@ static ptrdiff_t producer_of(const cm_plan *plan, const cm_tensor *x) {
 }
 
 static cm_device *choose(const cm_plan *plan, const cm_request *request) {
-    if (!cm_runs_a_kernel(request->op)) return plan->device;
-    cm_device *device = cm_first_taker(&plan->target, request);
-    if (device || !request->op->owner) return device;
-    /* A user's op that is still whole has a kernel of its own, for the host. */
-    return cm_target_allows(&plan->target, cm_cpu()) ? cm_cpu() : NULL;
+    return cm_runs_a_kernel(request->op) ? cm_first_taker(&plan->target, request) : plan->device;
 }
 
 /* Views, and what is made from sizes, go with their first reader, so that their constants do. */

@@ -30,7 +30,7 @@ static void destroy_plan(void *object) {
 }
 
 cm_status cm_raise_untaken(const cm_target *target, const cm_request *request) {
-    bool on_cpu = request->op->owner || cm_has_kernel(cm_cpu(), request);
+    bool on_cpu = cm_has_kernel(cm_cpu(), request);
     return cm_raise(CM_ERROR_UNSUPPORTED, "%s: %s %s no kernel for this%s",
                     cm_request_text(request).chars, cm_target_text(target).chars,
                     target->chain && target->chain->count > 1 ? "have" : "has",

@@ -247,7 +247,8 @@ static cm_status add_kernel(struct builder *builder, const cm_node *node, cm_tas
         task->inputs = NULL;
         return CM_OK;
     }
-    for (int i = task->input_count; op->pointwise && i--;)
+    bool in_place = op->pointwise && cm_optimizes(&builder->plan->target, CM_OPTIMIZE_ALL);
+    for (int i = task->input_count; in_place && i--;)
         if (block_of(builder, &task->inputs[i])->slot == NONE &&
             reads_in_step(builder, task, task->inputs[i].slot))
             block_of(builder, &task->outputs[0])->inherits = task->inputs[i].slot;

@@ -8,7 +8,7 @@
 #include <math.h>
 
 static cm_status compute(const cm_schedule *schedule, cm_device *device, const cm_task *task) {
-    if (task->op->owner && !cm_is_plugin(device)) return cm_run_control(schedule, task);
+    if (!cm_runs_a_kernel(task->op)) return cm_run_control(schedule, task);
     return cm_provider_status(device, device->provider->run(device, task, schedule->slots.items));
 }
 

@@ -31,6 +31,7 @@ typedef enum cm_family {
     CM_FAMILY_STORED,
     CM_FAMILY_PACKED,
     CM_FAMILY_FOREST,
+    CM_FAMILY_CUSTOM, /* a user's own function, for the host: see ops/custom.h */
     CM_FAMILY_COUNT,
 } cm_family;
 

@@ -7,3 +7,18 @@ foreach name : ['bench', 'convert', 'external', 'inspect', 'run', 'test', 'usage
     },
   }
 endforeach
+
+faulty_plugin = shared_module('faulty', 'faulty_plugin.c', dependencies: [cameo_dep, math])
+python_programs += {
+  'command_providers': {
+    'script': files('test_providers.py'),
+    'env': {
+      'CAMEO': cameo_command.full_path(),
+      'LIBRARY': libcameo.get_shared_lib().full_path(),
+      'PROVIDER_PLUGIN': provider_plugin.full_path(),
+      'OPERATOR_PLUGIN': custom_operator.full_path(),
+      'FAULTY_PLUGIN': faulty_plugin.full_path(),
+    },
+    'depends': [cameo_command, provider_plugin, custom_operator, faulty_plugin],
+  },
+}

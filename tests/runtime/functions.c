@@ -1,6 +1,5 @@
 #include "runtime/function.h"
 #include "runtime/schedule.h"
-#include "runtime/session.h"
 #include "support/test.h"
 
 struct job {
@@ -120,6 +119,11 @@ static cm_tensor *product_and_gradient(void *unused, cm_tensor *const x[]) {
     return cm_tuple(y, cm_gradient(y, a));
 }
 
+static cm_tensor *product(void *unused, cm_tensor *const x[]) {
+    (void)unused;
+    return cm_mul(x[0], x[1]);
+}
+
 TEST(two_axes_broadcast_or_fail_when_their_sizes_are_known) {
     const cm_port *apart =
         CM_INPUTS(CM_INPUT("a", CM_F32, CM_SHAPE("n")), CM_INPUT("b", CM_F32, CM_SHAPE("m")));
@@ -137,9 +141,10 @@ TEST(two_axes_broadcast_or_fail_when_their_sizes_are_known) {
 
     const cm_port *labelled =
         CM_INPUTS(CM_INPUT("a", CM_F32, CM_SHAPE("n")), CM_INPUT("b", CM_F32, CM_SHAPE("n")));
-    cm_session *session = cm_session_of_model(product_and_gradient, NULL, NULL, labelled, NULL);
-    assert_equal(cm_session_run(session, CM_TENSORS(FLOATS(2), FLOATS(3, 4))),
-                 cm_tuple(FLOATS(6, 8), FLOATS(7)));
+    cm_export_function(product, NULL, "labelled.onnx", labelled);
+    assert_equal(cm_session_run(cm_session_open("labelled.onnx", .provider = "cpu"),
+                                CM_TENSORS(FLOATS(2), FLOATS(3, 4))),
+                 FLOATS(6, 8));
 }
 
 static cm_tensor *long_chain(void *unused, cm_tensor *const x[]) {

@@ -425,11 +425,8 @@ static cm_model_proto *convert_once(cm_model *model, const cm_convert_options *o
     return result;
 }
 
-static cm_status convert(const char *from, const char *to, cm_convert_options options) {
-    if (cm_tracing()) return cm_raise(CM_ERROR_TRACE, "a traced function cannot convert a file");
-    if (options.opset) CM_TRY(cm_check_export_opset(options.opset));
-    cm_model *model = cm_model_open(from);
-    CM_TRY(cm_status_of(model));
+cm_status cm_convert_model(cm_model *model, const char *to, cm_convert_options options) {
+    const char *from = model->path;
     if (!options.opset && options.weights && model->opset < CM_OLDEST_EXPORT_OPSET)
         options.opset = CM_OLDEST_EXPORT_OPSET;
     /* This comes first, so that a folded weight is stored like any other. */
@@ -446,6 +443,14 @@ static cm_status convert(const char *from, const char *to, cm_convert_options op
     cm_model_draft draft;
     CM_TRY(cm_draft_model(result, model->arena, to, options.external_data, &draft));
     return cm_commit_model(&draft);
+}
+
+static cm_status convert(const char *from, const char *to, cm_convert_options options) {
+    if (cm_tracing()) return cm_raise(CM_ERROR_TRACE, "a traced function cannot convert a file");
+    if (options.opset) CM_TRY(cm_check_export_opset(options.opset));
+    cm_model *model = cm_model_open(from);
+    CM_TRY(cm_status_of(model));
+    return cm_convert_model(model, to, options);
 }
 
 cm_status cm_convert_with(const char *from, const char *to, const cm_convert_options *given) {

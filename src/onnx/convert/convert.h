@@ -27,6 +27,9 @@ static inline cm_tensor *cm_value_in(const cm_converter *converter, const cm_gra
 /* opsets.c: whether any of these nodes, or of those within them, is not of the builder's opset. */
 bool cm_changes_opset(const cm_converter *converter, cm_node_proto *const nodes[], size_t count);
 
+/* cm_convert for a model that is open, and that is of no use afterwards. */
+cm_status cm_convert_model(cm_model *model, const char *to, cm_convert_options options);
+
 /* opsets.c: makes a copy of a node mean at the builder's opset what it did at the model's, or
  * returns false if that operator cannot. */
 bool cm_adapt_node(cm_converter *converter, cm_node_proto *node);

@@ -1,20 +1,13 @@
-/* A model as a module, and as a session. */
+/* A model as a module. */
 #include "nn/module.h"
 #include "nn/storage.h"
 #include "onnx/import/program.h"
-#include "runtime/session.h"
 #include "trace/trace.h"
 
 #include <cameo/autograd.h>
 
 static cm_tensor *forward(cm_module *self, cm_tensor *const inputs[]) {
     return cm_program_run(*(const cm_program *const *)cm_module_settings(self), self, inputs);
-}
-
-/* Ends the scope of a function that loads the model, and names the file in its error. */
-static void *finish_loading(cm_scope scope, const cm_model *model, void *result) {
-    if (cm_scope_status()) cm_explain("cannot load '%s'", model->path);
-    return cm_scope_return(scope, result);
 }
 
 static cm_tensor *trace_module(void *module, cm_tensor *const inputs[]) {
@@ -67,24 +60,12 @@ static cm_module *new_module(cm_model *model) {
 cm_module *cm_model_module(cm_model *model) {
     CM_REQUIRE(cm_check_model(model, __func__));
     cm_scope scope = cm_scope_begin();
-    return finish_loading(scope, model, new_module(model));
-}
-
-cm_session *cm_model_session_with(cm_model *model, const cm_session_options *options) {
-    CM_REQUIRE(cm_check_model(model, "cm_model_session"));
-    cm_scope scope = cm_scope_begin();
-    cm_program *program = cm_program_new(model);
-    return finish_loading(scope, model,
-                          cm_session_of_model(cm_program_trace, cm_program_run_in_stages, program,
-                                              model->info.inputs, options));
+    cm_module *module = new_module(model);
+    if (cm_scope_status()) cm_explain("cannot load '%s'", model->path);
+    return cm_scope_return(scope, module);
 }
 
 cm_module *cm_import(const char *path) {
     cm_scope scope = cm_scope_begin();
     return cm_scope_return(scope, cm_model_module(cm_model_open(path)));
-}
-
-cm_session *cm_session_open_with(const char *path, const cm_session_options *options) {
-    cm_scope scope = cm_scope_begin();
-    return cm_scope_return(scope, cm_model_session_with(cm_model_open(path), options));
 }

@@ -52,6 +52,8 @@ static bool is_named(const cm_operator *row, const cm_node_proto *node) {
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset) {
     /* It has only one version, and some tools leave out its import. */
     if (!opset && !strcmp(node->domain, "com.microsoft")) opset = 1;
+    const cm_operator *registered = cm_find_registered(node, opset);
+    if (registered) return registered;
     for (size_t i = 0; i < CM_COUNT(families); i++)
         for (const cm_operator *row = families[i]; row->name; row++)
             if (is_named(row, node) && opset >= row->first_opset &&
@@ -142,6 +144,7 @@ static cm_status check_attribute(const cm_operator *row, const cm_attribute_prot
 cm_status cm_check_node(const cm_operator *row, const cm_node_proto *node) {
     CM_TRY(check_inputs(row, node));
     if (!node->n_output) return cm_raise(CM_ERROR_FORMAT, "it has no outputs");
+    if (!row->attributes) return CM_OK;
     for (size_t i = 0; i < node->n_attribute; i++) CM_TRY(check_attribute(row, node->attribute[i]));
     for (const char *entry = row->attributes; *entry; entry = next_entry(entry)) {
         size_t length = strcspn(entry, ":"), count = 0;

@@ -63,6 +63,9 @@ const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset);
 /* Lowers `x` as the newest version of a standard operator, which reads this node's attributes. */
 cm_tensor *cm_lower_as(const cm_onnx_node *node, const char *op_type, cm_tensor *const x[]);
 
+/* One that the program has registered, whose `attributes` are NULL since it may have any. */
+const cm_operator *cm_find_registered(const cm_node_proto *node, int64_t version);
+
 cm_input_kind cm_input_kind_of(const cm_operator *row, size_t input);
 
 /* Checks a node's inputs and attributes against its row. */

@@ -4,6 +4,7 @@
 
 #include "onnx/import/operators.h"
 #include "onnx/model.h"
+#include "runtime/function.h"
 
 /* Of one of the model's values. */
 typedef struct cm_use {

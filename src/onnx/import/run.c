@@ -1,6 +1,7 @@
 #include "onnx/import/run.h"
 
 #include "onnx/import/strings.h"
+#include "runtime/run.h"
 #include "tensor/values.h"
 #include "trace/deferred.h"
 
@@ -110,7 +111,9 @@ static cm_tensor *lower(cm_frame *frame, const cm_program *program, size_t index
 
 static cm_tensor *lower_in_scope(cm_frame *frame, const cm_program *program, size_t index) {
     cm_scope scope = cm_scope_begin();
-    size_t outer = cm_path_enter(program->model->proto->graph->node[index]->name);
+    const cm_node_proto *node = program->model->proto->graph->node[index];
+    /* A session's reports need a name for every node. */
+    size_t outer = cm_path_enter(frame->can_stage ? cm_node_label(node) : node->name);
     cm_tensor *result = lower(frame, program, index);
     cm_path_leave(outer);
     result = cm_scope_return(scope, result);
@@ -216,7 +219,8 @@ static cm_status start_values(cm_frame *frame, cm_module *module, cm_tensor *con
 static cm_tensor *run_graph(cm_frame *frame) {
     const cm_program *program = frame->program;
     const cm_graph_proto *graph = program->model->proto->graph;
-    if (cm_is_staged(frame)) CM_REQUIRE(cm_run_stages(frame));
+    /* A loop may have no plan in its body to notice that it is cancelled. */
+    if (cm_is_staged(frame)) CM_REQUIRE(cm_run_check(cm_current_run()) || cm_run_stages(frame));
     for (size_t i = 0; !cm_is_staged(frame) && i < graph->n_node; i++)
         CM_REQUIRE(program->rows[i] && cm_run_node(frame, i));
     cm_tensor **outputs = cm_temporary(graph->n_output, sizeof(cm_tensor *));

@@ -1,0 +1,183 @@
+/* A session's options as a JSON object, whose keys are the fields' names. */
+#include "base/file.h"
+#include "base/folder.h"
+#include "session/json.h"
+#include "session/options.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* ---- Writing ---- */
+
+/* False if the option is not zero and cannot be put. */
+static bool put_field(json_t *object, const cm_option_field *field, const char *at) {
+    json_t *value;
+    if (field->kind == CM_OPTION_TEXT) {
+        if (!*(const char *const *)at) return true;
+        value = json_string(*(const char *const *)at);
+    } else if (field->kind == CM_OPTION_FLAG) {
+        if (!*(const bool *)at) return true;
+        value = json_true();
+    } else {
+        int number;
+        memcpy(&number, at, sizeof number);
+        if (!number) return true;
+        value = field->choices ? json_string(field->choices[number - 1]) : json_integer(number);
+    }
+    return !json_object_set_new(object, field->name, value);
+}
+
+static bool put_settings(json_t *object, const cm_setting settings[]) {
+    json_t *all = json_object();
+    if (json_object_set_new(object, "settings", all)) return false;
+    for (; settings->name; settings++)
+        if (json_object_set_new(all, settings->name,
+                                settings->kind == CM_SETTING_INT
+                                    ? json_integer(*(const int64_t *)settings->values)
+                                    : json_real(*(const double *)settings->values)))
+            return false;
+    return true;
+}
+
+static const char *to_json(const cm_session_options *given) {
+    CM_READ_OPTIONS(cm_session_options, options, given);
+    json_t *object = cm_check_options(&options) ? NULL : cm_json_own(json_object());
+    if (!object) return NULL;
+    for (const cm_option_field *field = cm_option_fields; field->name; field++) {
+        if (put_field(object, field, (const char *)&options + field->offset)) continue;
+        cm_fail(CM_ERROR_ARGUMENT, "the option '%s' is not UTF-8, as JSON must be", field->name);
+        return NULL;
+    }
+    bool fine = !options.settings || put_settings(object, options.settings);
+    char *dumped = fine ? json_dumps(object, JSON_INDENT(2)) : NULL;
+    if (!dumped) cm_fail_memory();
+    const char *text = dumped ? cm_format("%s\n", dumped) : NULL;
+    free(dumped);
+    return text;
+}
+
+const char *cm_session_options_to_json(const cm_session_options *options) {
+    return to_json(options);
+}
+
+cm_status cm_session_options_save(const cm_session_options *options, const char *path) {
+    cm_scope scope = cm_scope_begin();
+    const char *text = to_json(options);
+    cm_writer *writer = text ? cm_writer_open(path) : NULL;
+    if (writer) {
+        cm_write(writer, text, strlen(text));
+        cm_writer_commit(writer);
+    }
+    return cm_scope_leave(scope);
+}
+
+/* ---- Reading: text stays in the JSON value, which the current scope holds ---- */
+
+static cm_status read_field(const cm_option_field *field, const json_t *value, char *at) {
+    const char *text = json_string_value(value), *wanted = "";
+    int number = 0;
+    switch (field->kind) {
+    case CM_OPTION_TEXT:
+        *(const char **)at = text;
+        if (text) return CM_OK;
+        wanted = "a string";
+        break;
+    case CM_OPTION_FLAG:
+        *(bool *)at = json_is_true(value);
+        if (json_is_boolean(value)) return CM_OK;
+        wanted = "true or false";
+        break;
+    case CM_OPTION_COUNT:
+        if (!json_is_integer(value) || (uint64_t)json_integer_value(value) > INT_MAX) {
+            wanted = "a whole number, of 0 or more";
+            break;
+        }
+        number = (int)json_integer_value(value);
+        memcpy(at, &number, sizeof number);
+        return CM_OK;
+    case CM_OPTION_CHOICE:
+        while (text && field->choices[number]) {
+            if (strcmp(field->choices[number++], text) != 0) continue;
+            memcpy(at, &number, sizeof number);
+            return CM_OK;
+        }
+        return cm_raise(CM_ERROR_FORMAT, "the option '%s' must be one of: %s", field->name,
+                        cm_names_text(field->choices).chars);
+    }
+    return cm_raise(CM_ERROR_FORMAT, "the option '%s' must be %s", field->name, wanted);
+}
+
+static cm_status read_settings(json_t *object, const cm_setting **result) {
+    if (!json_is_object(object))
+        return cm_raise(CM_ERROR_FORMAT, "the option 'settings' must be an object");
+    cm_setting *settings = cm_temporary(json_object_size(object) + 1, sizeof *settings);
+    union {
+        int64_t whole;
+        double real;
+    } *numbers = cm_temporary(json_object_size(object), sizeof *numbers);
+    if (!settings || !numbers) return CM_ERROR_MEMORY;
+    *result = settings;
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        if (json_is_real(value))
+            numbers->real = json_real_value(value);
+        else
+            numbers->whole = json_is_true(value) ? 1 : json_integer_value(value);
+        /* What is no number is left without a value, for cm_check_options to name. */
+        *settings++ = (cm_setting){key, json_is_real(value) ? CM_SETTING_FLOAT : CM_SETTING_INT,
+                                   false, json_is_number(value) || json_is_boolean(value), numbers};
+        numbers++;
+    }
+    return CM_OK;
+}
+
+static cm_status read_option(cm_session_options *options, const char *key, json_t *value) {
+    if (!strcmp(key, "settings")) return read_settings(value, &options->settings);
+    cm_text known = {0};
+    for (const cm_option_field *field = cm_option_fields; field->name; field++) {
+        if (!strcmp(field->name, key))
+            return read_field(field, value, (char *)options + field->offset);
+        cm_append(&known, "%s, ", field->name);
+    }
+    return cm_raise(CM_ERROR_FORMAT, "there is no option '%s'; there are: %ssettings", key,
+                    known.chars);
+}
+
+static cm_session_options *parse(const char *text, size_t size) {
+    static const char mark[] = "\xef\xbb\xbf";
+    size_t skip = size >= strlen(mark) && !memcmp(text, mark, strlen(mark)) ? strlen(mark) : 0;
+    json_error_t error;
+    json_t *object = json_loadb(size ? text + skip : "", size - skip,
+                                JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    if (!object)
+        cm_fail(CM_ERROR_FORMAT, "line %d, column %d: %s", error.line, error.column, error.text);
+    if (!object || !cm_json_own(object)) return NULL;
+    if (!json_is_object(object)) {
+        cm_fail(CM_ERROR_FORMAT, "the options must be a JSON object");
+        return NULL;
+    }
+    cm_session_options *options = cm_temporary(1, sizeof *options);
+    if (!options) return NULL;
+    options->size = CM_OPTIONS_SIZE(cm_session_options);
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        if (read_option(options, key, value)) return NULL;
+    }
+    return cm_check_options(options) ? NULL : options;
+}
+
+cm_session_options *cm_session_options_from_json(const char *text) {
+    if (text) return parse(text, strlen(text));
+    cm_fail(CM_ERROR_ARGUMENT, "%s: the text is NULL", __func__);
+    return NULL;
+}
+
+cm_session_options *cm_session_options_load(const char *path) {
+    cm_bytes bytes;
+    if (cm_read_file(path, &bytes)) return NULL;
+    cm_session_options *options = parse((const char *)bytes.data, bytes.size);
+    if (!options) cm_explain("cannot read the options in '%s'", path);
+    return options;
+}
