@@ -37,7 +37,7 @@ static const char *recognize_text(cm_bytes contents) {
     return is_page ? "an HTML page, as a failed download leaves" : "text";
 }
 
-const char *cm_recognize(cm_bytes contents) {
+const char *cm_recognize_file(cm_bytes contents) {
     if (!contents.size) return "empty";
     const char *text = recognize_text(contents);
     for (size_t i = 0; i < CM_COUNT(signatures); i++) {
@@ -52,7 +52,7 @@ const char *cm_recognize(cm_bytes contents) {
 }
 
 cm_status cm_refuse_foreign(const char *path, cm_bytes contents, const char *wanted) {
-    const char *kind = cm_recognize(contents);
+    const char *kind = cm_recognize_file(contents);
     return cm_raise(CM_ERROR_FORMAT, "'%s' is not %s%s%s", path, wanted, kind ? ": it is " : "",
                     kind ? kind : "");
 }

@@ -5,7 +5,7 @@
 #include "base/file.h"
 
 /* Such as "a Git LFS pointer", by the first bytes; NULL if they are not known. */
-const char *cm_recognize(cm_bytes contents);
+const char *cm_recognize_file(cm_bytes contents);
 
 /* Raises "'PATH' is not WANTED", and says what it is if that is known. */
 cm_status cm_refuse_foreign(const char *path, cm_bytes contents, const char *wanted);
