@@ -1,32 +1,41 @@
-"""Compares every layer, loss and optimizer, and the examples on published weights, with PyTorch.
+"""Compares layers, losses, optimizers and whole models with PyTorch and scikit-learn.
 
 PARITY_PYTHON names an interpreter to use, in place of installing requirements/parity.txt."""
 
 import argparse
+import fnmatch
 import sys
 import tempfile
 from pathlib import Path
 
+import exports
 import layers
 import models
+import pipelines
 import training
 
 
 def main():
     build = Path(sys.argv[1]).resolve()
     parser = argparse.ArgumentParser(prog="./dev parity", description=__doc__)
-    parser.add_argument("names", nargs="*", help="the checks to run; all by default")
+    parser.add_argument("names", nargs="*", help="the checks to run, or patterns; all by default")
     parser.add_argument(
-        "--models", type=Path, default=build / "models", help="where to keep 400 MB of downloads"
+        "--models",
+        type=Path,
+        default=build / "models",
+        help="where to keep 6 GB of downloads and exports",
     )
     options = parser.parse_args(sys.argv[2:])
     with tempfile.TemporaryDirectory(prefix="cameo-parity-") as scratch:
         checks = dict(layers.checks(build, Path(scratch)))
         checks |= dict(training.checks(build, Path(scratch)))
         checks |= dict(models.checks(build, Path(scratch), options.models))
-        if unknown := set(options.names) - set(checks):
-            parser.error(f"there is no check named {', '.join(sorted(unknown))}")
-        names, failures = options.names or list(checks), 0
+        checks |= dict(exports.checks(build, Path(scratch), options.models))
+        checks |= dict(pipelines.checks(build, Path(scratch)))
+        if unknown := [name for name in options.names if not fnmatch.filter(checks, name)]:
+            parser.error(f"there is no check named {', '.join(unknown)}")
+        patterns, failures = options.names or ["*"], 0
+        names = [name for name in checks if any(fnmatch.fnmatch(name, p) for p in patterns)]
         for name in names:
             try:
                 print(f"ok      {name}: {checks[name]()}", flush=True)
