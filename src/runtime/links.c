@@ -14,9 +14,20 @@ static bool draft_alone(const cm_links *links, cm_link *link, cm_draft *draft) {
 
 /* ---- Roles ---- */
 
-static bool keeps_count(const cm_node *node) {
-    return cm_dim_same(cm_shape_count(&node->outputs[0].type.shape),
-                       cm_shape_count(&node->request.inputs[0]->type.shape));
+/* A reshape that is known to keep the count, or a permutation that moves only axes of size 1. */
+static bool keeps_order(const cm_node *node) {
+    const cm_request *request = &node->request;
+    const cm_shape *shape = &node->outputs[0].type.shape;
+    if (request->op == &cm_op_reshape)
+        return cm_dim_same(cm_shape_count(shape), cm_shape_count(&request->inputs[0]->type.shape));
+    if (request->op != &cm_op_permute) return false;
+    const int64_t *order = ((const cm_permute_attributes *)request->attributes)->order;
+    for (int64_t axis = 0, last = -1; axis < shape->rank; axis++) {
+        if (cm_dim_is(shape->dims[axis], 1)) continue;
+        if (order[axis] < last) return false;
+        last = order[axis];
+    }
+    return true;
 }
 
 static bool follows_other_device(const cm_links *links, const cm_request *request) {
@@ -36,7 +47,7 @@ static void find_role(cm_links *links, cm_link *link) {
     link->is_off_device = cm_plugin_takes(links->target, request) || (op->family && !has_kernel) ||
                           ((is_step || op->view) && follows_other_device(links, request));
     if (link->is_off_device) return;
-    if (op == &cm_op_reshape && keeps_count(link->node)) {
+    if (keeps_order(link->node)) {
         link->role = CM_ROLE_RESHAPE;
         link->base = cm_link_base(links, request->inputs[0]);
     } else if (has_kernel && !op->extra_outputs) {

@@ -8,7 +8,7 @@
 
 typedef enum cm_role {
     CM_ROLE_PLAIN,
-    CM_ROLE_RESHAPE, /* that is known to keep the count, so that a chain sees through it */
+    CM_ROLE_RESHAPE, /* or any view that keeps the order, which a chain sees through */
     CM_ROLE_STEP,    /* of a chain */
     CM_ROLE_HEAD,
 } cm_role;

@@ -8,11 +8,14 @@
 #include "ops/norm.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
+#include "ops/window.h"
 #include "trace/provider.h"
 
 #include <cameo/ops.h>
 
 #include <math.h>
+
+enum { MOST_FOLDED_PADDING = 1024 };
 
 #define FUNCTION(name) (&cm_elementwise_ops[CM_##name].op)
 
@@ -55,7 +58,27 @@ static cm_tensor *as_view(const cm_request *request) {
                       cm_shape_splice(x->type.shape, axis, 1, index->type.shape));
 }
 
+/* A convolution pads with zeros itself. */
+static cm_tensor *without_pad(const cm_request *request) {
+    const cm_request *pad = made_by(input(request, 0), &cm_op_pad);
+    if (number(input(pad, 0)) != 0 || !cm_attributes_are_fixed(pad->op, pad->attributes))
+        return NULL;
+    const cm_pad_attributes *counts = pad->attributes;
+    cm_window window = *(const cm_window *)request->attributes;
+    for (int axis = 0; axis < counts->before.rank; axis++) {
+        int64_t before = counts->before.dims[axis].size, after = counts->after.dims[axis].size;
+        if (CM_MAX(before, after) > (axis < 2 ? 0 : MOST_FOLDED_PADDING)) return NULL;
+        if (axis < 2) continue;
+        window.before[axis - 2] += before;
+        window.after[axis - 2] += after;
+    }
+    cm_tensor *inputs[] = {input(pad, 1), input(request, 1),
+                           input(request, request->input_count - 1)};
+    return cm_apply(request->op, &window, inputs, request->input_count);
+}
+
 cm_tensor *cm_simplify(const cm_request *request) {
+    if (request->op == &cm_op_conv) return without_pad(request);
     if (request->op == &cm_op_index_select) return as_view(request);
     if (request->op != FUNCTION(POW)) return NULL;
     cm_tensor *x = request->inputs[0];
@@ -69,17 +92,27 @@ cm_tensor *cm_simplify(const cm_request *request) {
 static cm_tensor *averaged(const cm_tensor *x, int64_t *axis) {
     const cm_request *mean = made_by(x, &cm_op_mean);
     const cm_reduce_attributes *reduce = mean ? mean->attributes : NULL;
-    if (!reduce || !reduce->keep_dims || !reduce->axes || reduce->dtype) return NULL;
+    if (!reduce || !reduce->keep_dims || !reduce->axes ||
+        input(mean, 0)->type.dtype != x->type.dtype)
+        return NULL;
     *axis = __builtin_ctzll((uint64_t)reduce->axes);
     return reduce->axes + (1 << *axis) == 1 << x->type.shape.rank ? input(mean, 0) : NULL;
+}
+
+/* The x of which `y` is the square. That of a half may have been taken in F32. */
+static cm_tensor *squared(const cm_tensor *y) {
+    const cm_request *narrowing = made_by(y, &cm_op_cast);
+    const cm_request *product = made_by(narrowing ? input(narrowing, 0) : y, FUNCTION(MUL));
+    cm_tensor *x = input(product, 0) == input(product, 1) ? input(product, 0) : NULL;
+    if (!narrowing || !x) return x;
+    return x->type.dtype == CM_F32 ? input(made_by(x, &cm_op_cast), 0) : NULL;
 }
 
 /* The x of which `root` is sqrt(mean(x * x) + epsilon). */
 static cm_tensor *measured_by(const cm_tensor *root, cm_norm_attributes *norm) {
     const cm_request *sum = made_by(input(made_by(root, FUNCTION(SQRT)), 0), FUNCTION(ADD));
-    const cm_request *square = made_by(averaged(input(sum, 0), &norm->axis), FUNCTION(MUL));
     norm->epsilon = factor(sum, 1);
-    return norm->epsilon > 0 && input(square, 0) == input(square, 1) ? input(square, 0) : NULL;
+    return norm->epsilon >= 0 ? squared(averaged(input(sum, 0), &norm->axis)) : NULL;
 }
 
 /* The x that this divides by its root mean square, or multiplies by the inverse of that. */
@@ -146,21 +179,19 @@ static cm_tensor *scores_of(cm_tensor *weights) {
     return axis == cm_rank(weights) - 1 ? input(softmax, 0) : NULL;
 }
 
-/* With four axes, and the batch of the scores, to which a mask may have broadcast them. */
-static cm_tensor *as_heads(cm_tensor *x, const cm_shape *scores, cm_dim length) {
-    cm_shape shape = *scores;
-    shape.dims[shape.rank - 2] = length;
-    shape.dims[shape.rank - 1] = cm_dim_of(x, -1);
-    x = cm_expand(x, shape);
-    return shape.rank == 3 ? cm_unsqueeze(x, 0) : x;
+/* With four axes, and the batch and heads that everything broadcasts to in the result. */
+static cm_tensor *as_heads(cm_tensor *x, cm_shape result, cm_dim length) {
+    result.dims[result.rank - 2] = length;
+    result.dims[result.rank - 1] = cm_dim_of(x, -1);
+    x = cm_expand(x, result);
+    return result.rank == 3 ? cm_unsqueeze(x, 0) : x;
 }
 
 /* softmax(query key^T * scale + mask) value */
 static cm_tensor *as_attention(const cm_request *request, cm_device *device) {
     cm_tensor *scores = scores_of(input(request, 0)), *value = input(request, 1), *mask = NULL;
-    if (!scores || cm_rank(scores) < 3 || cm_rank(scores) > 4) return NULL;
+    if (!scores) return NULL;
     cm_attention_attributes attention = {.scale = 1};
-    const cm_shape *shape = &scores->type.shape;
     const cm_request *sum = made_by(scores, FUNCTION(ADD));
     if (sum) mask = input(sum, 1);
     const cm_request *product =
@@ -168,20 +199,19 @@ static cm_tensor *as_attention(const cm_request *request, cm_device *device) {
     if (!product) return NULL;
     cm_tensor *query = unscaled(input(product, 0), &attention.scale);
     cm_tensor *key = cm_transpose(unscaled(input(product, 1), &attention.scale), -1, -2);
-    CM_REQUIRE(cm_status_of(key));
-    bool fits = cm_rank(key) == shape->rank && cm_rank(value) == shape->rank &&
-                attention.scale > 0 && isnormal((float)attention.scale);
-    for (int axis = 0; fits && axis < shape->rank - 1; axis++)
-        fits = cm_dim_same(cm_dim_of(key, axis), cm_dim_of(value, axis));
-    if (!fits || cm_dim_is(shape->dims[shape->rank - 3], 0)) return NULL;
+    cm_type result;
+    CM_REQUIRE(cm_status_of(key) || cm_infer_request(request, &result));
+    int rank = result.shape.rank;
+    if (rank < 3 || rank > 4 || cm_dim_is(result.shape.dims[rank - 3], 0) || attention.scale < 0 ||
+        !isnormal((float)attention.scale) ||
+        cm_dim_differs(cm_dim_of(key, -2), cm_dim_of(value, -2)))
+        return NULL;
 
-    cm_dim queries = shape->dims[shape->rank - 2], keys = cm_dim_of(key, -2);
-    cm_tensor *inputs[] = {as_heads(query, shape, queries), as_heads(key, shape, keys),
-                           as_heads(value, shape, keys), mask};
+    cm_tensor *inputs[] = {as_heads(query, result.shape, result.shape.dims[rank - 2]),
+                           as_heads(key, result.shape, cm_dim_of(key, -2)),
+                           as_heads(value, result.shape, cm_dim_of(value, -2)), mask};
     cm_tensor *y =
         apply_if_taken(&(cm_request){&cm_op_attention, &attention, inputs, mask ? 4 : 3}, device);
-    cm_type result;
-    CM_REQUIRE(cm_infer_request(request, &result));
     return y ? cm_reshape(y, result.shape) : NULL;
 }
 

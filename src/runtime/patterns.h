@@ -6,7 +6,8 @@
 
 /* These give the request's result by a cheaper way, or NULL. */
 
-/* A constant index as a view, and a small whole power as a product. */
+/* A constant index as a view, a small whole power as a product, and a pad as the padding of the
+ * convolution after it. */
 cm_tensor *cm_simplify(const cm_request *request);
 
 /* The last piece of a layer norm, an RMS norm or an attention as the whole, if the device has a

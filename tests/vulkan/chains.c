@@ -279,12 +279,21 @@ CALLBACK(attention_in_pieces) {
     return cm_matmul(cm_where(cm_isnan(weights), cm_scalar(0), weights), parts[2]);
 }
 
+CALLBACK(padded_conv) {
+    cm_tensor *y =
+        cm_conv(cm_pad(x[0], CM_SHAPE(0, 2), CM_SHAPE(1, 1), 0), x[1], NULL, .padding = 1);
+    return cm_relu(cm_transpose(y, 0, 1));
+}
+
 TEST(pieces_are_recognized) {
     cm_device *vulkan = open_vulkan(AS_GPU);
     cm_tensor *const *x =
         CM_TENSORS(noise(CM_SHAPE(3, 5, 8)), noise(CM_SHAPE(8)), noise(CM_SHAPE(8)));
     check_fusion(vulkan, norms_in_pieces, x, "layer_norm rms_norm ", 1e-5);
     check_fusion(vulkan, no_layer_norm, x, "mean sub rms_norm ", 1e-5);
+    check_fusion(vulkan, padded_conv,
+                 CM_TENSORS(noise(CM_SHAPE(1, 2, 5, 4)), noise(CM_SHAPE(3, 2, 3, 2))),
+                 "conv_chain ", 1e-5);
     /* One row sees nothing. */
     cm_tensor *mask = cm_log(cm_reshape(FLOATS(1, 2, 0, 0, 0, 0, 3, 0, 1), CM_SHAPE(3, 3)));
     check_fusion(vulkan, attention_in_pieces, CM_TENSORS(noise(CM_SHAPE(3, 2, 4, 3, 8)), mask),
