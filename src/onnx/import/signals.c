@@ -64,6 +64,9 @@ static cm_tensor *dft(const cm_onnx_node *node, cm_tensor *const x[]) {
 }
 
 static cm_tensor *stft(const cm_onnx_node *node, cm_tensor *const x[]) {
+    /* PyTorch writes a real signal without its last axis. */
+    if (x[0]->type.shape.rank == 2)
+        return stft(node, (cm_tensor *const[]){cm_unsqueeze(x[0], 2), x[1], x[2], x[3]});
     if (x[0]->type.shape.rank != 3) return cm_fail(CM_ERROR_SHAPE, "its signal needs three axes");
     cm_dim samples = cm_dim_of(x[0], 1), length = x[2] ? cm_dim_of(x[2], 0) : samples, step = {0};
     CM_REQUIRE(cm_read_size(node, "frame_step", x[1], &step) ||
