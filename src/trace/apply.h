@@ -67,6 +67,10 @@ cm_tensor *cm_dims_tensor(cm_shape values, bool is_scalar);
 /* The elements of an integer scalar or short vector, if they are known while tracing. */
 bool cm_known_dims(const cm_tensor *x, cm_shape *values);
 
+/* The same for an integer tensor of any shape that was made of those by moving elements, as the
+ * counts of a Pad are. They last as long as the current scope. NULL if unknown, or on failure. */
+cm_dim *cm_find_dims(cm_tensor *x);
+
 /* The result of a request on such tensors, or NULL if it must be recorded. */
 cm_tensor *cm_fold_dims(const cm_request *request);
 

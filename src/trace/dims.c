@@ -1,6 +1,9 @@
 /* Small integer tensors that hold dynamic sizes. Ops on them fold into new expressions, so a chain
  * such as Shape, Gather, Concat, Reshape leaves only the reshape. */
 #include "trace/apply.h"
+#include "trace/trace.h"
+
+#include <cameo/create.h>
 
 static const char *infer_dims(const cm_signature *signature, cm_type outputs[]) {
     const cm_dims_attributes *dims = signature->attributes;
@@ -105,4 +108,66 @@ cm_tensor *cm_fold_dims(const cm_request *request) {
     CM_REQUIRE(cm_infer_request(request, types));
     if (!is_short(&types[0])) return NULL;
     return op->fold ? fold_pairs(request, &types[0]) : fold_moves(request, &types[0]);
+}
+
+/* ---- Looking back through the ops that did not fold ---- */
+
+enum { MOST_ELEMENTS = 64, MOST_PARTS = 32, MOST_STEPS = 64 };
+
+static cm_dim *find_dims(cm_tensor *x, int *steps);
+
+static cm_dim *read_dims(cm_tensor *x, size_t count) {
+    cm_trace *trace = cm_trace_switch(NULL);
+    const int64_t *values = cm_data(cm_cast(x, CM_I64));
+    cm_trace_switch(trace);
+    cm_dim *dims = values ? cm_temporary(count, sizeof *dims) : NULL;
+    for (size_t i = 0; dims && i < count; i++) dims[i] = cm_fixed(values[i]);
+    return dims;
+}
+
+/* As fold_moves does. */
+static cm_dim *follow_moves(const cm_request *request, size_t count, int *steps) {
+    uint32_t moved = request->op->view ? 1 : request->op->moves;
+    if (!moved || request->input_count > MOST_PARTS) return NULL;
+    const cm_dim *sources[MOST_PARTS];
+    cm_tensor *numbered[MOST_PARTS];
+    for (int i = 0; i < request->input_count; i++) {
+        cm_tensor *x = numbered[i] = request->inputs[i];
+        if (!(moved >> i & 1)) continue;
+        sources[i] = find_dims(x, steps);
+        if (!sources[i] || cm_shape_count(&x->type.shape).size > MOST_ELEMENTS) return NULL;
+        int64_t numbers[MOST_ELEMENTS];
+        for (int j = 0; j < MOST_ELEMENTS; j++) numbers[j] = i * MOST_ELEMENTS + j;
+        numbered[i] = cm_tensor_new(CM_I64, x->type.shape, numbers);
+        if (cm_status_of(numbered[i])) return NULL;
+    }
+    cm_request probe = {request->op, request->attributes, numbered, request->input_count};
+    cm_dim *dims = cm_is_constant(&probe) ? read_dims(cm_evaluate(&probe), count) : NULL;
+    for (size_t i = 0; dims && i < count; i++)
+        dims[i] = sources[dims[i].size / MOST_ELEMENTS][dims[i].size % MOST_ELEMENTS];
+    return dims;
+}
+
+static cm_dim *find_dims(cm_tensor *x, int *steps) {
+    if (!cm_shape_is_fixed(&x->type.shape) || ++*steps > MOST_STEPS) return NULL;
+    size_t count = (size_t)cm_shape_count(&x->type.shape).size;
+    if (!x->trace) return read_dims(x, count);
+    cm_shape values;
+    if (cm_known_dims(x, &values)) {
+        cm_dim *dims = cm_temporary(count, sizeof *dims);
+        return dims ? memcpy(dims, values.dims, count * sizeof *dims) : NULL;
+    }
+    cm_dtype dtype = x->type.dtype;
+    if (!x->node || (dtype != CM_I64 && dtype != CM_I32)) return NULL;
+    const cm_request *request = &x->node->request;
+    if (request->op != &cm_op_cast) return follow_moves(request, count, steps);
+    /* A dynamic size is taken to fit an I32. */
+    cm_dim *dims = find_dims(request->inputs[0], steps);
+    for (size_t i = 0; dims && dtype == CM_I32 && i < count; i++)
+        if (!dims[i].expression && dims[i].size != (int32_t)dims[i].size) return NULL;
+    return dims;
+}
+
+cm_dim *cm_find_dims(cm_tensor *x) {
+    return find_dims(x, &(int){0});
 }

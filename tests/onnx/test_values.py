@@ -76,6 +76,22 @@ class Sizes(Case):
         model = model_of(text, scales=np.float32([1, 1, 1.5, 2]), all=[-1], end=[99])
         self.check_sets(model, [[floats(1, 1, *s)] for s in [(2, 2), (4, 3), (1, 5), (4, 3)]])
 
+    def test_pads_as_pytorch_arranges_them_and_a_flat_signal(self):
+        text = """(float[1, n] x) => (y, z) {
+            n = Shape<start = 1>(x)
+            counts = Concat<axis = 0>(n, rest)
+            pairs = Reshape(counts, by_two)
+            turned = Slice(pairs, last, before, zero, last)
+            sides = Transpose(turned)
+            flat = Reshape(sides, last)
+            narrow = Cast<to = 6>(flat)
+            pads = Cast<to = 7>(narrow)
+            y = Pad(x, pads)
+            z = STFT(x, step, , step)
+        }"""
+        lists = {"rest": [1, 0, 2], "by_two": [-1, 2], "last": [-1], "before": [-9], "zero": [0]}
+        self.check_sets(model_of(text, step=2, **lists), [[floats(1, n)] for n in (4, 7)])
+
     def test_selections(self):
         text = """(float[n, 3] x) => (a, b, c, d, e, f, g, h) {
             a = NonZero(x)

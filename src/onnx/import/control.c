@@ -58,7 +58,7 @@ static cm_tensor *trace_branch(struct choice *choice, cm_subgraph *branch) {
     cm_status status = cm_scope_status();
     if (status == CM_ERROR_SHAPE || status == CM_ERROR_RANGE) {
         cm_scope_end(scope);
-        return cm_fail(CM_ERROR_TRACE, "%s", cm_last_error());
+        return cm_fail(CM_ERROR_TRACE, "a branch does not fit: %s", cm_last_error());
     }
     for (int i = 0; !status && i < cm_tuple_size(result); i++) {
         const cm_type *type = &cm_member_at(result, i)->type;

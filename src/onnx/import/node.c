@@ -1,7 +1,5 @@
 #include "onnx/import/node.h"
 
-#include "ops/assemble.h"
-
 #include <inttypes.h>
 
 bool cm_wants_output(const cm_onnx_node *node, size_t output) {
@@ -60,35 +58,13 @@ static cm_status raise_unknown(const char *role) {
                     role);
 }
 
-static cm_status append_short(const cm_tensor *input, const char *role, cm_dim_list *list) {
-    cm_shape values;
-    if (!cm_known_dims(input, &values)) return raise_unknown(role);
-    for (int i = 0; i < values.rank; i++) list->items[list->count++] = values.dims[i];
-    return CM_OK;
-}
-
-static cm_status append_part(cm_tensor *input, const char *role, cm_dim_list *list) {
-    if (input->trace) return append_short(input, role, list);
-    const int64_t *values = cm_data(cm_cast(input, CM_I64));
-    if (!values) return cm_last_status();
-    for (int64_t i = 0; i < cm_layout_count(&input->layout); i++)
-        list->items[list->count++] = cm_fixed(values[i]);
-    return CM_OK;
-}
-
 static cm_status read_input(cm_tensor *input, const char *role, cm_dim_list *list) {
     if (!(cm_dtype_kind(input->type.dtype) & CM_KIND_INTEGER) || input->type.shape.rank > 1)
         return cm_raise(CM_ERROR_SHAPE, "its input '%s' must be a list of integers, not %s", role,
                         cm_type_text(&input->type).chars);
-    cm_dim count = cm_shape_count(&input->type.shape);
-    if (count.expression) return raise_unknown(role);
-    list->items = cm_temporary((size_t)count.size, sizeof *list->items);
-    if (!list->items) return CM_ERROR_MEMORY;
-    if (!input->trace || !input->node || input->node->request.op != &cm_op_concat)
-        return append_part(input, role, list);
-    /* A list that is longer than any shape, as Pad's can be, stays in parts. */
-    for (int i = 0; i < input->node->request.input_count; i++)
-        CM_TRY(append_part(input->node->request.inputs[i], role, list));
+    list->items = cm_find_dims(input);
+    if (!list->items) return cm_scope_status() ? cm_last_status() : raise_unknown(role);
+    list->count = (size_t)cm_shape_count(&input->type.shape).size;
     return CM_OK;
 }
 
