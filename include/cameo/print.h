@@ -20,8 +20,8 @@ typedef struct cm_print_options {
  *     [[ 1.0000, -2.5000,  3.0000],
  *      [ 0.1250,     nan, 10.0000]]
  *
- * A tuple shows each item. A value that is being traced has no elements, and shows only its type,
- * so a print may be left in a function that is compiled or exported. */
+ * A tuple or a container shows each item. A value that is being traced has no elements, and shows
+ * only its type, so a print may be left in a function that is compiled or exported. */
 #define cm_print(...) CM_PRINT_(__VA_ARGS__, CM_SIZED_(cm_print_options))
 #define CM_PRINT_(stream, x, ...) cm_print_with(stream, x, &(cm_print_options){__VA_ARGS__})
 CM_API cm_status cm_print_with(FILE *stream, cm_tensor *x, const cm_print_options *options);

@@ -32,7 +32,7 @@ static bool find_axis(const struct runner *runner, cm_tensor *const inputs[], co
             cm_dim dim = shape->dims[axis];
             if (!dim.expression || strcmp(axis_name(dim).chars, name) != 0) continue;
             found = true;
-            if (inputs[i]) *size = cm_size(inputs[i], axis);
+            if (inputs[i] && !runner->inputs[i].container) *size = cm_size(inputs[i], axis);
         }
     }
     return found;
@@ -70,6 +70,9 @@ static int64_t axis_size(const struct runner *runner, cm_tensor *const inputs[],
 /* Ones suit masks, divisors and nearly all indices. */
 static cm_tensor *make_up(const struct runner *runner, cm_tensor *const inputs[],
                           const cm_port *port) {
+    if (port->container || port->dtype == CM_STRING)
+        return cm_fail(CM_ERROR_ARGUMENT, "input '%s' (%s) cannot be made up: give it with --input",
+                       port->name, port_type(port).chars);
     if (port->shape.rank < 0)
         return cm_fail(CM_ERROR_SHAPE, "the model gives input '%s' no shape: give it with --input",
                        port->name);

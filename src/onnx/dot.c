@@ -56,8 +56,23 @@ static void put_dtype(struct drawing *drawing, int64_t number) {
     put(drawing, dtype ? cm_dtype_name(dtype) : "?");
 }
 
+/* Returns what the innermost holds. */
+static const cm_type_proto *put_containers(struct drawing *drawing, const cm_type_proto *type) {
+    if (type && type->map_type) {
+        put(drawing, "map from ");
+        put_dtype(drawing, type->map_type->key_type);
+        put(drawing, " to ");
+        return put_containers(drawing, type->map_type->value_type);
+    }
+    if (!type || (!type->sequence_type && !type->optional_type)) return type;
+    put(drawing, type->sequence_type ? "sequence of " : "optional ");
+    return put_containers(drawing, type->sequence_type ? type->sequence_type->elem_type
+                                                       : type->optional_type->elem_type);
+}
+
 static void put_type(struct drawing *drawing, const cm_value_proto *value) {
-    const cm_tensor_type_proto *type = value->type ? value->type->tensor_type : NULL;
+    const cm_type_proto *held = put_containers(drawing, value->type);
+    const cm_tensor_type_proto *type = held ? held->tensor_type : NULL;
     if (!type) return;
     put_dtype(drawing, type->elem_type);
     if (!type->shape) return;

@@ -68,6 +68,11 @@ class Values(CommandTest):
         written = numpy_helper.to_array(onnx.load_tensor("out/output_3.pb"))
         self.assertEqual(written.tolist(), ["é", "a\nb"])
 
+        given = [f"--input={path}" for path in inputs]
+        self.cameo("bench", "model.onnx", *given, "--runs", "2")
+        self.cameo("diff", "model.onnx", *given, "--provider", "cpu", "--against", "none")
+        self.assert_fails(["bench", "model.onnx"], "(sequence of F32 [n]) cannot be made up")
+
         inputs[1] = save_array("o.npy", [5, 6])
         self.cameo(*run, *(f"--input={path}" for path in inputs))
         written = numpy_helper.to_optional(read(onnx.OptionalProto, "out/output_1.pb"))
@@ -101,6 +106,9 @@ class Values(CommandTest):
             "y: sequence of map from I64 to F32",
         ]:
             self.assertIn(f"  {line}\n", printed)
+        self.assertIn(
+            "sequence of map from I64 to F32", self.cameo("inspect", model, "--dot").stdout
+        )
         [output] = json.loads(self.cameo("inspect", model, "--json").stdout)["outputs"]
         self.assertEqual(
             output["containers"], [{"kind": "sequence"}, {"kind": "map", "keys": "I64"}]
