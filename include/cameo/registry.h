@@ -63,9 +63,10 @@ typedef struct cm_provider_info {
     const char *name;    /* or the path of a plug-in that was found and did not load */
     const char *problem; /* why it cannot be used, or "" */
     const char *library; /* the plug-in that it came from, or "" */
-    /* NULL for the CPU and Vulkan, which run all that Cameo can load: see docs/operators.md. */
+    /* The CPU and Vulkan list every operator that Cameo has; docs/operators.md gives their limits.
+     */
     const char *const *operators;
-    const cm_dtype *dtypes;
+    const cm_dtype *dtypes; /* NULL if it states no limit */
     const char *const *features, *const *options;
     bool has_own_memory;
     cm_speed speed; /* of its first device */

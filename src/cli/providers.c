@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_SHOWN = 64 };
+
 static bool as_json;
 
 static const struct flag flags[] = {
@@ -29,8 +31,12 @@ static char *device_name(const cm_provider_info *provider, int index) {
 
 static void print_list(const char *label, const char *const names[]) {
     char *line = NULL;
-    for (; names && *names; names++) join_text(&line, " ", *names);
-    if (line) print_line("  %s: %s", label, line);
+    int count = 0;
+    for (; names[count]; count++) join_text(&line, " ", names[count]);
+    if (count > MOST_SHOWN)
+        print_line("  %s: %d, which --json lists", label, count);
+    else if (line)
+        print_line("  %s: %s", label, line);
     free(line);
 }
 
@@ -55,17 +61,17 @@ static void print_provider(const cm_provider_info *provider) {
     if (*provider->problem) print_line("  unusable: %s", provider->problem);
     if (*provider->library && strcmp(provider->library, provider->name) != 0)
         print_line("  library: %s", provider->library);
+    for (int i = 0; provider->devices[i]; i++) print_device(provider, i);
     print_list("operators", provider->operators);
     print_list("options", provider->options);
     print_list("needs", provider->features);
-    for (int i = 0; provider->devices[i]; i++) print_device(provider, i);
 }
 
 /* ---- As JSON ---- */
 
 static json_t *names_json(const char *const names[]) {
-    json_t *list = names ? or_exit(json_array()) : json_null();
-    for (; names && *names; names++) json_add(list, json_name(*names));
+    json_t *list = or_exit(json_array());
+    for (; *names; names++) json_add(list, json_name(*names));
     return list;
 }
 

@@ -1,4 +1,5 @@
 library_sources += files(
+  'capabilities.c',
   'files.c',
   'jobs.c',
   'json.c',

@@ -1,4 +1,4 @@
-/* Telling which provider takes what: of a session, of a model, and of operators by name. */
+/* Telling which provider takes each node, of a session and of a model. */
 #include "base/folder.h"
 #include "onnx/import/operators.h"
 #include "runtime/profile.h"
@@ -64,37 +64,6 @@ const cm_placement *const *cm_session_placement(cm_session *session) {
 
 /* ---- By name ---- */
 
-/* `is_known` is whether Cameo can load the operator, in which case the built-in providers run it.
- */
-static bool lists(const cm_provider *provider, const char *name, bool is_known) {
-    const char *const *listed = provider->operators;
-    if (!listed) return is_known;
-    while (*listed && strcmp(*listed, name) != 0) listed++;
-    return *listed;
-}
-
-static bool is_known(const char *name) {
-    const char *dot = strrchr(name, '.');
-    cm_text domain = {0};
-    if (dot) cm_append(&domain, "%.*s", (int)(dot - name), name);
-    cm_node_proto node = {.op_type = (char *)(dot ? dot + 1 : name), .domain = domain.chars};
-    for (int opset = 1; opset <= CM_NEWEST_OPSET; opset++)
-        if (cm_find_operator(&node, opset)) return true;
-    return false;
-}
-
-const char *cm_registry_best(cm_registry *registry, const char *const operators[]) {
-    registry = cm_registry_resolve(registry, __func__);
-    cm_entry **entry = cm_status_of(registry) ? NULL : cm_registry_entries(registry, true);
-    for (; entry && *entry; entry++) {
-        bool has_all = cm_entry_is_usable(*entry);
-        for (size_t i = 0; has_all && operators && operators[i]; i++)
-            has_all = lists((*entry)->provider, operators[i], is_known(operators[i]));
-        if (has_all) return (*entry)->provider->name;
-    }
-    return NULL;
-}
-
 static const cm_placement *const *place_by_name(const cm_model *model,
                                                 const cm_session_options *options) {
     cm_target target = {.no_fallback = options->no_fallback};
@@ -109,7 +78,7 @@ static const cm_placement *const *place_by_name(const cm_model *model,
         bool can_load = cm_find_operator(node, cm_node_opset(model, node));
         cm_device *device = NULL;
         for (size_t i = 0; name && can_load && (device = cm_target_at(&target, i)); i++)
-            if (lists(device->provider, name, true)) break;
+            if (!cm_is_plugin(device) || cm_is_listed(device->provider->operators, name)) break;
         fine = name && add(&list, cm_node_label(node), name, device);
     }
     return finish(&list, fine);

@@ -15,12 +15,16 @@ static char *read_word(const char **text, const char *ends, char *word) {
     return word + 1;
 }
 
-/* A driver that is missing or broken only means that it is passed over. */
+/* A driver that is missing, broken or left behind by a fork only means that it is passed over. */
 static cm_device *try_open(cm_entry *entry, cm_text *reasons) {
     if (!entry->provider) return NULL;
     const char *name = entry->provider->name;
     if (!cm_entry_is_usable(entry)) {
         cm_append(reasons, "; %s: %s", name, entry->problem.chars);
+        return NULL;
+    }
+    if (entry->provider->allocate && entry->process != cm_process_id()) {
+        cm_append(reasons, "; %s was started before this process was forked", name);
         return NULL;
     }
     cm_scope scope = cm_scope_begin();

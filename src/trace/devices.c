@@ -1,4 +1,5 @@
 /* Detecting a provider's hardware, and keeping its devices open. */
+#include "base/library.h"
 #include "base/system.h"
 #include "trace/registry.h"
 
@@ -152,6 +153,7 @@ bool cm_entry_is_usable(cm_entry *entry) {
         cm_scope scope = cm_scope_begin();
         if (find_devices(entry)) cm_append(&entry->problem, "%s", cm_last_error());
         cm_scope_end(scope);
+        entry->process = cm_process_id();
         entry->is_detected = true;
     }
     cm_unlock(&entry->lock);
@@ -241,7 +243,7 @@ cm_device *cm_entry_open(cm_entry *entry, int index, const char *options, size_t
 
 /* ---- Describing ---- */
 
-const cm_provider_info *cm_entry_describe(cm_entry *entry) {
+cm_provider_info *cm_entry_describe(cm_entry *entry) {
     static const char *const none[] = {NULL};
     static const cm_provider absent = {.operators = none};
     cm_speed speed = cm_entry_speed(entry);

@@ -1,6 +1,6 @@
 /* The accessors of the provider table's opaque types, and what a plug-in is offered. Names and
  * attributes are in ops/published.c. */
-#include "trace/provider.h"
+#include "trace/registry.h"
 
 cm_tensor *cm_request_input(const cm_request *request, int index) {
     return index >= 0 && index < request->input_count ? request->inputs[index] : NULL;
@@ -49,6 +49,11 @@ bool cm_storage_is_host(const cm_storage *storage) {
     return !storage->device;
 }
 
+bool cm_is_listed(const char *const names[], const char *name) {
+    while (*names && strcmp(*names, name) != 0) names++;
+    return *names;
+}
+
 static bool has_dtype(const cm_provider *provider, cm_dtype dtype) {
     const cm_dtype *listed = provider->dtypes;
     while (listed && *listed && *listed != dtype) listed++;
@@ -57,10 +62,10 @@ static bool has_dtype(const cm_provider *provider, cm_dtype dtype) {
 
 bool cm_plugin_has_kernel(cm_device *device, const cm_request *request) {
     const cm_provider *provider = device->provider;
-    const char *name = cm_request_operator(request), *const *listed = provider->operators;
-    while (name && *listed && strcmp(*listed, name) != 0) listed++;
+    const char *name = cm_request_operator(request);
     cm_type outputs[CM_MAX_OUTPUTS];
-    if (!name || !*listed || cm_infer_request(request, outputs)) return false;
+    if (!name || !cm_is_listed(provider->operators, name) || cm_infer_request(request, outputs))
+        return false;
     for (int i = 0; i < request->input_count; i++)
         if (!has_dtype(provider, request->inputs[i]->type.dtype)) return false;
     for (int i = 0; i < cm_output_count(request->op); i++)

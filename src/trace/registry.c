@@ -202,32 +202,15 @@ cm_entry **cm_registry_entries(cm_registry *registry, bool by_preference) {
     return entries;
 }
 
-/* With room for a list as long as they are, which `*list` gets. */
-static cm_entry **preferred(cm_registry *registry, const char *function, const void ***list) {
-    registry = cm_registry_resolve(registry, function);
+const char *const *cm_registry_order(cm_registry *registry) {
+    registry = cm_registry_resolve(registry, __func__);
     cm_entry **entries = cm_status_of(registry) ? NULL : cm_registry_entries(registry, true);
     size_t count = 0;
     while (entries && entries[count]) count++;
-    *list = entries ? cm_temporary(count + 1, sizeof(void *)) : NULL;
-    return *list ? entries : NULL;
-}
-
-const char *const *cm_registry_order(cm_registry *registry) {
-    const void **list;
-    cm_entry **entries = preferred(registry, __func__, &list);
-    const char **names = (const char **)list;
-    for (size_t count = 0; entries && *entries; entries++)
+    const char **names = entries ? cm_temporary(count + 1, sizeof *names) : NULL;
+    for (count = 0; names && *entries; entries++)
         if ((*entries)->provider) names[count++] = (*entries)->provider->name;
     return names;
-}
-
-const cm_provider_info *const *cm_registry_list(cm_registry *registry) {
-    const void **list;
-    cm_entry **entries = preferred(registry, __func__, &list);
-    const cm_provider_info **infos = (const cm_provider_info **)list;
-    for (size_t i = 0; entries && entries[i]; i++)
-        if (!(infos[i] = cm_entry_describe(entries[i]))) return NULL;
-    return infos;
 }
 
 cm_status cm_registry_set_order(cm_registry *registry, const char *const names[]) {

@@ -16,7 +16,8 @@ typedef struct cm_entry {
     char *library;
     cm_mutex lock;
     bool is_detected, is_retired;
-    /* These two never change once it is detected. */
+    /* These never change once it is detected. */
+    int64_t process;
     CM_VECTOR(cm_device_properties) found;
     cm_text problem;
     cm_device *devices;
@@ -37,8 +38,8 @@ cm_device *cm_entry_open(cm_entry *entry, int index, const char *options, size_t
 /* Lets go of a plug-in's devices, which close when they are no longer used. */
 void cm_entry_retire(cm_entry *entry);
 
-/* In the current scope; NULL on failure. */
-const cm_provider_info *cm_entry_describe(cm_entry *entry);
+/* In the current scope; NULL on failure. The operators of a built-in provider are left NULL. */
+cm_provider_info *cm_entry_describe(cm_entry *entry);
 
 /* The registry itself, or the default one for NULL. */
 cm_registry *cm_registry_resolve(cm_registry *registry, const char *function);
@@ -46,6 +47,9 @@ cm_registry *cm_registry_resolve(cm_registry *registry, const char *function);
 /* Its entries in the current scope, ending in NULL: as they were added, or in the order of
  * preference, which detects their hardware. NULL on failure. */
 cm_entry **cm_registry_entries(cm_registry *registry, bool by_preference);
+
+/* Whether a list that ends in NULL has the name. */
+bool cm_is_listed(const char *const names[], const char *name);
 
 /* Raises the error for a name that none of `entries` has. */
 cm_status cm_raise_no_provider(cm_entry *const entries[], const char *name);

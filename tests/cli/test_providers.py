@@ -66,6 +66,7 @@ class Providers(CommandTest):
         listed = {provider["name"]: provider for provider in report["providers"]}
         self.assertTrue(listed["vulkan"]["own_memory"] and listed["vulkan"]["usable"])
         self.assertEqual(listed["vulkan"]["devices"][0]["name"], "vulkan:0")
+        self.assertLessEqual({"Conv", "com.microsoft.Gelu"}, set(listed["cpu"]["operators"]))
         example = listed["example"]
         self.assertEqual((example["operators"], example["types"]), (["Gemm", "Relu"], ["F32"]))
         self.assertEqual((example["options"], example["library"]), (["tile"], EXAMPLE))

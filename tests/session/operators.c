@@ -54,6 +54,9 @@ TEST(an_operator_with_a_body_runs_anywhere_and_has_a_gradient) {
 
 TEST(an_operator_with_a_kernel_runs_on_the_cpu) {
     cm_register_operator("com.test", "Sums", .kernel = running_sum);
+    cm_registry_set_order(NULL, CM_NAMES("vulkan"));
+    ck_assert_str_eq(cm_registry_best(NULL, CM_NAMES("Neg")), "vulkan");
+    ck_assert_str_eq(cm_registry_best(NULL, CM_NAMES("Neg", "com.test.Sums")), "cpu");
     const char *path = file_with("Sums", 1);
     cm_tensor *x = cm_watch(FLOATS(1, 2, 3)), *expected = FLOATS(1, 3, 6);
     cm_session *session = cm_session_open(path, .provider = "vulkan");

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 /* Without Vulkan, so that nothing depends on this machine's devices. */
 static cm_registry *bare_registry(void) {
@@ -130,6 +132,18 @@ TEST(what_cannot_be_used_says_why_and_leaves_the_cpu) {
     assert_fails(cm_session_open(net_file(), .registry = registry, .preset = CM_PRESET_GPU),
                  CM_ERROR_DEVICE,
                  "there is no GPU; stuck: stuck:0 failed, and did not say why; broken: libmock");
+}
+
+TEST(a_forked_child_passes_over_its_parents_gpu) {
+    cm_registry *registry = bare_registry();
+    cm_provider *card = new_provider("card", CM_NAMES("Gemm"), true);
+    card->describe = is_a_gpu;
+    cm_registry_add(registry, card);
+    ck_assert_ptr_ne(cm_registry_open(registry, NULL)[0], cm_cpu());
+    pid_t child = fork();
+    if (!child) _exit(cm_registry_open(registry, NULL)[0] != cm_cpu());
+    int status;
+    ck_assert(waitpid(child, &status, 0) == child && status == 0);
 }
 
 TEST(each_provider_of_a_chain_has_its_options) {

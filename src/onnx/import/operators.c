@@ -41,6 +41,13 @@ static const cm_operator *const families[] = {
     cm_window_operators,
 };
 
+const cm_operator *cm_operator_at(size_t index) {
+    for (size_t i = 0; i < CM_COUNT(families); i++)
+        for (const cm_operator *row = families[i]; row->name; row++)
+            if (!index--) return row;
+    return NULL;
+}
+
 static bool is_named(const cm_operator *row, const cm_node_proto *node) {
     if (!strcmp(cm_domain_name(node->domain), cm_domain_name("")))
         return !strcmp(row->name, node->op_type) && !strchr(row->name, '.');

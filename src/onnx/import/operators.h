@@ -57,6 +57,9 @@ extern const cm_operator cm_control_operators[], cm_quantized_operators[], cm_re
 extern const cm_operator cm_sequence_operators[], cm_selection_operators[];
 extern const cm_operator cm_string_operators[], cm_text_operators[], cm_ngram_operators[];
 
+/* Every row in turn, and then NULL. */
+const cm_operator *cm_operator_at(size_t index);
+
 /* The row for a node at that version of its domain, or NULL. */
 const cm_operator *cm_find_operator(const cm_node_proto *node, int64_t opset);
 
@@ -65,6 +68,8 @@ cm_tensor *cm_lower_as(const cm_onnx_node *node, const char *op_type, cm_tensor 
 
 /* One that the program has registered, whose `attributes` are NULL since it may have any. */
 const cm_operator *cm_find_registered(const cm_node_proto *node, int64_t version);
+/* Those that have a body or, `on_host`, a kernel, in turn, and then NULL. */
+const cm_operator *cm_registered_at(size_t index, bool on_host);
 
 cm_input_kind cm_input_kind_of(const cm_operator *row, size_t input);
 

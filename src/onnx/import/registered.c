@@ -5,15 +5,16 @@
 #include "trace/registry.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* It lasts as long as the process. */
 struct registered {
     cm_operator row;
-    const char *domain;
+    const char *domain, *name;
     cm_operator_options options;
     const struct registered *next;
-    char text[]; /* the name, and then the domain */
+    char text[]; /* the domain, and then the row's name: "domain.name" */
 };
 
 static _Atomic(const struct registered *) newest;
@@ -21,7 +22,7 @@ static _Atomic(const struct registered *) newest;
 static const struct registered *find(const char *domain, const char *name, int64_t first,
                                      int64_t last) {
     const struct registered *entry = newest;
-    while (entry && (strcmp(entry->domain, domain) != 0 || strcmp(entry->text, name) != 0 ||
+    while (entry && (strcmp(entry->domain, domain) != 0 || strcmp(entry->name, name) != 0 ||
                      last < entry->row.first_opset || first > entry->row.last_opset))
         entry = entry->next;
     return entry;
@@ -32,6 +33,13 @@ const cm_operator *cm_find_registered(const cm_node_proto *node, int64_t version
     if (!*node->domain || cm_status_of(cm_registry_resolve(NULL, __func__))) return NULL;
     const struct registered *entry = find(node->domain, node->op_type, version, version);
     return entry ? &entry->row : NULL;
+}
+
+const cm_operator *cm_registered_at(size_t index, bool on_host) {
+    for (const struct registered *entry = newest; entry; entry = entry->next)
+        if ((entry->options.body || (on_host && entry->options.kernel)) && !index--)
+            return &entry->row;
+    return NULL;
 }
 
 /* ---- Lowering ---- */
@@ -99,7 +107,7 @@ static cm_tensor *lower(const cm_onnx_node *node, cm_tensor *const x[]) {
         &entry->options,
         {entry->options.context, attributes, (int)node->opset, count, (int)proto->n_output}};
     /* The body is traced within the call, and never run again. */
-    cm_custom_op *op = cm_custom_op_new(entry->text, call_body, &use, .domain = entry->domain,
+    cm_custom_op *op = cm_custom_op_new(entry->name, call_body, &use, .domain = entry->domain,
                                         .version = use.node.version, .settings = attributes);
     CM_REQUIRE(cm_status_of(op));
     return entry->options.body ? cm_custom_call(op, x)
@@ -117,11 +125,14 @@ static bool is_same(const cm_operator_options *a, const cm_operator_options *b) 
 static cm_status add(const char *domain, const char *name, const cm_operator_options *options) {
     static cm_mutex lock = CM_MUTEX_INIT;
     size_t name_size = strlen(name) + 1, domain_size = strlen(domain) + 1;
-    struct registered *entry = cm_allocate(1, sizeof *entry + name_size + domain_size);
+    struct registered *entry = cm_allocate(1, sizeof *entry + 2 * domain_size + name_size);
     if (!entry) return CM_ERROR_MEMORY;
-    entry->domain = memcpy(entry->text + name_size, domain, domain_size);
+    char *full_name = entry->text + domain_size;
+    snprintf(full_name, domain_size + name_size, "%s.%s", domain, name);
+    entry->domain = memcpy(entry->text, domain, domain_size);
+    entry->name = full_name + domain_size;
     entry->options = *options;
-    entry->row = (cm_operator){.name = memcpy(entry->text, name, name_size),
+    entry->row = (cm_operator){.name = full_name,
                                .first_opset = options->first_version,
                                .last_opset = options->last_version,
                                .inputs = "t*",
