@@ -2,7 +2,7 @@
 
 A layer of the library includes only from itself and those before it in src/meson.build. The public
 headers, the command and the examples include only public headers and their own neighbours. A
-benchmark may also include an example.
+benchmark may also include an example, and those in bench/gpu look inside the provider.
 """
 
 import re
@@ -35,7 +35,7 @@ def locate(name: str, includer: Path) -> Path | None:
 
 def faults(path: Path, layers: list[str]) -> Iterator[str]:
     part = part_of(path)
-    if part == "tests":
+    if part == "tests" or path.parts[:2] == ("bench", "gpu"):
         return
     allowed = {"include", part, *(layers[: layers.index(part)] if part in layers else [])}
     if part == "bench":

@@ -118,7 +118,8 @@ def measure_cameo(
     """Rows get ready together, as many as memory allows, and are timed while nothing else runs.
     So this also waits for PyTorch to start, and returns what it said then."""
     at_once = max(1, min(2 * len(os.sched_getaffinity(0)) - 2, memory >> 32))
-    reports, greeting = {}, {}
+    reports: dict[str, Report] = {}
+    greeting: Report = {}
     for first in range(0, len(names), at_once):
         sides = {
             name: Side(command_for(settings, settings.device, name), settings.deadline)
@@ -154,9 +155,11 @@ def tolerance(name: str, ours: Report) -> float:
 
 
 def verdict(name: str, ours: Report, reference: Report) -> str:
-    """Empty if the row's result is right."""
+    """Empty if the row's result is right, or if it was only counted."""
     if "error" in ours:
         return f"FAILED: {ours['error']}"
+    if "seconds" not in ours:
+        return ""
     if "sample" not in reference:
         return f"unchecked: {reference.get('error', 'no reference')}"
     error = error_of(ours, reference)
@@ -241,9 +244,9 @@ def kernel_table(runs: list[list[Report]], in_order: bool) -> str:
         ordered.sort(key=lambda item: -total(item[1], "seconds"))
     ordered.insert(0, (("all", ""), [task for tasks in groups.values() for task in tasks]))
     rows = [["op", "count", "us", "us each", "dispatches", "barriers", "operands (' is strided)"]]
-    for key, tasks in ordered:
+    for (op, operands, *_), tasks in ordered:
         seconds = total(tasks, "seconds")
         times = [microseconds(seconds), microseconds(seconds / max(len(tasks), 1))]
         counts = [f"{total(tasks, each):.0f}" for each in ("dispatches", "barriers")]
-        rows.append([key[0], str(len(tasks)), *times, *counts, key[1]])
+        rows.append([op, str(len(tasks)), *times, *counts, operands])
     return table(rows)

@@ -46,7 +46,7 @@ class Checks:
     def tests(self, words: list[str]) -> Outcome:
         """Those whose names, or whose programs' names, have one of `words`; or all."""
         variables = {"CAMEO_TEST_DEVICE": self.device}
-        folders = ["/usr/share", "/usr/local/share", "/etc", Path.home() / ".local/share"]
+        folders = ["/usr/share", "/usr/local/share", "/etc", f"{Path.home()}/.local/share"]
         layer = "vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
         validated = any(Path(folder, layer).exists() for folder in folders)
         if not validated:

@@ -95,6 +95,8 @@ def run_benchmark(
         "Scores are multiples of PyTorch's speed, or shares of the faster copy's bandwidth.\n"
         "Counts, and bytes up and down, are for one run."
     )
+    if options.counts:
+        return f"counted only\n\n{text}", not any(verdicts.values())
     sound = not any(each[:1].isupper() for each in verdicts.values())
     return f"checked against {origin}\n\n{text}\n\n{legend}", sound
 

@@ -85,7 +85,7 @@ VkPipelineCache cm_vk_cache_for_adding(cm_vk_device *device) {
 }
 
 void cm_vk_cache_tend(cm_vk_device *device) {
-    if (device->cache.used && cm_seconds() > device->cache.time + SECONDS_BETWEEN_SAVES)
+    if (device->cache.used && cm_seconds() > device->cache.time + (double)SECONDS_BETWEEN_SAVES)
         cm_try_quietly(save, device);
 }
 

@@ -117,7 +117,7 @@ static cm_status record(cm_vk_device *device, cm_vk_program *program, cm_storage
 
 static cm_status enqueue(cm_vk_device *device, cm_vk_program *program, cm_storage *const slots[]) {
     CM_TRY(cm_vk_enqueue(device, program->replay));
-    uint64_t number = program->replay->last_use;
+    uint64_t number = cm_vk_open_number(&device->queue);
     for (size_t i = 0; i < program->slots.count; i++) {
         struct slot *slot = &program->slots.items[i];
         if (slot->used) ((cm_vk_buffer *)bound_to(slot, slots[i])->memory)->last_use = number;

@@ -49,7 +49,7 @@ static cm_status add(cm_vk_recording *recording, cm_vk_command *command, const c
     for (size_t i = 0; i < count; i++) {
         if (!ranges[i].size) continue;
         ranges[i].buffer->last_use = cm_vk_open_number(&recording->device->queue);
-        command->work += WORK_PER_BYTE * (double)ranges[i].size;
+        command->work += (double)(WORK_PER_BYTE * ranges[i].size);
     }
     command->wave = cm_vk_place_command(&recording->hazards, ranges, count, writes);
     command->number = (uint32_t)recording->commands.count;

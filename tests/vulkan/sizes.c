@@ -82,6 +82,9 @@ TEST_EACH(long_sums_are_whole, MODES) {
 }
 
 TEST(the_devices_own_limits_are_kept) {
+    /* These are lavapipe's, and a GPU's are too high to reach. */
+    setenv("CAMEO_VULKAN_MAX_BINDING", "134217728", true);
+    setenv("CAMEO_VULKAN_MAX_GROUPS", "65535", true);
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     /* More than a binding holds, and more than a row of workgroups covers. */
     enum { ROWS = 8500, COLUMNS = 4000 };
