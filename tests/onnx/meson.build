@@ -77,11 +77,19 @@ foreach name : ['microsoft', 'ml', 'quantized']
   }
 endforeach
 
+survey_operators = executable('survey_operators', 'survey_operators.c',
+  dependencies: cameo_private_dep,
+)
 run_operators = executable('run_operators', 'run_operators.c', dependencies: cameo_dep)
 python_programs += {
   'onnx_operators': {
     'script': files('test_operators.py'),
     'env': {'RUN_OPERATORS': run_operators.full_path()},
     'depends': run_operators,
+  },
+  'onnx_catalog': {
+    'script': files('test_catalog.py'),
+    'env': {'SURVEY_OPERATORS': survey_operators.full_path()},
+    'depends': survey_operators,
   },
 }

@@ -146,6 +146,43 @@ def determinant(d):
     return Trial("Det", d.pick(11, 22), [x.round() if whole else x], smooth=not whole)
 
 
+@draws
+def reductions(d):
+    name = d.pick(*"Sum Prod Max Min Mean L1 L2 SumSquare LogSum LogSumExp".split())
+    x = d.values(
+        d.pick(*COMMON if name in ("Sum", "Prod", "Max", "Min", "L1") else FLOATS), *d.shape(3)
+    )
+    if name == "LogSum":
+        x = np.abs(x) + 1
+    if name == "Mean" and not x.size:  # which is undefined
+        x = d.values(x.dtype, 2, 1, 3)
+    opset, axes, options = d.pick(1, 11, 13, 18), d.maybe(d.axes(3)), {"keepdims": d.maybe(0)}
+    if opset < (13 if name == "Sum" else 18):
+        return Trial("Reduce" + name, opset, [x], options | {"axes": axes})
+    options["noop_with_empty_axes"] = d.maybe(1)
+    return Trial("Reduce" + name, opset, [x, axes and setting(axes)], options)
+
+
+@draws
+def extremes(d):
+    x, axis = d.values(d.pick(*COMMON), *d.numbers(2, 5, 3)).round(), d.axis(3)
+    if d.pick(False, True):
+        options = {"axis": axis, "keepdims": d.maybe(0), "select_last_index": d.maybe(1)}
+        return Trial(d.pick("ArgMax", "ArgMin"), 13, [x], options)
+    inputs = [x, setting([d.number(1, x.shape[axis])])]
+    return Trial("TopK", 11, inputs, {"axis": axis, "largest": d.maybe(0)}, 2, smooth=False)
+
+
+@draws
+def gemm(d):
+    dtype, (m, k, n) = d.pick(*FLOATS), d.shape(3)
+    turns = {"transA": d.maybe(1), "transB": d.maybe(1)}
+    a, b = d.values(dtype, m, k), d.values(dtype, k, n)
+    c = d.maybe(d.values(dtype, *d.pick([], [n], [m, 1], [m, n])))
+    inputs = [a.T if turns["transA"] else a, b.T if turns["transB"] else b, c]
+    return Trial("Gemm", 13, inputs, turns | {"alpha": d.maybe(0.5), "beta": d.maybe(-2.0)})
+
+
 # ---- The first opsets, which the judges know by their later forms ----
 
 
@@ -267,6 +304,15 @@ def pad(d):
     counts = setting(d.numbers(0, 7 if mode else 3, 2 * len(axes or x.shape))) - (mode is None)
     value = None if mode else d.maybe(d.values(x.dtype))
     return Trial("Pad", 19, [x, counts, value, axes and setting(axes)], {"mode": mode})
+
+
+@draws
+def slices(d):
+    x, axes = d.values(d.pick(*COMMON, "bool"), *d.shape(3, 6)), d.axes(3)
+    bounds = [[d.pick(*range(-7, 8), -(2**62), 2**62) for _ in axes] for _ in range(2)]
+    steps = d.maybe([d.pick(1, 2, -1, -3) for _ in axes])
+    lists = [np.int64(each) if each else None for each in (*bounds, axes, steps)]
+    return Trial("Slice", 13, [x, *(each if each is None else setting(each) for each in lists)])
 
 
 @draws
