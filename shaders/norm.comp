@@ -22,7 +22,8 @@ QUAD_INPUT(4, weight)
 QUAD_INPUT(5, bias)
 layout(binding = 0) restrict buffer sums_block { vec4 sums[]; };
 
-DEFINE_ACROSS(sum_across, vec4, PLUS)
+DEFINE_ACROSS(sum_across, float, PLUS)
+DEFINE_ACROSS(sums_across, vec4, PLUS)
 
 vec4 xs[HELD], gs[HELD], weight_sums[HELD], bias_sums[HELD];
 
@@ -46,7 +47,7 @@ void clear_sums() {
 }
 
 void leave_sum(int stacked, int column, vec4 own, bool adds) {
-    vec4 sum = sum_across(own, lanes, THREADS);
+    vec4 sum = sums_across(own, lanes, THREADS);
     int quads = size + 3 >> 2;
     int at = (int(group_index()) * (CENTRES ? 2 : 1) + stacked) * quads + (sums_offset + column >> 2);
     if (thread_index() < lanes && column < size) sums[at] = adds ? sums[at] + sum : sum;
@@ -68,7 +69,7 @@ void normalize_row(int turn) {
         hold(start, chunk);
         FOR_HELD(i) sum += xs[i];
     }
-    float mean = CENTRES ? sum_across(vec4(sum_of(sum), 0, 0, 0), 1, lanes).x / size : 0;
+    float mean = CENTRES ? sum_across(sum_of(sum), 1, lanes) / size : 0;
 
     /* With c = x - mean and h = g * weight, the means of c c, h and h c. */
     vec4 means = vec4(0);
@@ -80,7 +81,7 @@ void normalize_row(int turn) {
             means.xyz += vec3(dot(c, c), sum_of(h), dot(h, c));
         }
     }
-    means = sum_across(means, 1, lanes) / size;
+    means = (PULLS_BACK ? sums_across(means, 1, lanes) : vec4(sum_across(means.x, 1, lanes))) / size;
     float scale = inversesqrt(means.x + epsilon);
 
     for (int chunk = 0; chunk < chunks; chunk++) {

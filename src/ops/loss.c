@@ -92,8 +92,10 @@ static cm_tensor *gradient_body(const cm_request *request) {
 
 /* A mean or a sum gives every row the same gradient, which need not be laid out for each. */
 static cm_tensor *unexpanded(cm_tensor *g) {
-    if (g->node && g->node->request.op == &cm_op_expand) {
-        cm_tensor *source = g->node->request.inputs[0];
+    for (const cm_node *node = g->node;
+         node && (node->request.op == &cm_op_expand || node->request.op == &cm_op_reshape);
+         node = node->request.inputs[0]->node) {
+        cm_tensor *source = node->request.inputs[0];
         if (cm_dim_is(cm_shape_count(&source->type.shape), 1)) return cm_flatten(source, 0);
     }
     bool repeats = g->storage && !g->requires_grad && g->layout.sizes[0] && !g->layout.strides[0];

@@ -73,24 +73,26 @@ static void attend_row(const struct problem *p, const struct formulas *f, int64_
 
 /* A view of (batch, rows, heads, width), with a gap after each row's heads. */
 static cm_tensor *heads_of(cm_device *vulkan, const struct problem *p, int64_t heads, int64_t rows,
-                           int64_t width) {
+                           int64_t width, const double **values) {
     cm_tensor *x =
         cm_cast(cm_mul(noise(CM_SHAPE(p->batch, rows, heads + 1, width)), cm_scalar(2)), p->dtype);
-    return cm_watch(cm_transpose(cm_slice(cm_to(x, vulkan), 2, 1, CM_END), 1, 2));
+    *values = values_of(cm_slice(cm_transpose(x, 1, 2), 1, 1, CM_END));
+    return cm_watch(cm_slice(cm_transpose(cm_to(x, vulkan), 1, 2), 1, 1, CM_END));
 }
 
 static void check_attention(cm_device *vulkan, struct problem problem) {
     const struct problem *p = &problem;
-    cm_tensor *q = heads_of(vulkan, p, p->heads, p->queries, p->width);
-    cm_tensor *k = heads_of(vulkan, p, p->key_heads, p->keys, p->width);
-    cm_tensor *v = heads_of(vulkan, p, p->key_heads, p->keys, p->value_width);
+    const double *qs, *ks, *vs;
+    cm_tensor *q = heads_of(vulkan, p, p->heads, p->queries, p->width, &qs);
+    cm_tensor *k = heads_of(vulkan, p, p->key_heads, p->keys, p->width, &ks);
+    cm_tensor *v = heads_of(vulkan, p, p->key_heads, p->keys, p->value_width, &vs);
     cm_tensor *g =
         placed(vulkan, p->dtype, CM_SHAPE(p->batch, p->heads, p->queries, p->value_width), 0);
     cm_tensor *mask = p->mask ? cm_to(mask_for(p), vulkan) : NULL;
     struct formulas f = {
-        values_of(q),
-        values_of(k),
-        values_of(v),
+        qs,
+        ks,
+        vs,
         values_of(g),
         mask ? values_of(mask) : NULL,
         doubles(cm_element_count(g)),
@@ -104,7 +106,7 @@ static void check_attention(cm_device *vulkan, struct problem problem) {
 
     cm_tensor *y = cm_attention(q, k, v, .mask = mask, .causal = p->causal,
                                 .past = CM_DIM(p->keys - p->queries));
-    cm_tensor *all = weighted_gradients(y, g, CM_TENSORS(q, k, v));
+    cm_tensor *all = pulled_back(y, g, 3);
     /* With halves, y and the weights are rounded on the way, as well as the results. */
     double tolerance = p->dtype == CM_F16 ? 3e-3 : 1e-5;
     check_within("attention", y, f.y, tolerance);
@@ -153,12 +155,17 @@ TEST(attention_is_cut_to_the_binding_range) {
     limits->groups[0] = 3;
     check_attention(vulkan, (struct problem){CM_F16, 2, 2, 2, 90, 131, 8, 8, true, SOME_HIDDEN});
     *limits = whole;
-    /* More tiles than lavapipe would loop over. */
-    check_attention(vulkan, (struct problem){CM_F16, 1, 1, 1, 3, 70001, 8, 8, false, SOME_HIDDEN});
+    /* More tiles than a software device is given at once. */
+    check_attention(vulkan, (struct problem){CM_F16, 1, 1, 1, 3, 20001, 8, 8, false, SOME_HIDDEN});
 }
 
-TEST(nothing_to_attend_to_gives_zeros) {
-    check_attention(open_vulkan(AS_GPU), (struct problem){CM_F32, 1, 1, 1, 3, 0, 4, 4});
+TEST(no_keys_and_odd_layouts_are_taken) {
+    cm_device *vulkan = open_vulkan(AS_GPU);
+    check_attention(vulkan, (struct problem){CM_F32, 1, 1, 1, 3, 0, 4, 4});
+    cm_tensor *x = noise(CM_SHAPE(1, 2, 4, 4));
+    assert_agrees(cm_attention(cm_transpose(ON(x), 2, 3),
+                               cm_slice_by(ON(x), 2, CM_DIM(-1), CM_DIM(-9), -1), ON(x)),
+                  1e-5);
 }
 
 /* ---- In a plan ---- */

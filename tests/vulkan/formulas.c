@@ -2,6 +2,7 @@
 
 #include "base/folder.h"
 #include "support/references.h"
+#include "trace/node.h"
 
 double *doubles(int64_t count) {
     return memset(cm_temporary((size_t)count + 1, sizeof(double)), 0,
@@ -17,8 +18,15 @@ cm_tensor *placed(cm_device *vulkan, cm_dtype dtype, cm_shape shape, int64_t ski
     return cm_reshape(cm_slice(cm_to(all, vulkan), 0, skipped, CM_END), shape);
 }
 
-cm_tensor *weighted_gradients(cm_tensor *y, cm_tensor *g, cm_tensor *const inputs[]) {
-    return cm_gradients(cm_sum(cm_mul(y, g)), inputs);
+cm_tensor *pulled_back(cm_tensor *y, cm_tensor *g, int count) {
+    assert_ok();
+    const cm_request *request = &y->node->request;
+    cm_tensor *results[CM_FEW_INPUTS] = {NULL};
+    bool needs[CM_FEW_INPUTS];
+    for (int i = 0; i < CM_FEW_INPUTS; i++) needs[i] = i < count;
+    request->op->gradient(&(cm_pullback){request->op, request->attributes, request->inputs,
+                                         request->input_count, &y, &g, needs, results});
+    return count > 1 ? cm_tuple_of(results) : results[0];
 }
 
 void check_within(const char *label, cm_tensor *actual, const double expected[], double tolerance) {

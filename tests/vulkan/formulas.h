@@ -11,8 +11,9 @@ const double *values_of(cm_tensor *x);
 /* Noise on the device that starts `skipped` elements into its storage. */
 cm_tensor *placed(cm_device *vulkan, cm_dtype dtype, cm_shape shape, int64_t skipped);
 
-/* Those of the sum of y * g. */
-cm_tensor *weighted_gradients(cm_tensor *y, cm_tensor *g, cm_tensor *const inputs[]);
+/* What the gradient rule of the op that made `y` gives for its first `count` inputs. No other
+ * kernel runs, so none has to be compiled. */
+cm_tensor *pulled_back(cm_tensor *y, cm_tensor *g, int count);
 
 void check_within(const char *label, cm_tensor *actual, const double expected[], double tolerance);
 /* A half result may be off by its own rounding, and no more. */

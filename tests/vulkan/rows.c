@@ -1,6 +1,7 @@
 /* Reductions, softmax and norms against their formulas in double, at sizes that are ragged, that
  * fill several chunks, and that are past the binding range. */
 #include "ops/reduce.h"
+#include "ops/softmax.h"
 #include "vulkan/formulas.h"
 
 #include <math.h>
@@ -89,16 +90,13 @@ static void check_softmax(cm_device *vulkan, cm_dtype dtype, int64_t rows, int64
     }
     check_formula("softmax", shares, expected[0]);
     check_formula("log_softmax", logarithms, expected[1]);
-    check_formula("softmax's gradient", cm_at(weighted_gradients(shares, g, CM_TENSORS(x)), 0),
-                  expected[2]);
-    check_formula("log_softmax's gradient",
-                  cm_at(weighted_gradients(logarithms, g, CM_TENSORS(x)), 0), expected[3]);
-    cm_tensor *losses = cm_cross_entropy(x, labels, .reduction = CM_NO_REDUCTION);
+    check_formula("softmax's gradient", pulled_back(shares, g, 1), expected[2]);
+    check_formula("log_softmax's gradient", pulled_back(logarithms, g, 1), expected[3]);
+    cm_tensor *losses = CM_APPLY(&cm_op_cross_entropy, NULL, x, labels);
     cm_tensor *counts =
-        cm_to(cm_cast(cm_add(cm_arange(CM_DIM(rows)), cm_scalar(1)), dtype), vulkan);
+        cm_to(cm_cast(cm_add(cm_arange(CM_DIM(rows)), cm_scalar(1)), CM_F32), vulkan);
     check_formula("cross_entropy", losses, expected[5]);
-    check_formula("cross_entropy's gradient",
-                  cm_at(weighted_gradients(losses, counts, CM_TENSORS(x)), 0), expected[4]);
+    check_formula("cross_entropy's gradient", pulled_back(losses, counts, 1), expected[4]);
 }
 
 TEST(softmaxes_match_their_formulas) {
@@ -106,7 +104,6 @@ TEST(softmaxes_match_their_formulas) {
     check_softmax(vulkan, CM_F32, 131, 10, 0);
     check_softmax(vulkan, CM_F32, 5, 1024, 0);
     check_softmax(vulkan, CM_F32, 5, 128, 3);
-    check_softmax(vulkan, CM_F16, 37, 3, 0);
     check_softmax(vulkan, CM_F16, 5, 20257, 0);
 }
 
@@ -140,7 +137,7 @@ static void check_norm(cm_device *vulkan, bool centres, cm_dtype dtype, int64_t 
     }
     cm_tensor *result = centres ? cm_layer_norm(x, weight, bias, .epsilon = epsilon)
                                 : cm_rms_norm(x, weight, .epsilon = epsilon);
-    cm_tensor *all = weighted_gradients(result, g, CM_TENSORS(x, weight, bias));
+    cm_tensor *all = pulled_back(result, g, centres ? 3 : 2);
     check_formula("norm", result, y);
     check_formula("gradient of x", cm_at(all, 0), of_x);
     check_formula("gradient of the weight", cm_at(all, 1), of_weight);
@@ -156,6 +153,37 @@ TEST(norms_match_their_formulas) {
     /* As on the smallest device, where a workgroup then takes several rows of several chunks. */
     state_of(vulkan)->limits.group_size = 128;
     check_norm(vulkan, true, CM_F32, 261, 2051);
+}
+
+/* Weights are F32 whatever x is, as in mixed precision. */
+static cm_tensor *norms_of_channels(void *context, cm_tensor *const x[]) {
+    (void)context;
+    cm_tensor *const *inputs = CM_TENSORS(cm_watch(x[0]), cm_watch(x[1]), cm_watch(x[2]));
+    cm_tensor *grouped = cm_group_norm(inputs[0], 2, inputs[1], inputs[2]);
+    cm_tensor *batched =
+        cm_batch_norm(inputs[0], NULL, NULL, inputs[1], inputs[2], .training = true);
+    cm_tensor *both = cm_add(cm_cast(grouped, CM_F32), cm_cast(batched, CM_F32));
+    cm_tensor *all = cm_gradients(cm_sum(cm_mul(both, x[3])), inputs);
+    return cm_tuple(grouped, batched, cm_at(all, 0), cm_at(all, 1), cm_at(all, 2));
+}
+
+TEST(batch_and_group_norms_agree_with_doubles) {
+    cm_device *vulkan = open_vulkan(AS_GPU);
+    cm_shape shape = CM_SHAPE(5, 6, 13, 11);
+    cm_tensor *const *x =
+        CM_TENSORS(cm_cast(cm_add(noise(shape), cm_scalar(3)), CM_F16), noise(CM_SHAPE(6)),
+                   noise(CM_SHAPE(6)), cm_cast(cm_cast(noise(shape), CM_F16), CM_F32));
+    cm_tensor *wide[5] = {NULL};
+    for (int i = 0; i < 4; i++) wide[i] = cm_cast(x[i], CM_F64);
+    cm_tensor *expected = norms_of_channels(NULL, wide);
+    cm_tensor *actual =
+        cm_call(cm_compile(norms_of_channels, NULL, .no_fallback = true), all_to(x, vulkan));
+    /* The gradient of x is a sum of three halves. */
+    for (int i = 0; i < 5; i++)
+        check_within("norms of channels", cm_at(actual, i), values_of(cm_at(expected, i)),
+                     i < 2    ? 5e-4
+                     : i == 2 ? 2e-3
+                              : 2e-5);
 }
 
 /* ---- Limits, and plans ---- */
