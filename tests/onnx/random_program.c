@@ -293,7 +293,9 @@ static const op_case *draw_case(struct draft *draft) {
     }
 }
 
-static bool try_program(struct draft *draft, const op_case *own) {
+/* The seeds go round the cases, and take gradients in every third round. */
+static bool try_program(struct draft *draft, int seed) {
+    const op_case *own = &op_cases[seed % op_case_count];
     random_program *program = draft->program;
     *program = (random_program){.opset = 13 + draw(draft, 14)};
     memset(draft->values, 0, sizeof draft->values);
@@ -301,14 +303,14 @@ static bool try_program(struct draft *draft, const op_case *own) {
     int length = 2 + draw(draft, PROGRAM_MOST_STEPS - 1), place = draw(draft, length);
     for (int tries = 0; program->step_count < length && tries < 4 * length; tries++)
         try_step(draft, program->step_count == place && own->reference ? own : draw_case(draft));
-    program->with_gradients = !draw(draft, 3);
+    program->with_gradients = seed / op_case_count % 3 == 0;
     return program->step_count == length && is_stable(draft);
 }
 
 random_program *draw_program(int seed) {
     struct draft draft = {cm_temporary(1, sizeof(random_program)), (uint64_t)seed};
     for (int tries = 0; tries < 200; tries++)
-        if (try_program(&draft, &op_cases[seed % op_case_count])) return draft.program;
+        if (try_program(&draft, seed)) return draft.program;
     return NULL;
 }
 
