@@ -14,12 +14,14 @@ typedef enum cm_reducer {
     CM_REDUCE_MIN,
     CM_REDUCE_ARGMAX,
     CM_REDUCE_ARGMIN,
-    CM_REDUCER_COUNT,
     /* The composites below. */
-    CM_REDUCE_MEAN = CM_REDUCER_COUNT,
+    CM_REDUCE_MEAN,
     CM_REDUCE_NORM,
     CM_REDUCE_MOMENTS,
 } cm_reducer;
+
+/* Those that are no composites. */
+enum { CM_REDUCER_COUNT = CM_REDUCE_MEAN };
 
 typedef struct cm_reduce_attributes {
     int64_t axes; /* a bit each */

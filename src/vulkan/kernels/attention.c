@@ -68,7 +68,7 @@ static cm_vk_attention half_of(const cm_vk_attention *whole, enum cut cut, bool 
         cm_layout *layout = &half.views[i].layout;
         int axis = axis_of(whole, i, cut);
         if (axis < 0) continue;
-        int64_t each = layout->sizes[axis] / size;
+        int64_t each = layout->sizes[axis] / CM_MAX(size, 1);
         layout->offset += first * each * layout->strides[axis];
         layout->sizes[axis] = count * each;
     }
