@@ -52,7 +52,8 @@ static cm_tensor *two_trees(cm_combination combination, cm_tensor *x, cm_tensor 
                     cm_to(cm_tensor_new(CM_I32, CM_SHAPE(2), roots), device),
                     cm_to(cm_tensor_new(CM_I32, CM_SHAPE(5), features), device),
                     cm_full(cm_dtype_of(x), CM_SHAPE(5), 0),
-                    cm_to(cm_tensor_new(CM_I32, CM_SHAPE(5, 4), next), device), leaves);
+                    cm_to(cm_tensor_new(CM_I32, CM_SHAPE(5, 4), next), device),
+                    cm_reshape(leaves, CM_SHAPE(3, cm_dim_of(leaves, 1))));
 }
 
 static double leaf_of(const struct array x[], int tree, int64_t row, int64_t target) {
