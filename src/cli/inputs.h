@@ -23,7 +23,7 @@ extern const struct flag dim_flags[];
 void check_dim_flags(void);
 
 /* As read_inputs, and then makes up the inputs that are left, with a notice. */
-cm_status gather_inputs(const struct runner *runner, cm_tensor *tensors[]);
+cm_status gather_inputs(const struct runner *runner, cm_tensor *inputs[]);
 
 /* Fails unless `x`, which came from `path`, has the port's type and fits its shape. */
 cm_status check_input(const cm_port *port, cm_tensor *x, const char *path);

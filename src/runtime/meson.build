@@ -1,6 +1,7 @@
 library_sources += files(
   'account.c',
   'arena.c',
+  'blocks.c',
   'control.c',
   'draft.c',
   'executor.c',

@@ -8,7 +8,7 @@
 #include "runtime/target.h"
 
 /* A side is a memory that the plan works in. The first is that of the plan's own device. */
-enum { CM_ON_DEVICE, CM_SIDES = 8 };
+enum { CM_ON_DEVICE = 0, CM_SIDES = 8 };
 
 /* A tensor in the graph, other than a constant. */
 typedef struct cm_value {

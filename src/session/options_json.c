@@ -74,37 +74,29 @@ cm_status cm_session_options_save(const cm_session_options *options, const char 
 /* ---- Reading: text stays in the JSON value, which the current scope holds ---- */
 
 static cm_status read_field(const cm_option_field *field, const json_t *value, char *at) {
-    const char *text = json_string_value(value), *wanted = "";
-    int number = 0;
-    switch (field->kind) {
-    case CM_OPTION_TEXT:
+    static const char *const wanted[] = {[CM_OPTION_TEXT] = "a string",
+                                         [CM_OPTION_FLAG] = "true or false",
+                                         [CM_OPTION_COUNT] = "a whole number, of 0 or more",
+                                         [CM_OPTION_CHOICE] = "one of: "};
+    const char *text = json_string_value(value);
+    if (field->kind == CM_OPTION_TEXT && text) {
         *(const char **)at = text;
-        if (text) return CM_OK;
-        wanted = "a string";
-        break;
-    case CM_OPTION_FLAG:
-        *(bool *)at = json_is_true(value);
-        if (json_is_boolean(value)) return CM_OK;
-        wanted = "true or false";
-        break;
-    case CM_OPTION_COUNT:
-        if (!json_is_integer(value) || (uint64_t)json_integer_value(value) > INT_MAX) {
-            wanted = "a whole number, of 0 or more";
-            break;
-        }
-        number = (int)json_integer_value(value);
-        memcpy(at, &number, sizeof number);
         return CM_OK;
-    case CM_OPTION_CHOICE:
-        while (text && field->choices[number]) {
-            if (strcmp(field->choices[number++], text) != 0) continue;
-            memcpy(at, &number, sizeof number);
-            return CM_OK;
-        }
-        return cm_raise(CM_ERROR_FORMAT, "the option '%s' must be one of: %s", field->name,
-                        cm_names_text(field->choices).chars);
     }
-    return cm_raise(CM_ERROR_FORMAT, "the option '%s' must be %s", field->name, wanted);
+    if (field->kind == CM_OPTION_FLAG && json_is_boolean(value)) {
+        *(bool *)at = json_is_true(value);
+        return CM_OK;
+    }
+    json_int_t number =
+        field->kind == CM_OPTION_COUNT && json_is_integer(value) ? json_integer_value(value) : -1;
+    for (int i = 0; text && field->choices && field->choices[i]; i++)
+        if (!strcmp(field->choices[i], text)) number = i + 1;
+    if (number < 0 || number > INT_MAX)
+        return cm_raise(CM_ERROR_FORMAT, "the option '%s' must be %s%s", field->name,
+                        wanted[field->kind],
+                        field->choices ? cm_names_text(field->choices).chars : "");
+    memcpy(at, &(int){(int)number}, sizeof(int));
+    return CM_OK;
 }
 
 static cm_status read_settings(json_t *object, const cm_setting **result) {

@@ -51,7 +51,7 @@ struct cm_session {
 cm_status cm_check_session(const cm_session *session, const char *function);
 
 /* With its options checked and kept, and no source yet. */
-cm_session *cm_session_new(const cm_session_options *options);
+cm_session *cm_session_new(const cm_session_options *given);
 
 /* Once it has a source and its info: compiles the main variant. */
 cm_status cm_session_compile(cm_session *session);

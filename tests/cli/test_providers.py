@@ -1,5 +1,6 @@
 """Plug-ins and the options of sessions, through the command: providers, diff, run and bench."""
 
+import itertools
 import json
 import os
 import shutil
@@ -209,7 +210,7 @@ class Running(CommandTest):
         self.assertIn(("bend", 4), [(entry["node"], entry["calls"]) for entry in report["profile"]])
         events = json.loads(Path("trace.json").read_text())["traceEvents"]
         self.assertEqual([event["name"] for event in events].count("dense"), 4)
-        for earlier, later in zip(events, events[1:], strict=False):
+        for earlier, later in itertools.pairwise(events):
             self.assertLessEqual(earlier["ts"] + earlier["dur"], later["ts"] + 1e-3)
 
 
@@ -220,6 +221,11 @@ class Diff(CommandTest):
         self.assertIn("first at node 2, 'bend' (Tanh)\nvalue 'bent': ", printed)
         self.assertIn("is 0.76159", printed)
         self.assertIn("agree on all 4", self.cameo(*arguments, "--atol", "0.3").stdout)
+
+    def test_it_finds_a_fault_that_asking_for_every_value_hides(self):
+        arguments = ["diff", net_model(), "--plugin", FAULTY, "--provider", "careless"]
+        printed = self.cameo(*arguments, "--against", "extended", status=1).stdout
+        self.assertIn("first at node 3, 'odds\\x1b' (Softmax)", printed)
 
     def test_providers_and_levels_agree(self):
         for a, b in (("vulkan", "cpu"), ("cpu", "none"), ("basic", "all")):

@@ -89,7 +89,7 @@ class Interface(unittest.TestCase):
             match[1]
             for statement in statements
             if not re.match(r"\s*(typedef|static|return)\b", statement)
-            and (match := re.search(r"\b(cm_\w+)\s*\(", statement))
+            and (match := re.search(r"\b(cm_\w+)\s*\((?!\*)", statement))
         }
         self.assertIn("cm_version", declared)
         self.assertEqual(declared, self.exported())

@@ -225,5 +225,6 @@ TEST(threads_change_a_registry_while_others_use_it) {
     on_threads(4, churn,
                &(struct churn){new_provider("far", CM_NAMES("Gemm"), true),
                                cm_forward(new_net(), rows(2))});
-    ck_assert(counts.ran > 0);
+    cm_registry_shutdown(NULL);
+    ck_assert(counts.closed == counts.opened && counts.shut_down > 0 && !counts.allocations);
 }
