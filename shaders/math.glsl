@@ -3,6 +3,11 @@
 #ifndef MATH_GLSL
 #define MATH_GLSL
 
+/* `size` is not negative. */
+float signed_like(float size, float x) {
+    return uintBitsToFloat(floatBitsToUint(size) | floatBitsToUint(x) & 0x80000000u);
+}
+
 /* x log2(e) is taken in two parts, of which the first is exact, so no error grows with x. */
 float exponential(float x) {
     float bounded = clamp(x, -104.0, 89.0);
@@ -99,7 +104,7 @@ float error_function(float x) {
     float far = 1 - exp2(3.14963483e-5 + size * (-1.62825736 + size * (-0.916874476 +
                 size * (-0.152069541 + size * (0.0330812094 + size * (-0.00463294295 +
                 size * 0.000305011005))))));
-    return mix(mix(with_sign(far, has_sign(x)), near, size < 0.5), x, is_nan(x));
+    return mix(mix(signed_like(far, x), near, size < 0.5), x, is_nan(x));
 }
 
 /* A minimax polynomial where the closed form would cancel. */
@@ -108,7 +113,7 @@ float hyperbolic_tangent(float x) {
     float near = x * (1 + q * (-0.333329573 + q * (0.133209372 + q * (-0.0526838238 +
                  q * 0.0164581135))));
     float far = 1 - 2 / (exp2(size * 2.88539008) + 1);
-    return mix(mix(with_sign(far, has_sign(x)), near, size < 0.55), x, is_nan(x));
+    return mix(mix(signed_like(far, x), near, size < 0.55), x, is_nan(x));
 }
 
 float sigmoid(float x) {

@@ -1,7 +1,7 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-/* Pools and their gradients. An invocation makes one element of the result: from the taps of its
- * window, or for a gradient from the windows that have it as a tap. */
+/* Pools and their gradients. An invocation makes one element of the result from the taps of its
+ * window. For a gradient it makes a cell of padded x, whose elements are taps of the same windows. */
 #include "common.glsl"
 
 /* cm_pool_variant */
@@ -22,6 +22,7 @@ AXES(KERNELS, 5, 6, 7)
 AXES(STRIDES, 8, 9, 10)
 AXES(DILATIONS, 11, 12, 13)
 AXES(SHARERS, 14, 15, 16) /* how many windows may have one element as a tap */
+AXES(CELL, 17, 18, 19)    /* the strides, or ones */
 
 /* An average counts the taps from `counted_from` up to `counted_to`. */
 layout(push_constant) uniform parameters {
@@ -76,48 +77,53 @@ float counted_taps(ivec3 window) {
     return float(volume(min(end, KERNELS) - first));
 }
 
-/* The windows are taken in row-major order. Without dilation they are the few that start before the
- * point; with it, each tap is tried. */
-float gradient_at(int plane, ivec3 point) {
-    float total = 0;
-    ivec3 padded = point + BEFORE;
+/* The windows are taken in row-major order. Without dilation they are the few that start at the
+ * cell or before it; with it, each tap is tried. */
+void pull_back(int plane, ivec3 corner) {
+    float totals[16];
+    EACH_OF(i, volume(CELL)) totals[i] = 0;
+    const bvec3 is_solid = equal(DILATIONS, ivec3(1));
     for (int sharer = volume(SHARERS) - 1; sharer >= 0; sharer--) {
         ivec3 back = digits_of(sharer, SHARERS).yzw;
-        ivec3 window = mix(max(padded - back * DILATIONS, 0) / STRIDES, padded / STRIDES - back,
-                           equal(DILATIONS, ivec3(1)));
-        ivec3 distance = padded - window * STRIDES;
-        ivec3 tap = mix(back, distance, equal(DILATIONS, ivec3(1)));
-        if (!is_inside(window, Y_SIZES) || !is_inside(tap, KERNELS) || tap * DILATIONS != distance)
-            continue;
+        ivec3 window =
+            mix(max(corner - back * DILATIONS, 0) / STRIDES, corner / STRIDES - back, is_solid);
+        if (!is_inside(window, Y_SIZES)) continue;
         int at = plane * volume(Y_SIZES) + place_in(window, Y_SIZES), winner;
         float term = as_float(widened(load_upstream(TYPE, upstream_offset + at))), sum;
         uvec2 best;
-        if (VARIANT == AVERAGE_GRADIENT) {
-            total += term / counted_taps(window);
-            continue;
-        }
-        if (HAS_WINNERS) winner = int(load_x(I32, x_offset + at).x);
+        if (VARIANT == AVERAGE_GRADIENT) term /= counted_taps(window);
+        else if (HAS_WINNERS) winner = int(load_x(I32, x_offset + at).x);
         else scan_window(plane, window, best, winner, sum);
-        total += winner == place_in(point, X_SIZES) ? term : 0;
+        EACH_OF(i, volume(CELL)) {
+            ivec3 padded = corner + digits_of(i, CELL).yzw, distance = padded - window * STRIDES;
+            ivec3 tap = mix(back, distance, is_solid);
+            bool is_tap = is_inside(tap, KERNELS) && tap * DILATIONS == distance;
+            bool wins = winner == place_in(padded - BEFORE, X_SIZES);
+            bool shares = VARIANT == AVERAGE_GRADIENT ? is_tap : is_tap && wins;
+            totals[i] += shares ? term : 0;
+        }
     }
-    return total;
+    EACH_OF(i, volume(CELL)) {
+        ivec3 point = corner + digits_of(i, CELL).yzw - BEFORE;
+        if (is_inside(point, X_SIZES))
+            finish(uint(result_offset + plane * volume(X_SIZES) + place_in(point, X_SIZES)), totals[i]);
+    }
 }
 
 void main() {
-    int index = int(invocation_index());
+    int index = int(invocation_index()), winner;
     if (index >= count) return;
-    const bool IS_GRADIENT = VARIANT == GRADIENT || VARIANT == AVERAGE_GRADIENT;
-    ivec4 digits = digits_of(index, IS_GRADIENT ? X_SIZES : Y_SIZES);
+#ifdef GRADIENTS
+    ivec4 digits = digits_of(index, (X_SIZES + BEFORE + CELL - 1) / CELL);
+    pull_back(digits.x, digits.yzw * CELL);
+#else
+    ivec4 digits = digits_of(index, Y_SIZES);
     uvec2 value;
-    if (IS_GRADIENT) {
-        value = from_float(gradient_at(digits.x, digits.yzw));
-    } else {
-        int winner;
-        float sum;
-        scan_window(digits.x, digits.yzw, value, winner, sum);
-        if (VARIANT == AVERAGE) value = from_float(sum / counted_taps(digits.yzw));
-        if (VARIANT == INDICES) value = uvec2(INTEGER_RESULT == I64 ? max(winner, 0) : winner, 0);
-    }
+    float sum;
+    scan_window(digits.x, digits.yzw, value, winner, sum);
+    if (VARIANT == AVERAGE) value = from_float(sum / counted_taps(digits.yzw));
+    if (VARIANT == INDICES) value = uvec2(INTEGER_RESULT == I64 ? max(winner, 0) : winner, 0);
     if (INTEGER_RESULT != 0) store_result(INTEGER_RESULT, result_offset + index, value);
     else finish(uint(result_offset + index), as_float(value));
+#endif
 }

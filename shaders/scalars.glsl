@@ -126,13 +126,15 @@ uvec2 cast_held(uint from, uint to, uvec2 a) {
     return mix(uvec2(converted, 0), a, bvec2(from == to));
 }
 
-/* Adding a number whose last place is a half's does the rounding. */
+/* Adding a number whose last place is a half's does the rounding, and scaling up and down again
+ * overflows where a half would. */
 float nearest_f16(float x) {
     if (PACKS_TO_NEAREST) return unpackHalf2x16(packHalf2x16(vec2(x, 0))).x;
     uint scale = clamp(floatBitsToUint(x) & 0x7f800000u, 113u << 23, 143u << 23);
     float shift = uintBitsToFloat(scale + (13u << 23));
     precise float size = abs(x) + shift - shift;
-    return mix(with_sign(mix(size, INFINITY, size > 65504), has_sign(x)), x, is_nan(x));
+    precise float finite_or_not = size * exp2(112.0) * exp2(-112.0);
+    return signed_like(finite_or_not, x);
 }
 
 /* Rounds or wraps a result to what its type can hold. */

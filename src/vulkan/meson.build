@@ -34,6 +34,7 @@ shaders = {
   'lines': {},
   'norm': {'builds': ['basic', 'full']},
   'pool': {'builds': ['basic', 'full']},
+  'pool_gradient': {'source': 'pool', 'defines': ['GRADIENTS'], 'builds': ['basic', 'full']},
   'reduce': {'builds': ['basic', 'full']},
   'scatter_add': {},
   'softmax': {'builds': ['basic', 'full']},

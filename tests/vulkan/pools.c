@@ -19,9 +19,10 @@ TEST(pools_agree_in_pieces) {
         cm_window_options options;
     } rows[] = {
         {CM_F16, 2, {0}},
+        {CM_F32, 7, {.stride = 5, .padding = 2}},
         {CM_F16, 3, {.stride = 2, .padding = 1}},
         {CM_F32, 2, {.stride = 3, .padding = 1, .ceil_mode = true, .exclude_padding = true}},
-        {CM_F32, 3, {.strides = {2, 1}, .dilations = {3, 2}, .padding = 2, .ceil_mode = true}},
+        {CM_F32, 3, {.strides = {2, 3}, .dilations = {1, 2}, .padding = 2, .ceil_mode = true}},
     };
     cm_device *vulkan = open_vulkan(AS_GPU);
     state_of(vulkan)->limits.binding_range = 1 << 13;

@@ -133,6 +133,14 @@ static uint32_t constant_bits(cm_dtype dtype, double value) {
     return (cm_element){.f32 = (float)value}.u32;
 }
 
+/* Whether its result is a half already if its operands are, and so needs no rounding. */
+static bool keeps_halves(uint32_t function) {
+    static const uint8_t functions[] = {CM_NEG,     CM_ABS,   CM_SIGN,         CM_FLOOR,
+                                        CM_CEIL,    CM_ROUND, CM_RELU,         CM_MINIMUM,
+                                        CM_MAXIMUM, CM_WHERE, CM_RELU_GRADIENT};
+    return memchr(functions, (int)function, sizeof functions);
+}
+
 static void encode_formula(const cm_formula *formula, uint32_t constants[]) {
     constants[COUNTS] =
         (uint32_t)(formula->input_count | formula->output_count << 8 | formula->step_count << 16 |
@@ -146,10 +154,11 @@ static void encode_formula(const cm_formula *formula, uint32_t constants[]) {
         const struct cm_step *step = &formula->steps[i];
         uint32_t function = step->function, result = formula->dtypes[CM_CHAIN_FIRST_STEP + i];
         uint32_t second = function == CM_CHAIN_CAST ? result : step->operands[1];
+        cm_dtype dtype = cm_step_dtype(formula, i);
+        if (cm_dtype_is_half(dtype) && keeps_halves(function)) dtype = CM_F32;
         constants[FUNCTIONS + function / 32 % 2] |= 1u << function % 32;
-        constants[STEPS + i] = function | (uint32_t)cm_step_dtype(formula, i) << 7 |
-                               (uint32_t)step->operands[0] << 13 | second << 19 |
-                               (uint32_t)step->operands[2] << 25 |
+        constants[STEPS + i] = function | (uint32_t)dtype << 7 | (uint32_t)step->operands[0] << 13 |
+                               second << 19 | (uint32_t)step->operands[2] << 25 |
                                (uint32_t)(result == CM_BOOL) << 31;
     }
 }
