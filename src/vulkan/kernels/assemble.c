@@ -82,8 +82,9 @@ static cm_status record_batch(const cm_vk_job *job, const struct part parts[], i
     uint32_t bounded = 0;
     for (int axis = 0; axis < rank; axis++)
         bounded |= (uint32_t)is_bounded(&batch, inner - axis) << axis;
-    *fits = 1 + 2 * rank + count * (1 + rank + 2 * __builtin_popcount(bounded)) <= WORDS;
-    for (int i = 0; i < batch.count; i++) *fits &= cm_vk_can_bind(job, &batch.layouts[i]);
+    *fits =
+        rank > 0 && 1 + 2 * rank + count * (1 + rank + 2 * __builtin_popcount(bounded)) <= WORDS;
+    for (int i = 0; *fits && i < batch.count; i++) *fits = cm_vk_can_bind(job, &batch.layouts[i]);
     if (!*fits) return CM_OK;
 
     cm_vk_dispatch dispatch = {0};

@@ -35,7 +35,7 @@ static bool takes(const cm_request *request) {
     if (variant == CM_POOL_MAX || variant == CM_POOL_INDICES) return true;
     double taps = 1;
     for (int i = 0; i < x->shape.rank - 2; i++) taps *= (double)window->kernels[i];
-    return cm_dtype_is_float(x->dtype) && taps <= MOST_TAPS;
+    return cm_dtype_is_float(x->dtype) && taps <= (double)MOST_TAPS;
 }
 
 static cm_status describe(const cm_window *own, const cm_layout *x, const cm_layout *y,
@@ -53,7 +53,7 @@ static cm_status describe(const cm_window *own, const cm_layout *x, const cm_lay
         bool counts = own->counts_padding && axis >= 0;
         int64_t sharers =
             g.dilations[i] > 1 ? g.kernels[i] : cm_ceil_div(g.kernels[i], g.strides[i]);
-        int64_t cell = g.dilations[i] == 1 && spread <= MOST_IN_CELL ? g.strides[i] : 1;
+        int64_t cell = g.dilations[i] == 1 && spread <= (double)MOST_IN_CELL ? g.strides[i] : 1;
         pool->cells *= cm_ceil_div(g.x[i] + g.before[i], cell);
         const int64_t constants[] = {g.kernels[i], g.strides[i], g.dilations[i], sharers, cell};
         for (size_t row = 0; row < CM_COUNT(constants); row++)
@@ -104,7 +104,7 @@ static cm_status dispatch_planes(const cm_vk_job *job, struct pool pool, cm_pool
 }
 
 static cm_status record(const cm_vk_job *job) {
-    cm_pool_variant variant = job->task->op->variant;
+    cm_pool_variant variant = (cm_pool_variant)job->task->op->variant;
     cm_vk_view result = cm_vk_output(job, 0), x = cm_vk_input(job, 0),
                upstream = cm_vk_input(job, 1);
     struct pool pool = {{.constants = {[TYPE] = x.layout.dtype}}};
