@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import running
 import tap
 from one_node import Case
 from running import floats, random
@@ -187,6 +188,27 @@ class Attention(Case):
         inputs = [floats(1, 1, 48), *[None] * 4, np.int32([0]), np.int32(1), *[None] * 5, floats(1)]
         how = {"num_heads": 1, "kv_num_heads": 1}
         self.refused("input 12 is not supported", M + "GroupQueryAttention", *inputs, **how)
+
+
+class Generation(running.Case):
+    def test_a_total_length_that_comes_from_the_mask(self):
+        """As in published decoders. Some of those also leave out the domain's import."""
+        text = """(float[b, s, 64] q, float[b, s, 32] k, float[b, 2, p, 16] past, int64[b, t] mask)
+            => (float[b, s, 64] y, float[b, 2, t, 16] keys, float[b, 2, t, 16] values) {
+            shape = Shape(mask)
+            length = Gather(shape, one)
+            total = Cast<to = 6>(length)
+            counts = ReduceSum(mask, ones)
+            places = Sub(counts, ones)
+            last = Cast<to = 6>(places)
+            y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(
+                q, k, k, past, past, last, total)
+        }"""
+        steps = [
+            [floats(1, s, 64), floats(1, s, 32), floats(1, 2, p, 16), np.ones((1, s + p), np.int64)]
+            for s, p in ((4, 0), (1, 4), (1, 5))
+        ]
+        self.check_sets(running.model_of(text, one=np.int64(1), ones=np.int64([1])), steps)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@
 /* ---- Activations ---- */
 
 static cm_tensor *gelu(const cm_onnx_node *node, cm_tensor *const x[]) {
-    return cm_activate(node->variant, x[1] ? CM_MAP(CM_ADD, x[0], x[1]) : x[0], 0, 0);
+    return cm_activate((cm_activation)node->variant, x[1] ? CM_MAP(CM_ADD, x[0], x[1]) : x[0], 0,
+                       0);
 }
 
 static cm_tensor *quick_gelu(const cm_onnx_node *node, cm_tensor *const x[]) {

@@ -15,7 +15,8 @@ struct key {
 };
 
 static int compare_keys(const struct key *a, const struct key *b) {
-    return a->text ? strcmp(a->text, b->text) : (a->bits > b->bits) - (a->bits < b->bits);
+    return a->text && b->text ? strcmp(a->text, b->text)
+                              : (a->bits > b->bits) - (a->bits < b->bits);
 }
 
 static int compare_keys_and_places(const void *left, const void *right) {
