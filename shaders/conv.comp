@@ -63,7 +63,8 @@ ivec4 a_line(int group, int row) {
     int taps = size_of(KERNELS), channel = group * y_channels;
     if (VARIANT == TRANSPOSE) return ivec4(a_offset + (channel * x_channels + row) * taps, 0, 0, 0);
     uint length = VARIANT == FORWARD ? x_channels * taps : size_of(Y_SIZES);
-    return ivec4(a_offset, 0, 0, 0) + (channel + row) * ivec4(length, (length + BLOCK - 1) / BLOCK, 0, 0);
+    uint blocks = (length + BLOCK - 1) / BLOCK;
+    return ivec4(a_offset, 0, 0, 0) + (channel + row) * ivec4(length, blocks, 0, 0);
 }
 
 ivec4 a_step(ivec4 step) {

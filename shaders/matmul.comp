@@ -22,7 +22,8 @@ int matrix_offset(int which, int inner_stride, int outer_stride) {
 }
 
 ivec4 a_line(int which, int row) {
-    return ivec4(a_offset + matrix_offset(which, a_inner_stride, a_outer_stride) + row * a_row_stride, 0, 0, 0);
+    int offset = a_offset + matrix_offset(which, a_inner_stride, a_outer_stride);
+    return ivec4(offset + row * a_row_stride, 0, 0, 0);
 }
 
 ivec4 a_step(ivec4 step) {

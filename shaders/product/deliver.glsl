@@ -1,4 +1,4 @@
-/* What becomes of an engine's sums. An invocation takes them four columns at a time, in TAKES turns.
+/* What becomes of an engine's sums. An invocation takes four columns at a time, in TAKES turns.
  *
  * With several slices, each leaves its sums in `partial`, and takes a ticket. The workgroup that
  * gets a tile's last one adds them all up, in their own order, and hands the tickets back. */
@@ -15,7 +15,8 @@ bool is_wanted(ivec2 own) {
 }
 
 int partial_at(int which, ivec2 own) {
-    return (tile * int(slicing >> 16) + which) * TILE_VECTORS + (own.x * GROUP_COLUMNS + own.y >> 2);
+    int in_tile = own.x * GROUP_COLUMNS + own.y >> 2;
+    return (tile * int(slicing >> 16) + which) * TILE_VECTORS + in_tile;
 }
 
 shared bool is_last;

@@ -1,5 +1,5 @@
-/* Each invocation reads its own operands, for OWN_ROWS by OWN_COLUMNS results. That is fastest where
- * workgroup memory is just more memory, and for sums too short to be worth sharing. */
+/* Each invocation reads its own operands, for OWN_ROWS by OWN_COLUMNS results. That is fastest
+ * where workgroup memory is just more memory, and for sums too short to be worth sharing. */
 
 const int VECTORS = OWN_COLUMNS / 4, TAKES = OWN_ROWS * VECTORS;
 vec4 sums[TAKES];
@@ -22,7 +22,8 @@ void multiply() {
     for (int k = depth_begin; k < depth_end; k++, advance(step)) {
         ivec4 a_part = a_step(step), b_part = b_step(step);
         vec4 from_b[VECTORS];
-        EACH(j, OWN_COLUMNS) from_b[j / 4][j % 4] = b_expand(b_fetch(b_place(columns[j] + b_part))).x;
+        EACH(j, OWN_COLUMNS)
+            from_b[j / 4][j % 4] = b_expand(b_fetch(b_place(columns[j] + b_part))).x;
         EACH(i, OWN_ROWS) {
             float from_a = a_expand(a_fetch(a_place(rows[i] + a_part))).x;
             EACH(j, VECTORS) sums[i * VECTORS + j] += from_a * from_b[j];

@@ -65,7 +65,8 @@ ivec2 corner;
  * which run together share their operands in the cache. */
 bool find_share() {
     const uint BAND = 8;
-    uvec2 size = uvec2(GROUP_ROWS, GROUP_COLUMNS), tiles = (uvec2(end.yz - first.yz) + size - 1) / size;
+    uvec2 size = uvec2(GROUP_ROWS, GROUP_COLUMNS);
+    uvec2 tiles = (uvec2(end.yz - first.yz) + size - 1) / size;
     uint in_matrix = tiles.x * tiles.y, in_slice = in_matrix * uint(end.x - first.x);
     uint later = group_index() / in_slice, slice_depth = slicing & 0xffff;
     tile = int(group_index() - later * in_slice);
@@ -100,8 +101,8 @@ layout(binding = 3) readonly buffer scales_block { float scales[]; };
 #define SIDE 1
 #include "operand.glsl"
 
-/* An engine defines multiply(), and take(turn, own), which gives an invocation four of the sums, and
- * their (row, column) in the tile. */
+/* An engine defines multiply(), and take(turn, own), which gives an invocation four of the sums,
+ * and their (row, column) in the tile. */
 #if defined(TILES)
 #include "tiles.glsl"
 #elif defined(MATRICES)

@@ -18,7 +18,8 @@ void main() {
     for (int k = depth_begin; k < depth_end; k++, advance(step)) {
         ivec3 in_b = b_place(column + b_step(step));
         if (in_b.z == 0) continue;
-        uvec2 from_a = load_a(C_TYPE, a_place(row + a_step(step)).x), from_b = load_b(C_TYPE, in_b.x);
+        uvec2 from_a = load_a(C_TYPE, a_place(row + a_step(step)).x);
+        uvec2 from_b = load_b(C_TYPE, in_b.x);
         sum = add64(sum, multiply64(from_a, from_b));
     }
     store_c(C_TYPE, c_offset + place.x, sum);

@@ -11,7 +11,8 @@
     shared uvec4 X##vectors[X##WIDTH == 8 ? BUFFERS * X##SLAB / 8 : 1];          \
     shared float16_t X##halves[X##WIDTH == 8 ? 8 : BUFFERS * X##SLAB];           \
     uint X##at(int buffer_number, int line, int depth) {                         \
-        return buffer_number * X##SLAB + (X##RUNS_DEEP ? line * X##PITCH + depth : depth * X##PITCH + line); \
+        ivec2 at = X##RUNS_DEEP ? ivec2(line, depth) : ivec2(depth, line);       \
+        return buffer_number * X##SLAB + at.x * X##PITCH + at.y;                 \
     }                                                                            \
     void X##store_slab(int buffer_number) {                                      \
         uint first_at = X##at(buffer_number, X##first_line, X##depth);           \
@@ -53,7 +54,8 @@ const int TAKES_EACH = (STAGED + LANES - 1) / LANES, TAKES = DOWN * ACROSS * TAK
 SUMS sums[DOWN * ACROSS];
 
 ivec2 own_corner() {
-    return ivec2(gl_SubgroupID / SUBGROUPS_ACROSS * OWN_ROWS, gl_SubgroupID % SUBGROUPS_ACROSS * OWN_COLUMNS);
+    return ivec2(gl_SubgroupID / SUBGROUPS_ACROSS * OWN_ROWS,
+                 gl_SubgroupID % SUBGROUPS_ACROSS * OWN_COLUMNS);
 }
 
 void multiply() {
@@ -74,11 +76,14 @@ void multiply() {
         uint in_a = a_at(buffer_number, own.x, 0), in_b = b_at(buffer_number, own.y, 0);
         EACH(d, SLAB / MATRIX) {
             HALVES(gl_MatrixUseB) from_b[ACROSS];
-            EACH(j, ACROSS) { LOAD(b_, from_b[j], in_b, b_at(0, j * MATRIX, d * MATRIX), !b_RUNS_DEEP) }
+            EACH(j, ACROSS) {
+                LOAD(b_, from_b[j], in_b, b_at(0, j * MATRIX, d * MATRIX), !b_RUNS_DEEP)
+            }
             EACH(i, DOWN) {
                 HALVES(gl_MatrixUseA) from_a;
                 LOAD(a_, from_a, in_a, a_at(0, i * MATRIX, d * MATRIX), a_RUNS_DEEP)
-                EACH(j, ACROSS) sums[i * ACROSS + j] = coopMatMulAdd(from_a, from_b[j], sums[i * ACROSS + j]);
+                EACH(j, ACROSS)
+                    sums[i * ACROSS + j] = coopMatMulAdd(from_a, from_b[j], sums[i * ACROSS + j]);
             }
         }
         if (BUFFERS == 1) barrier();
@@ -96,7 +101,8 @@ vec4 take(int turn, out ivec2 own) {
         subgroupMemoryBarrierShared();
         subgroupBarrier();
     }
-    own = own_corner() + ivec2(which / ACROSS, which % ACROSS) * MATRIX + ivec2(vector * 4 / MATRIX, vector * 4 % MATRIX);
+    own = own_corner() + ivec2(which / ACROSS, which % ACROSS) * MATRIX +
+          ivec2(vector * 4 / MATRIX, vector * 4 % MATRIX);
     if (vector >= STAGED) own.x = GROUP_ROWS;
     return staged[stage + vector % STAGED];
 }

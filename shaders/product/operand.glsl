@@ -44,7 +44,8 @@ vec4 X(expand)(uvec4 raw) {
     if (X(TYPE) == F32) return uintBitsToFloat(raw);
     uint low = X(WIDTH) == 1 ? raw.x >> raw.z : raw.x;
     if (X(TYPE) == F16) return vec4(unpackHalf2x16(low), unpackHalf2x16(raw.y));
-    if (X(TYPE) == BF16) return uintBitsToFloat(uvec4(low << 16, low, raw.y << 16, raw.y) & 0xffff0000u);
+    if (X(TYPE) == BF16)
+        return uintBitsToFloat(uvec4(low << 16, low, raw.y << 16, raw.y) & 0xffff0000u);
     return vec4(ivec4(low) << ivec4(24, 16, 8, 0) >> 24) * uintBitsToFloat(raw.w);
 }
 

@@ -39,15 +39,18 @@ void multiply() {
     take(0, own);
     EACH(r, GROUP_ROWS) {
         EACH(i, b_READS) EACH(j, BESIDE) if (b_has_read(i))
-            by_depth[b_depth / ALONG * PITCH + b_first_line + i * b_APART + j] = sums[r][i * BESIDE + j];
+            by_depth[b_depth / ALONG * PITCH + b_first_line + i * b_APART + j] =
+                sums[r][i * BESIDE + j];
         barrier();
         /* By halves, since the depths are a power of two. */
         for (int rest = b_DEPTHS / 2; rest >= 16; rest /= 2) {
-            for (int i = SELF; i < rest * PITCH; i += THREADS) by_depth[i] += by_depth[i + rest * PITCH];
+            for (int i = SELF; i < rest * PITCH; i += THREADS)
+                by_depth[i] += by_depth[i + rest * PITCH];
             barrier();
         }
         if (own.x == r)
-            EACH(d, b_DEPTHS < 16 ? b_DEPTHS : 16) EACH(j, 4) totals[j] += by_depth[d * PITCH + own.y + j];
+            EACH(d, b_DEPTHS < 16 ? b_DEPTHS : 16) EACH(j, 4)
+                totals[j] += by_depth[d * PITCH + own.y + j];
         barrier();
     }
 }

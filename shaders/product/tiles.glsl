@@ -3,39 +3,26 @@
 
 /* A slab is (depth, line). The padding spreads a transposing store over the banks. */
 const int A_PITCH = GROUP_ROWS + 4, B_PITCH = GROUP_COLUMNS + 4;
-#ifdef VECSHARED
 shared vec4 a_slabs[BUFFERS * SLAB * A_PITCH / 4], b_slabs[BUFFERS * SLAB * B_PITCH / 4];
-#define STORE_SLAB(X, PITCH, base)                                                        \
-    EACH(i, X##READS) if (X##has_read(i)) {                                               \
-        vec4 elements = X##expand(X##fetched[i]);                                         \
-        uint at = ((base) + X##depth) * PITCH + X##first_line + i * X##APART;              \
-        if (!X##RUNS_DEEP && X##WIDTH == 4) X##slabs[at / 4] = elements; else \
-        EACH(j, X##WIDTH) X##slabs[at / 4 + j * (PITCH / 4)][at % 4] = elements[j];     \
-    }
-#define VECTOR_AT(slabs, at) slabs[uint(at) / 4]
-#else
-shared float a_slabs[BUFFERS * SLAB * A_PITCH], b_slabs[BUFFERS * SLAB * B_PITCH];
 
-#define STORE_SLAB(X, PITCH, base)                                                        \
-    EACH(i, X##READS) if (X##has_read(i)) {                                               \
-        vec4 elements = X##expand(X##fetched[i]);                                         \
-        int at = ((base) + X##depth) * PITCH + X##first_line + i * X##APART;              \
-        EACH(j, X##WIDTH) X##slabs[at + j * (X##RUNS_DEEP ? PITCH : 1)] = elements[j];     \
+#define STORE_SLAB(X, PITCH, base)                                                    \
+    EACH(i, X##READS) if (X##has_read(i)) {                                           \
+        vec4 elements = X##expand(X##fetched[i]);                                     \
+        uint at = ((base) + X##depth) * PITCH + X##first_line + i * X##APART;         \
+        if (X##WIDTH == 4 && !X##RUNS_DEEP)                                           \
+            X##slabs[at / 4] = elements;                                              \
+        else                                                                          \
+            EACH(j, X##WIDTH) X##slabs[at / 4 + j * PITCH / 4][at % 4] = elements[j]; \
     }
-
-#define VECTOR_AT(slabs, at) vec4(slabs[at], slabs[(at) + 1], slabs[(at) + 2], slabs[(at) + 3])
-#endif
 
 const int DOWN = GROUP_ROWS / OWN_ROWS, ACROSS = GROUP_COLUMNS / OWN_COLUMNS; /* invocations */
-const int VECTORS = OWN_COLUMNS / 4, HEIGHT = OWN_ROWS < 4 ? OWN_ROWS : 4;     /* of a block */
-
-const int TAKES = OWN_ROWS * VECTORS;
+const int VECTORS = OWN_COLUMNS / 4, TAKES = OWN_ROWS * VECTORS;
 vec4 sums[TAKES];
 
 /* Each 32 invocations are four down by eight across, which reads the fewest vectors. */
 ivec2 own_corner() {
     uint lane = gl_LocalInvocationIndex % 32, team = gl_LocalInvocationIndex / 32;
-    return ivec2((team / (ACROSS / 8) * 4 + lane / 8) * HEIGHT, (team % (ACROSS / 8) * 8 + lane % 8) * 4);
+    return ivec2(team / (ACROSS / 8) * 4 + lane / 8, team % (ACROSS / 8) * 8 + lane % 8) * 4;
 }
 
 void multiply() {
@@ -53,16 +40,15 @@ void multiply() {
         barrier();
         a_fetch_slab(k + SLAB);
         b_fetch_slab(k + SLAB);
-        int in_a = base * A_PITCH + own.x, in_b = base * B_PITCH + own.y;
+        int in_a = base * A_PITCH + own.x >> 2, in_b = base * B_PITCH + own.y >> 2;
         const int STRETCH = UNROLLS ? SLAB : 1;
         [[dont_unroll]] for (int from = 0; from < SLAB; from += STRETCH) EACH(next, STRETCH) {
             int d = from + next;
             vec4 from_b[VECTORS];
-            EACH(j, VECTORS) from_b[j] = VECTOR_AT(b_slabs, in_b + d * B_PITCH + j * ACROSS * 4);
-            EACH(block, OWN_ROWS / HEIGHT) {
-                int at = in_a + d * A_PITCH + block * DOWN * 4;
-                vec4 from_a = VECTOR_AT(a_slabs, at);
-                EACH(i, HEIGHT) EACH(j, VECTORS)
+            EACH(j, VECTORS) from_b[j] = b_slabs[in_b + d * (B_PITCH / 4) + j * ACROSS];
+            EACH(block, OWN_ROWS / 4) {
+                vec4 from_a = a_slabs[in_a + d * (A_PITCH / 4) + block * DOWN];
+                EACH(i, 4) EACH(j, VECTORS)
                     sums[(block * 4 + i) * VECTORS + j] += from_a[i] * from_b[j];
             }
         }
