@@ -236,6 +236,7 @@ typedef float eight_floats __attribute__((vector_size(8 * sizeof(float))));
 ALWAYS_INLINE void expand_fields(float *y, const uint8_t *from, int bits, const float *scales,
                                  const float *zeros, int64_t blocks, int64_t block) {
     const eight_fields shifts = (eight_fields){0, 1, 2, 3, 4, 5, 6, 7} * bits % 32;
+    const int32_t low_bits = (1 << bits) - 1;
     for (int64_t b = 0; b < blocks; b++) {
         float scale = scales[b], zero = zeros[b];
         for (int64_t i = 0; i < block; i += 8, from += bits, y += 8) {
@@ -243,7 +244,7 @@ ALWAYS_INLINE void expand_fields(float *y, const uint8_t *from, int bits, const 
             memcpy(source, from, (size_t)bits);
             int32_t low = source[0], high = source[bits / 8];
             eight_fields fields = {low, low, low, low, high, high, high, high};
-            fields = fields >> shifts & ((1 << bits) - 1);
+            fields = fields >> shifts & low_bits;
             eight_floats values = (__builtin_convertvector(fields, eight_floats) - zero) * scale;
             memcpy(y, &values, sizeof values);
         }

@@ -114,7 +114,7 @@ static uint8_t write_operand(struct writer *writer, const cm_link *link, int ope
 /* With a frame, it is computed at that size from leaves that are broadcast to it. */
 static uint8_t write_link(struct writer *writer, const cm_link *link, const cm_shape *frame) {
     cm_formula *formula = writer->formula;
-    if (link->role == CM_ROLE_HEAD) return CM_CHAIN_HEAD;
+    if (link->role == CM_LINK_HEAD) return CM_CHAIN_HEAD;
     for (int i = 0; i < formula->step_count; i++)
         if (writer->steps[i].link == link && is_same_frame(writer->steps[i].frame, frame))
             return (uint8_t)(CM_CHAIN_FIRST_STEP + i);
@@ -172,7 +172,7 @@ bool cm_draft_make(const cm_links *links, const cm_members *members, cm_draft *d
     struct writer writer = {links, members, draft, formula};
     for (int i = 0; i < members->count; i++) {
         cm_link *link = members->items[i];
-        if (link->role == CM_ROLE_HEAD && !set_head(draft, link)) return false;
+        if (link->role == CM_LINK_HEAD && !set_head(draft, link)) return false;
         if (!is_needed_outside(members, link)) continue;
         if (formula->output_count == CM_CHAIN_OUTPUTS) return false;
         draft->outputs[formula->output_count] = link;

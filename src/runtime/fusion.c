@@ -39,7 +39,7 @@ static void close_group(struct fusion *fusion, cm_link *link) {
     for (cm_link **member = members; member < end; member++)
         group->time = CM_MIN(group->time, (*member)->time);
     for (cm_link **member = members; member < end; member++) {
-        if ((*member)->role == CM_ROLE_HEAD) group->time = CM_MAX(group->time, (*member)->time);
+        if ((*member)->role == CM_LINK_HEAD) group->time = CM_MAX(group->time, (*member)->time);
         for (int i = 0; i < (*member)->leaf_count; i++)
             if ((*member)->leaves[i]->group != group)
                 group->time = CM_MAX(group->time, (*member)->leaves[i]->time);
@@ -57,8 +57,8 @@ static bool spoils_commit(const cm_members *members) {
     bool commits = false, does_more = false;
     for (int i = 0; i < members->count; i++) {
         const cm_link *link = members->items[i];
-        commits |= link->role == CM_ROLE_STEP && link->is_assigned && !link->is_exposed;
-        does_more |= link->role == CM_ROLE_HEAD || link->is_exposed;
+        commits |= link->role == CM_LINK_STEP && link->is_assigned && !link->is_exposed;
+        does_more |= link->role == CM_LINK_HEAD || link->is_exposed;
     }
     return commits && does_more;
 }
@@ -91,17 +91,17 @@ static void join_leaves(struct fusion *fusion, cm_link *root) {
 }
 
 static void place(struct fusion *fusion, cm_link *link, cm_group *group) {
-    if (link->role == CM_ROLE_RESHAPE || (link->role == CM_ROLE_STEP && !link->is_root)) return;
+    if (link->role == CM_LINK_RESHAPE || (link->role == CM_LINK_STEP && !link->is_root)) return;
     group->members = (cm_members){1, {link}};
     link->group = group;
-    if (link->role == CM_ROLE_STEP) {
+    if (link->role == CM_LINK_STEP) {
         join_leaves(fusion, link);
         return;
     }
     const cm_request *request = &link->node->request;
     for (int i = 0; i < request->input_count; i++)
         close_group(fusion, source_of(fusion, request->inputs[i]));
-    if (link->role == CM_ROLE_PLAIN) close_group(fusion, link);
+    if (link->role == CM_LINK_PLAIN) close_group(fusion, link);
 }
 
 static int by_time(const void *a, const void *b) {
@@ -166,7 +166,7 @@ static cm_status write_chain(const struct fusion *fusion, cm_rewrite *rewrite,
 /* One step stays the op that it was, unless the chain would spare a view the copy to reshape it. */
 static bool is_worth_a_chain(const struct fusion *fusion, const cm_link *link) {
     const cm_request *request = &link->node->request;
-    for (int i = 0; link->role == CM_ROLE_STEP && i < request->input_count; i++) {
+    for (int i = 0; link->role == CM_LINK_STEP && i < request->input_count; i++) {
         const cm_link *source = source_of(fusion, request->inputs[i]);
         if (link->inlines[i] ||
             (source && source->node->request.op->view && source->node != request->inputs[i]->node))

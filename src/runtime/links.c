@@ -48,13 +48,13 @@ static void find_role(cm_links *links, cm_link *link) {
                           ((is_step || op->view) && follows_other_device(links, request));
     if (link->is_off_device) return;
     if (keeps_order(link->node)) {
-        link->role = CM_ROLE_RESHAPE;
+        link->role = CM_LINK_RESHAPE;
         link->base = cm_link_base(links, request->inputs[0]);
     } else if (has_kernel && !op->extra_outputs) {
-        link->role = is_step ? CM_ROLE_STEP : CM_ROLE_HEAD;
+        link->role = is_step ? CM_LINK_STEP : CM_LINK_HEAD;
         cm_draft draft;
-        if (!draft_alone(links, link, &draft)) link->role = CM_ROLE_PLAIN;
-        links->has_steps |= link->role == CM_ROLE_STEP;
+        if (!draft_alone(links, link, &draft)) link->role = CM_LINK_PLAIN;
+        links->has_steps |= link->role == CM_LINK_STEP;
     }
 }
 
@@ -65,11 +65,11 @@ static void expose(const cm_links *links, cm_tensor *x) {
 
 static void count_uses(const cm_links *links, const cm_link *link) {
     const cm_request *request = &link->node->request;
-    for (int i = 0; link->role != CM_ROLE_RESHAPE && i < request->input_count; i++) {
+    for (int i = 0; link->role != CM_LINK_RESHAPE && i < request->input_count; i++) {
         cm_tensor *x = request->inputs[i], *base = cm_link_base(links, x);
         cm_link *source = cm_link_of(links, base);
         if (!source) continue;
-        if (link->role != CM_ROLE_STEP || (cm_link_spreads(link, i) && base != x))
+        if (link->role != CM_LINK_STEP || (cm_link_spreads(link, i) && base != x))
             source->is_exposed = true;
         else if (cm_link_spreads(link, i))
             source->is_spread = true;
@@ -104,7 +104,7 @@ static void grow_tree(const cm_links *links, cm_link *link, cm_draft *draft) {
     int count = link->node->request.input_count;
     for (int i = 0; i < count; i++) {
         const cm_link *source = operand_of(links, link, i);
-        link->inlines[i] = source && source->role == CM_ROLE_STEP && !source->is_root;
+        link->inlines[i] = source && source->role == CM_LINK_STEP && !source->is_root;
     }
     for (int i = 0; !draft_alone(links, link, draft) && i < count; i++) {
         if (link->inlines[i]) operand_of(links, link, i)->is_root = true;
@@ -171,7 +171,7 @@ cm_status cm_links_find(cm_links *links) {
     }
     CM_TRY(note_ends(links));
     for (cm_link *link = links->items; link < end; link++)
-        if (link->role == CM_ROLE_STEP) find_root(links, link);
+        if (link->role == CM_LINK_STEP) find_root(links, link);
     for (cm_link *link = links->items; link < end; link++)
         for (int i = 0; link->is_root && i < link->leaf_count; i++) link->leaves[i]->readers++;
     return CM_OK;

@@ -6,19 +6,19 @@
 #include "runtime/target.h"
 #include "trace/trace.h"
 
-typedef enum cm_role {
-    CM_ROLE_PLAIN,
-    CM_ROLE_RESHAPE, /* or any view that keeps the order, which a chain sees through */
-    CM_ROLE_STEP,    /* of a chain */
-    CM_ROLE_HEAD,
-} cm_role;
+typedef enum cm_link_role {
+    CM_LINK_PLAIN,
+    CM_LINK_RESHAPE, /* or any view that keeps the order, which a chain sees through */
+    CM_LINK_STEP,    /* of a chain */
+    CM_LINK_HEAD,
+} cm_link_role;
 
 /* A step is either a root, whose value is computed once, or is computed by each chain that needs
  * it. So a root stands for a tree of steps, whose leaves are other roots, heads and plain values.
  */
 typedef struct cm_link {
     cm_node *node;
-    cm_role role;
+    cm_link_role role;
     bool is_off_device; /* it is, or follows by steps and views alone, a node that runs elsewhere */
     cm_tensor *base;    /* of a reshape: what it and those before it were made from */
 

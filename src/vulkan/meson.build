@@ -2,8 +2,9 @@
 library_dependencies += dependency('vulkan').partial_dependency(compile_args: true, includes: true)
 
 glslc = find_program(get_option('glslc'), required: get_option('glslc') != 'glslc')
+glslc_flags = ['--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num']
 if glslc.found()
-  shader_compiler = [glslc, '--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num']
+  shader_compiler = [glslc, glslc_flags]
   depfile_flags = ['-MD', '-MF']
 else
   # Ubuntu 22.04 has only this.
@@ -11,7 +12,11 @@ else
   depfile_flags = ['--depfile']
 endif
 shader_folder = meson.project_source_root() / 'shaders'
-compiles_matrices = run_command(shader_compiler, shader_folder / 'matrices_probe.comp',
+matrices_compiler = shader_compiler
+if get_option('recent_lavapipe') != ''
+  matrices_compiler = [find_program(get_option('recent_lavapipe') / 'bin/glslc'), glslc_flags]
+endif
+compiles_matrices = run_command(matrices_compiler, shader_folder / 'matrices_probe.comp',
   '-o', meson.current_build_dir() / 'matrices_probe.txt',
   check: false,
 ).returncode() == 0
@@ -68,11 +73,13 @@ foreach name, shader : shaders
       defines += '-D' + define
     endforeach
     array = name + '_' + build
+    is_recent = build == 'matrices' and get_option('recent_lavapipe') != ''
+    compiler = is_recent ? [matrices_compiler, '-MD', '-MF'] : [shader_compiler, depfile_flags]
     library_sources += custom_target(
       input: shader_folder / shader.get('source', name) + '.comp',
       output: array + '.spv.h',
       depfile: array + '.spv.d',
-      command: [shader_compiler, depfile_flags, '@DEPFILE@', defines, '@INPUT@', '-o', '@OUTPUT@'],
+      command: [compiler, '@DEPFILE@', defines, '@INPUT@', '-o', '@OUTPUT@'],
     )
     shader_arrays += 'static const uint32_t @0@[] = {\n#include "vulkan/@0@.spv.h"\n};'.format(array)
     row += '.@0@ = {@1@, sizeof @1@}'.format(build, array)
