@@ -56,7 +56,8 @@ for name, line in {
     "Loop": """two = Constant<value_int = 2>()
         y = Loop<body = b (int64 i, bool c, float[2, 4] s) => (c, t) { t = Sin(s) }>(two, , x)""",
     "If": """sum = ReduceSum<keepdims = 0>(x) c = IsNaN(sum)
-        y = If<then_branch = t () => (a) { a = Sin(x) }, else_branch = e () => (b) { b = Cos(x) }>(c)""",
+        y = If<then_branch = t () => (a) { a = Sin(x) },
+               else_branch = e () => (b) { b = Cos(x) }>(c)""",
     "SequenceConstruct": "y = SequenceConstruct(x, x)",
     f"{TRAINING}.Gradient": f'z = Exp(x) y = {TRAINING}.Gradient<xs = ["x"], y = "z">(x)',
 }.items():

@@ -148,7 +148,9 @@ def determinant(d):
 
 @draws
 def reductions(d):
-    name = d.pick(*"Sum Prod Max Min Mean L1 L2 SumSquare LogSum LogSumExp".split())
+    name = d.pick(
+        "Sum", "Prod", "Max", "Min", "Mean", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"
+    )
     x = d.values(
         d.pick(*COMMON if name in ("Sum", "Prod", "Max", "Min", "L1") else FLOATS), *d.shape(3)
     )
@@ -199,10 +201,9 @@ def old_broadcasting(d):
 
 @draws
 def old_hints(d):
-    name = d.pick(
-        *"Abs Ceil Elu Exp Floor HardSigmoid LeakyRelu Log Max Mean Min Neg Reciprocal".split(),
-        *"Relu Sigmoid Sqrt Sum Tanh Clip".split(),
-    )
+    plain = ["Abs", "Ceil", "Exp", "Floor", "Log", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt"]
+    others = ["Tanh", "Clip", "Elu", "HardSigmoid", "LeakyRelu", "Max", "Mean", "Min", "Sum"]
+    name = d.pick(*plain, *others)
     x = d.values("float32", *d.shape(2))
     return Trial(name, d.pick(1, 5), [x], {"consumed_inputs": [0]}, twin=Trial(name, 13, [x]))
 

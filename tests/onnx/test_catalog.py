@@ -1,6 +1,7 @@
 """The import rows against every schema of the onnx package, and docs/operators.md against both."""
 
 import unittest
+from itertools import pairwise
 
 import tap
 from catalog import PAGE, fresh_page, full_name, row_at, rows
@@ -80,7 +81,7 @@ class Catalog(unittest.TestCase):
 
     def test_no_two_rows_share_a_version(self):
         for own in map(sorted, rows().values()):
-            for earlier, later in zip(own, own[1:], strict=False):
+            for earlier, later in pairwise(own):
                 self.assertLess(earlier.last, later.first, later)
 
     def test_the_page_of_operators_is_up_to_date(self):

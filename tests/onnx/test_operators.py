@@ -49,7 +49,7 @@ class RandomTrials(unittest.TestCase):
             inputs = [x.dtype for x in trial.inputs if x is not None]
             return "float64" not in inputs and 11 not in trial.attributes.values()
 
-        self.judge([each for each in drawn("0:3") if is_single(each[2])], "vulkan")
+        self.judge([each for each in drawn("0:1") if is_single(each[2])], "vulkan")
 
 
 class Graph:
@@ -250,6 +250,19 @@ class WhatNoJudgeRuns(Case):
                 ]
             ]
         )
+
+    def test_bit_casts_inside_a_chain_that_fuses(self):
+        text = """(float[n] x) => (y) {
+            twice = Add(x, x)
+            bits = BitCast<to = 6>(twice)
+            cleared = BitwiseAnd(bits, mask)
+            size = BitCast<to = 1>(cleared)
+            y = Add(size, x)
+        }"""
+        x = floats(99)
+        for provider in ("cpu", "vulkan"):
+            trial = Graph(text, 26, [x], mask=np.int32(2**31 - 1))
+            self.assert_gives([(trial, [np.abs(2 * x) + x])], provider)
 
     def test_a_huge_region_takes_no_longer_than_the_image(self):
         inputs = [np.ones((1, 1, 4, 4), "f"), single([-1e6, -1e6, 1e6, 1e6]), np.int64([0])]

@@ -241,8 +241,8 @@ static bool is_known_as(cm_tensor *x, double value) {
 
 static cm_status read_crop(struct resizing *resizing, cm_tensor *roi, cm_axes axes) {
     if (!roi) return cm_raise(CM_ERROR_FORMAT, "cropping needs the input 'roi'");
-    roi =
-        cm_cast(cm_shaped(roi, CM_SHAPE(2 * axes.count), "roi"), cm_working_float(roi->type.dtype));
+    roi = cm_cast(cm_shaped(roi, CM_SHAPE(2 * (int64_t)axes.count), "roi"),
+                  cm_working_float(roi->type.dtype));
     for (int i = 0; i < axes.count; i++) {
         struct stretch *own = &resizing->axes[axes.items[i]];
         cm_tensor *start = cm_select(roi, 0, i), *end = cm_select(roi, 0, axes.count + i);

@@ -92,7 +92,7 @@ static cm_tensor *grid_sample(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_dtype dtype = x[0]->type.dtype, wide = cm_working_float(dtype);
     cm_tensor *grid = cm_cast(cm_shaped(x[1], shape, "grid"), cm_working_float(x[1]->type.dtype));
     cm_images images = cm_images_of(mode == 1 ? x[0] : cm_cast(x[0], wide));
-    cm_taps taps[CM_MAX_RANK];
+    cm_taps taps[CM_MAX_RANK] = {{0}};
     for (int i = 0; i < images.sizes.rank; i++) {
         cm_dim size = images.sizes.dims[i];
         cm_tensor *points = cm_mul(cm_add(cm_select(grid, -1, rank - 3 - i), ONE),
