@@ -33,15 +33,15 @@ static cm_tensor *spread(const cm_shape *shape, cm_tensor *values, cm_tensor *in
     size_t size = cm_dtype_size(dtype);
     if (total > MOST_BYTES / (int64_t)size)
         return cm_fail(CM_ERROR_UNSUPPORTED, "a sparse tensor of over 2 GiB is not supported");
-    char *dense = cm_temporary((size_t)total, size);
+    void *dense = cm_temporary((size_t)total, size);
     if (!dense) return cm_failure();
-    for (int64_t i = 0; dtype == CM_STRING && i < total; i++)
-        ((const char **)(void *)dense)[i] = "";
+    for (int64_t i = 0; dtype == CM_STRING && i < total; i++) ((const char **)dense)[i] = "";
     int length = is_flat ? 1 : shape->rank;
     for (int64_t i = 0, place; i < count; i++) {
         CM_REQUIRE(
             locate(shape, (const int64_t *)cm_elements(indices) + i * length, length, &place));
-        memcpy(dense + (size_t)place * size, (char *)cm_elements(values) + (size_t)i * size, size);
+        memcpy((char *)dense + (size_t)place * size, (char *)cm_elements(values) + (size_t)i * size,
+               size);
     }
     return cm_tensor_new(dtype, *shape, dense);
 }

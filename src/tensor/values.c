@@ -65,6 +65,7 @@ cm_tensor *cm_map_tensors(cm_tensor *value, cm_tensor *(*change)(void *context, 
 
 static void append_value(cm_text *text, const cm_tensor *value, bool outermost) {
     const cm_holder *holder = cm_holder_of(value);
+    if (!value) return;
     if (!holder) {
         cm_append(text, "%s",
                   outermost ? cm_type_text(&value->type).chars : cm_dtype_name(value->type.dtype));
@@ -115,6 +116,7 @@ char *cm_port_format(const cm_port *port, char *buffer, size_t capacity) {
 bool cm_fits_port(const cm_tensor *value, const cm_port *port, bool shapes) {
     const cm_container *container = port->container;
     const cm_holder *holder = cm_holder_of(value);
+    if (!value) return false;
     if (!container && !port->dtype) return true;
     if (!container)
         return !holder && value->type.dtype == port->dtype &&

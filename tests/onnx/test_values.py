@@ -92,6 +92,11 @@ class Sizes(Case):
         lists = {"rest": [1, 0, 2], "by_two": [-1, 2], "last": [-1], "before": [-9], "zero": [0]}
         self.check_sets(model_of(text, step=2, **lists), [[floats(1, n)] for n in (4, 7)])
 
+    def test_a_list_of_scales_whose_length_changes(self):
+        text = "(uint8[2, 3] x, float[k] s) => (y) { y = DequantizeLinear(x, s) }"
+        x = np.arange(6, dtype=np.uint8).reshape(2, 3)
+        self.check_sets(model_of(text), [[x, floats(k)] for k in (3, 1)])
+
     def test_selections(self):
         text = """(float[n, 3] x) => (a, b, c, d, e, f, g, h) {
             a = NonZero(x)

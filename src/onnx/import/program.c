@@ -158,7 +158,7 @@ static void find_given_constants(cm_program *program) {
     size_t initializers = model->proto->graph->n_initializer;
     for (size_t i = 0; i < initializers; i++) program->uses[i].constant_depth = 1;
     size_t end = initializers + model->input_count;
-    for (size_t i = end - model->capture_count; i < end; i++) {
+    for (size_t i = end - model->capture_count; program->outer && i < end; i++) {
         ptrdiff_t outside =
             cm_names_find(&program->outer->model->values, model->values.list.items[i].name);
         if (outside >= 0)

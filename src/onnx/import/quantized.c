@@ -61,6 +61,8 @@ static cm_tensor *spread(const cm_onnx_node *node, cm_tensor *each, const cm_sha
         cm_tensor *blocks = CM_MAP(CM_DIV, cm_arange(size), cm_dim_tensor(cm_fixed(block)));
         return cm_index_select(each, axis, cm_to(blocks, cm_device_of(each)));
     }
+    /* A list of dynamic length may yet be one number for all. */
+    if (!cm_shape_is_fixed(given)) each = cm_expand(each, wanted);
     while (wanted.rank < x->rank - axis) wanted.dims[wanted.rank++] = one;
     return cm_reshape(each, wanted);
 }

@@ -41,8 +41,8 @@ typedef struct cm_subgraph {
 size_t cm_find_subgraph(const cm_onnx_node *node, cm_tensor *const x[], const char *name,
                         cm_subgraph *found);
 
-/* A cm_callback, which takes the subgraph's own inputs. */
-cm_tensor *cm_run_subgraph(void *subgraph, cm_tensor *const inputs[]);
+/* A cm_callback for a cm_subgraph, which takes the subgraph's own inputs. */
+cm_tensor *cm_run_subgraph(void *context, cm_tensor *const inputs[]);
 
 /* Joins tensors from any devices along an axis that they have, or a new one. A session does that on
  * the host, which takes every type. */

@@ -42,8 +42,8 @@ static cm_status broadcast(cm_tensor *const x[], struct pairs *pairs) {
 }
 
 static cm_tensor *equal(cm_tensor *const x[]) {
-    struct pairs pairs;
-    CM_REQUIRE(broadcast(x, &pairs));
+    struct pairs pairs = {0};
+    CM_REQUIRE(broadcast(x, &pairs) || !pairs.left || !pairs.right);
     cm_tensor *y = cm_tensor_blank(&(cm_type){CM_BOOL, pairs.shape}, "Equal");
     for (size_t i = 0; !cm_status_of(y) && i < pairs.count; i++)
         ((bool *)cm_elements(y))[i] = !strcmp(pairs.left[i], pairs.right[i]);
@@ -52,8 +52,8 @@ static cm_tensor *equal(cm_tensor *const x[]) {
 
 static cm_tensor *concatenate(const cm_onnx_node *node, cm_tensor *const x[]) {
     (void)node;
-    struct pairs pairs;
-    CM_REQUIRE(broadcast(x, &pairs));
+    struct pairs pairs = {0};
+    CM_REQUIRE(broadcast(x, &pairs) || !pairs.left || !pairs.right);
     size_t total = 1;
     for (size_t i = 0; i < pairs.count; i++)
         total += strlen(pairs.left[i]) + strlen(pairs.right[i]);

@@ -61,8 +61,8 @@ static cm_tensor *split(const cm_onnx_node *node, cm_tensor *const x[]) {
     size_t count = 0;
     const char *const *strings = cm_read_strings(x[0], &count);
     cm_shape shape = x[0]->type.shape;
-    cm_tensor *counts = strings ? cm_tensor_blank(&(cm_type){CM_I64, shape}, "StringSplit") : NULL;
-    CM_REQUIRE(cm_scope_status());
+    cm_tensor *counts = cm_tensor_blank(&(cm_type){CM_I64, shape}, "StringSplit");
+    CM_REQUIRE(!strings || cm_status_of(counts));
     for (size_t i = 0; i < count; i++) {
         int64_t found = split_one(strings[i], delimiter, cuts, NULL);
         ((int64_t *)cm_elements(counts))[i] = found;
@@ -82,7 +82,7 @@ enum letter_case { SAME_CASE, LOWER_CASE, UPPER_CASE };
 
 /* The result lasts as long as the current scope. NULL on failure. */
 static const char *in_case(const char *text, int letter_case) {
-    if (letter_case == SAME_CASE) return text;
+    if (letter_case == SAME_CASE || !text) return text;
     /* No character's other case takes twice as many bytes. */
     char *changed = cm_temporary(strlen(text) + 1, 2), *next = changed;
     for (utf8proc_int32_t character; changed && *text;) {
@@ -120,7 +120,8 @@ static void *prepare_stop_words(const cm_onnx_node *node) {
     const char *const *words =
         cm_read_strings(cm_decode_strings(CM_SHAPE(count), given ? given->strings : NULL), &count);
     const char **sorted = cm_temporary(count, sizeof *sorted);
-    for (size_t i = 0; words && sorted && i < count; i++) sorted[i] = in_case(words[i], compared);
+    CM_REQUIRE(!words || !sorted);
+    for (size_t i = 0; i < count; i++) sorted[i] = in_case(words[i], compared);
     CM_REQUIRE(cm_scope_status());
     qsort(sorted, count, sizeof *sorted, alphabetically);
     return cm_strings_copy(CM_SHAPE(count), sorted);
@@ -132,7 +133,7 @@ static cm_tensor *normalize(const cm_onnx_node *node, cm_tensor *const x[]) {
     const char *const *words = cm_read_strings(x[0], &count);
     const char *const *stop_words = cm_read_strings((cm_tensor *)node->prepared, &stop_count);
     const char **results = cm_temporary(count + 1, sizeof *results);
-    CM_REQUIRE(cm_scope_status() || read_cases(node, &compared, &written));
+    CM_REQUIRE(!words || !stop_words || !results || read_cases(node, &compared, &written));
     cm_shape shape = x[0]->type.shape;
     if (shape.rank != 1 && (shape.rank != 2 || shape.dims[0].size != 1))
         return cm_fail(CM_ERROR_SHAPE, "its input must be [C] or [1, C], not %s",
@@ -187,8 +188,8 @@ static cm_tensor *match_each(const pcre2_code *code, cm_tensor *x, pcre2_match_d
     size_t count = 0, room = 1 << 10;
     const char *const *strings = cm_read_strings(x, &count);
     int *workspace = cm_temporary(room, sizeof *workspace);
-    cm_tensor *y = strings ? cm_tensor_blank(&(cm_type){CM_BOOL, x->type.shape}, "a match") : NULL;
-    CM_REQUIRE(cm_scope_status());
+    cm_tensor *y = cm_tensor_blank(&(cm_type){CM_BOOL, x->type.shape}, "a match");
+    CM_REQUIRE(!strings || !workspace || cm_status_of(y));
     for (size_t i = 0; i < count;) {
         size_t length = strlen(strings[i]);
         int found = pcre2_dfa_match(code, (PCRE2_SPTR)strings[i], length, 0, 0, match, NULL,
