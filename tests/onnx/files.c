@@ -18,7 +18,7 @@ TEST(a_tensor_of_any_type_and_layout_comes_back) {
     cm_tensor *shapes[] = {numbers, cm_slice(numbers, 0, 0, 2), cm_slice(numbers, 0, 0, 0),
                            cm_scalar(1)};
     for (cm_dtype dtype = CM_F32; dtype < (cm_dtype)CM_DTYPE_LIMIT; dtype++) {
-        for (size_t i = 0; cm_dtype_size(dtype) && i < COUNT(shapes); i++) {
+        for (size_t i = 0; cm_dtype_kind(dtype) && i < COUNT(shapes); i++) {
             cm_write_tensor_proto("x.pb", cm_cast(shapes[i], dtype), i ? "x" : NULL);
             assert_equal(cm_read_tensor_proto("x.pb"), cm_cast(shapes[i], dtype));
         }
@@ -39,7 +39,9 @@ TEST(a_tensor_is_checked_against_its_data) {
                    "no tensor has the shape [-1]");
     assert_refused("\x08\x80\x80\x80\x80\x10\x08\x80\x80\x80\x80\x10\x10\x01", CM_ERROR_FORMAT,
                    "no tensor has the shape");
-    assert_refused("\x08\x01\x10\x08", CM_ERROR_UNSUPPORTED, "the type STRING is not supported");
+    assert_refused("\x08\x01\x10\x0e", CM_ERROR_UNSUPPORTED, "the type COMPLEX64 is not supported");
+    assert_refused("\x08\x01\x10\x08", CM_ERROR_FORMAT, "STRING [1] has 0 strings");
+    assert_refused("\x10\x08\x32\x01\x00", CM_ERROR_UNSUPPORTED, "a NUL character");
     assert_refused("\x08\x01\x10\x63", CM_ERROR_FORMAT, "99 is not an element type");
     assert_refused("\x08\x01\x10\x01\x70\x01", CM_ERROR_UNSUPPORTED, "external data");
     assert_refused("\x0a\x09\1\1\1\1\1\1\1\1\1\x10\x01", CM_ERROR_UNSUPPORTED, "more than 8 axes");
