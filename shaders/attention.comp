@@ -95,7 +95,8 @@ int bound(int count) {
     for (int from = 0; from < bound(SCORERS); from++) {                                   \
         [[unroll]] for (int i = 0; i < count; i++) {                                      \
             mat4 others = FOUR_ROWS(tile, pitch, from, min(i * LANES + lane, quads - 1)); \
-            FOR_ROWS(r) sums[r * count + i] += others * factors[(r * TEAMS + team) * PITCH + from]; \
+            FOR_ROWS(r) sums[r * count + i] +=                                            \
+                others * factors[(r * TEAMS + team) * PITCH + from];                      \
         }                                                                                 \
     }
 
@@ -146,7 +147,8 @@ void main() {
                 totals[r] = totals[r] * decays[r] + sum_of(shares);
             }
             if (PASS == KEYS) continue;
-            [[unroll]] for (int i = 0; i < MIXED_QUADS; i++) mixed[r * MIXED_QUADS + i] *= decays[r];
+            [[unroll]] for (int i = 0; i < MIXED_QUADS; i++)
+                mixed[r * MIXED_QUADS + i] *= decays[r];
             [[unroll]] for (int i = 0; i < PULLED_QUADS; i++)
                 pulled[r * PULLED_QUADS + i] *= decays[r];
         }

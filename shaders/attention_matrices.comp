@@ -3,9 +3,9 @@
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-/* Attention by cooperative matrices, for F16 in aligned runs of eight. A subgroup has TILE own rows,
- * and keeps them and their results as matrices. Which lane holds which element is the device's
- * secret, so scores go through workgroup memory to lanes that each take a part of one row. */
+/* Attention by cooperative matrices, for F16 in aligned runs of eight. A subgroup has TILE own
+ * rows, and keeps them and their results as matrices. Which lane holds which element is not
+ * specified, so scores go through workgroup memory to lanes that each take a part of one row. */
 #include "common.glsl"
 #include "element.glsl"
 #include "attention.glsl"
@@ -68,7 +68,8 @@ void fetch(int step) {
 }
 
 void fetch_own(int start) {
-    FETCH(next_firsts, own_first_runs, OWN_FIRST, FIRST_RUNS, FIRST_WIDTH, own_head, start, own_rows)
+    FETCH(next_firsts, own_first_runs, OWN_FIRST, FIRST_RUNS, FIRST_WIDTH, own_head, start,
+          own_rows)
     if (PULLS)
         FETCH(next_seconds, own_second_runs, OWN_SECOND, SECOND_RUNS, SECOND_WIDTH, own_head, start,
               own_rows)
@@ -169,7 +170,8 @@ void main() {
         float high = top;
         FOR(i, 2 * PART_RUNS) {
             int quad = 2 * PART_RUNS * part + i;
-            scores[i] = scores_of(products[place + quad], own, met, at.x, columns_of(at.y + 4 * quad));
+            scores[i] =
+                scores_of(products[place + quad], own, met, at.x, columns_of(at.y + 4 * quad));
             high = max(high, largest_of(scores[i]));
         }
         if (PASS != KEYS) high = across_parts(high, true);
@@ -180,9 +182,10 @@ void main() {
             uvec2 run_weights[2], run_slopes[2];
             FOR(i, 2) {
                 int quad = 2 * (PART_RUNS * part + run) + i;
-                mat4 queries = PASS != KEYS ? mat4(0)
-                                            : transpose(mat4(known[4 * quad], known[4 * quad + 1],
-                                                             known[4 * quad + 2], known[4 * quad + 3]));
+                mat4 queries = mat4(0);
+                if (PASS == KEYS)
+                    queries = transpose(mat4(known[4 * quad], known[4 * quad + 1],
+                                             known[4 * quad + 2], known[4 * quad + 3]));
                 vec4 shares = PASS == KEYS ? exp(scores[2 * run + i] - queries[0]) * queries[1]
                                            : exp(scores[2 * run + i] - top);
                 vec4 surplus = PULLS ? effects[place + quad] : vec4(0);

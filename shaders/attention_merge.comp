@@ -36,7 +36,8 @@ void main() {
         vec2 shares = vec2(1);
         if (WEIGHS) {
             int row = int(index) / sizes.w;
-            vec4 a = early_statistics[offsets[3] / 4 + row], b = late_statistics[offsets[5] / 4 + row];
+            vec4 a = early_statistics[offsets[3] / 4 + row];
+            vec4 b = late_statistics[offsets[5] / 4 + row];
             float top = max(a.x, b.x);
             shares = vec2(a.y, b.y) * exp(vec2(a.x, b.x) - top);
             float total = shares.x + shares.y;

@@ -49,7 +49,8 @@ void clear_sums() {
 void leave_sum(int stacked, int column, vec4 own, bool adds) {
     vec4 sum = sums_across(own, lanes, THREADS);
     int quads = size + 3 >> 2;
-    int at = (int(group_index()) * (CENTRES ? 2 : 1) + stacked) * quads + (sums_offset + column >> 2);
+    int at = (int(group_index()) * (CENTRES ? 2 : 1) + stacked) * quads +
+             (sums_offset + column >> 2);
     if (thread_index() < lanes && column < size) sums[at] = adds ? sums[at] + sum : sum;
 }
 
@@ -81,7 +82,8 @@ void normalize_row(int turn) {
             means.xyz += vec3(dot(c, c), sum_of(h), dot(h, c));
         }
     }
-    means = (PULLS_BACK ? sums_across(means, 1, lanes) : vec4(sum_across(means.x, 1, lanes))) / size;
+    means = PULLS_BACK ? sums_across(means, 1, lanes) : vec4(sum_across(means.x, 1, lanes));
+    means /= size;
     float scale = inversesqrt(means.x + epsilon);
 
     for (int chunk = 0; chunk < chunks; chunk++) {
@@ -104,7 +106,8 @@ void normalize_row(int turn) {
         if (row < rows) {
             FOR_HELD(i) write_quad_y(Y, y_offset + start, column_of(chunk, i), size, xs[i]);
         }
-        if (HAS_SUMS && (chunks > 1 || turn == turns - 1)) leave_sums(chunk, chunks > 1 && turn > 0);
+        if (HAS_SUMS && (chunks > 1 || turn == turns - 1))
+            leave_sums(chunk, chunks > 1 && turn > 0);
     }
 }
 

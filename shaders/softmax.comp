@@ -67,7 +67,8 @@ void main() {
     float log_total = logarithm(total), share = 1 / total;
     if (VARIANT == CROSS_ENTROPY) {
         if (lane_index() != 0) return;
-        precise float loss = label < 0 ? 0 : log_total - (read_x(X, x_offset + start + label) - top);
+        precise float loss =
+            label < 0 ? 0 : log_total - (read_x(X, x_offset + start + label) - top);
         write_y(Y, y_offset + row, loss);
         return;
     }
