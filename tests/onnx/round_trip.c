@@ -131,5 +131,5 @@ TEST(an_imported_network_checks_its_inputs) {
     assert_fails(cm_forward(net, x, x), CM_ERROR_ARGUMENT, "takes 1 input, not 2");
     assert_fails(cm_forward(net, cm_zeros(CM_SHAPE(2, 5))), CM_ERROR_SHAPE,
                  "input 'x': expected F32 [batch, 6], got F32 [2, 5]");
-    assert_fails(cm_forward(net, cm_cast(x, CM_F64)), CM_ERROR_SHAPE, "not F64 [2, 6]");
+    assert_fails(cm_forward(net, cm_cast(x, CM_F64)), CM_ERROR_SHAPE, "got F64 [2, 6]");
 }

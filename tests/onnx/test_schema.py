@@ -50,8 +50,12 @@ class Schema(unittest.TestCase):
         return count
 
     def test_every_field_is_the_formats(self):
-        serialized = onnx.ModelProto.DESCRIPTOR.file.serialized_pb
-        theirs = by_name(descriptor_pb2.FileDescriptorProto.FromString(serialized).message_type)
+        theirs = {}
+        for message in (onnx.ModelProto, onnx.SequenceProto):
+            serialized = message.DESCRIPTOR.file.serialized_pb
+            theirs |= by_name(
+                descriptor_pb2.FileDescriptorProto.FromString(serialized).message_type
+            )
         ours = our_messages()
         self.assertNotEqual(ours.package, "onnx")
         count = sum(self.compare(message, theirs[message.name]) for message in ours.message_type)

@@ -38,7 +38,7 @@ TEST(a_tensor_copies_its_elements) {
     assert_equal(cm_sum(cm_tensor_new(CM_BOOL, CM_SHAPE(2), (uint8_t[]){7, 0})),
                  cm_constant(CM_I64, 1));
     assert_fails(cm_tensor_new(CM_F32, CM_SHAPE(2), NULL), CM_ERROR_ARGUMENT, "NULL");
-    assert_fails(cm_tensor_new((cm_dtype)8, CM_SHAPE(2), elements), CM_ERROR_ARGUMENT,
+    assert_fails(cm_tensor_new((cm_dtype)14, CM_SHAPE(2), elements), CM_ERROR_ARGUMENT,
                  "not an element type");
     assert_fails(cm_item(x), CM_ERROR_SHAPE, "expected one number, got F32 [2]");
     assert_fails(cm_size(x, 1), CM_ERROR_SHAPE, "axis 1 is out of range for rank 1");
