@@ -74,7 +74,12 @@ static bool absorb(const struct fusion *fusion, cm_group *group, const cm_group 
     return true;
 }
 
-/* Of two products, the later is joined: the earlier's result is there by then. */
+static bool is_later(const cm_link *a, const cm_link *b) {
+    return !b || (a->depth != b->depth ? a->depth > b->depth : a > b);
+}
+
+/* Of two products, that at the end of the longer path is joined. The other, such as a residual
+ * block's shortcut, can then run beside that path. */
 static void join_leaves(struct fusion *fusion, cm_link *root) {
     for (int i = 0; i < root->leaf_count; i++)
         if (root->spread_leaves >> i & 1) close_group(fusion, root->leaves[i]);
@@ -82,8 +87,7 @@ static void join_leaves(struct fusion *fusion, cm_link *root) {
         cm_link *latest = NULL;
         for (int i = 0; i < root->leaf_count; i++) {
             cm_link *leaf = root->leaves[i];
-            if (leaf->group && leaf->group != root->group && (!latest || leaf > latest))
-                latest = leaf;
+            if (leaf->group && leaf->group != root->group && is_later(leaf, latest)) latest = leaf;
         }
         if (!latest) return;
         if (!absorb(fusion, root->group, latest->group)) close_group(fusion, latest);

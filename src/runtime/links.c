@@ -78,6 +78,15 @@ static void count_uses(const cm_links *links, const cm_link *link) {
     }
 }
 
+static void find_depth(const cm_links *links, cm_link *link) {
+    const cm_request *request = &link->node->request;
+    for (int i = 0; i < request->input_count; i++) {
+        const cm_link *source = cm_link_of(links, request->inputs[i]);
+        if (source) link->depth = CM_MAX(link->depth, source->depth);
+    }
+    link->depth += link->role == CM_ROLE_HEAD;
+}
+
 static cm_status note_ends(cm_links *links) {
     const cm_graph *graph = links->graph;
     for (size_t i = 0; i < graph->outputs.count; i++) expose(links, graph->outputs.items[i]);
@@ -168,6 +177,7 @@ cm_status cm_links_find(cm_links *links) {
         if (!cm_map_put(&links->by_node, cm_node_id(link->node), link)) return CM_ERROR_MEMORY;
         find_role(links, link);
         count_uses(links, link);
+        find_depth(links, link);
     }
     CM_TRY(note_ends(links));
     for (cm_link *link = links->items; link < end; link++)

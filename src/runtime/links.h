@@ -22,6 +22,7 @@ typedef struct cm_link {
     bool is_off_device; /* it is, or follows by steps and views alone, a node that runs elsewhere */
     cm_tensor *base;    /* of a reshape: what it and those before it were made from */
 
+    size_t depth;    /* the heads on the longest way to it, itself included */
     int uses;        /* by steps of its own size */
     bool is_spread;  /* a step broadcasts it */
     bool is_exposed; /* something that is no step needs it */

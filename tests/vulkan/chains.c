@@ -248,6 +248,17 @@ TEST(a_chain_finishes_its_head_in_pieces) {
                  "pool_chain:2 ", 0);
 }
 
+CALLBACK(two_paths) {
+    cm_tensor *main_path = cm_matmul(cm_matmul(x[0], x[0]), x[0]);
+    return cm_relu(cm_add(main_path, cm_max_pool(x[0], 3, .stride = 1, .padding = 1)));
+}
+
+TEST(the_longer_path_gets_the_chain) {
+    cm_text found =
+        kernels_of(open_vulkan(AS_GPU), two_paths, CM_TENSORS(noise(CM_SHAPE(1, 1, 4, 4))));
+    ck_assert_str_eq(found.chars, "matmul max_pool product_chain ");
+}
+
 /* ---- What exporters write in pieces ---- */
 
 static cm_tensor *row_mean(cm_tensor *x) {
