@@ -32,6 +32,17 @@ uint float_to_bf16(float value) {
     return is_nan(value) ? bits >> 16 | 0x40 : round_off(bits, 16);
 }
 
+/* A half as F32, and back. Other types stay as they are. These compile faster than `convert`. */
+uvec2 from_half(uint type, uvec2 value) {
+    if (type == F16) return from_float(f16_to_float(value.x));
+    return type == BF16 ? value << 16 : value;
+}
+
+uvec2 to_half(uint type, uvec2 value) {
+    if (type == F16) return uvec2(float_to_f16(as_float(value)), 0);
+    return type == BF16 ? uvec2(float_to_bf16(as_float(value)), 0) : value;
+}
+
 float integer_to_float(uint type, uvec2 value) {
     if (bits_of(type) <= 16) return float(int(value.x));
     if (value == ZERO) return 0;

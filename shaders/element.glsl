@@ -71,6 +71,23 @@ uvec2 extract(uint type, uint word, int shift) {
         }                                                        \
     }
 
+/* An output that the shader does not read, and so can write in narrow stores where there are any. */
+#ifdef FULL
+#define RESULT(slot, name)                                                                 \
+    layout(binding = slot) writeonly buffer name##_block { uint name[]; };                 \
+    layout(binding = slot) writeonly buffer name##_short_block { uint16_t name##_short[]; }; \
+    layout(binding = slot) writeonly buffer name##_byte_block { uint8_t name##_byte[]; };  \
+    void store_##name(uint type, int at, uvec2 value) {                                    \
+        int bits = bits_of(type);                                                          \
+        if (bits == 8) name##_byte[at] = uint8_t(value.x);                                 \
+        if (bits == 16) name##_short[at] = uint16_t(value.x);                              \
+        if (bits >= 32) name[at * (bits / 32)] = value.x;                                  \
+        if (bits == 64) name[2 * at + 1] = value.y;                                        \
+    }
+#else
+#define RESULT(slot, name) OUTPUT(slot, name)
+#endif
+
 /* ---- Arithmetic, on F32 and the integers ---- */
 
 float as_float(uvec2 a) {

@@ -11,7 +11,7 @@ layout(constant_id = 0) const int RANK = 1;
 layout(push_constant) uniform parameters {
     ivec4 offsets;
     ivec4 strides[4];
-    uvec4 sizes;
+    uvec3 sizes; /* the outermost is not needed */
     uint count;
     OWN_PARAMETERS
 };

@@ -16,6 +16,10 @@ static bool is_f32(const cm_request *request) {
     return dtype_of(request) == CM_F32;
 }
 
+static bool has_no_body(const cm_request *request) {
+    return !request->op->body;
+}
+
 static bool is_not_half(const cm_request *request) {
     return !cm_dtype_is_half(dtype_of(request));
 }
@@ -64,7 +68,7 @@ static const struct {
     [CM_FAMILY_CONV] = {cm_cpu_conv, is_not_half},
     [CM_FAMILY_POOL] = {cm_cpu_pool, has_pool},
     [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, is_f32_rows},
-    [CM_FAMILY_RANDOM] = {cm_cpu_uniform, NULL},
+    [CM_FAMILY_RANDOM] = {cm_cpu_uniform, has_no_body},
     [CM_FAMILY_STORED] = {cm_cpu_stored, NULL},
     [CM_FAMILY_PACKED] = {cm_cpu_packed, NULL},
     [CM_FAMILY_FOREST] = {cm_cpu_forest, NULL},

@@ -38,13 +38,13 @@ const cm_op cm_op_uniform = {
     .no_gradient = "its input is the generator's state",
 };
 
-static cm_tensor *uniform(cm_shape shape, cm_device *device) {
-    cm_uniform_attributes attributes = {shape, 0};
+/* Takes a draw, which is `*draw` past that of the key returned. */
+static cm_tensor *next_key(cm_device *device, int64_t *draw) {
     cm_type type = {CM_I64, CM_SHAPE(2)};
+    *draw = 0;
     if (!cm_tracing()) {
         cm_key key = cm_take_draws(1);
-        cm_tensor *state_now = cm_tensor_new(type.dtype, type.shape, &key);
-        return CM_APPLY(&cm_op_uniform, &attributes, cm_transfer(state_now, device));
+        return cm_transfer(cm_tensor_new(type.dtype, type.shape, &key), device);
     }
     cm_graph *graph = cm_tracing()->graph;
     if (!graph->key) {
@@ -52,8 +52,14 @@ static cm_tensor *uniform(cm_shape shape, cm_device *device) {
         if (cm_status_of(key)) return key;
         graph->key = cm_retain(key);
     }
-    attributes.draw = graph->draws++;
-    return CM_APPLY(&cm_op_uniform, &attributes, graph->key);
+    *draw = graph->draws++;
+    return graph->key;
+}
+
+static cm_tensor *uniform(cm_shape shape, cm_device *device) {
+    cm_uniform_attributes attributes = {shape};
+    cm_tensor *key = next_key(device, &attributes.draw);
+    return CM_APPLY(&cm_op_uniform, &attributes, key);
 }
 
 cm_tensor *cm_rand(cm_shape shape) {
@@ -117,12 +123,49 @@ cm_tensor *cm_randperm_dim(cm_dim count) {
     return cm_scope_return(scope, cm_argsort(random_bits(CM_SHAPE(count)), 0));
 }
 
+/* ---- Dropout ---- */
+
+static const char *infer_dropout(const cm_signature *signature, cm_type outputs[]) {
+    outputs[0] = *signature->inputs[1];
+    return cm_dtype_is_float(outputs[0].dtype) ? NULL : "it needs floats";
+}
+
+static cm_tensor *dropout_body(const cm_request *request) {
+    const cm_dropout_attributes *dropout = request->attributes;
+    cm_tensor *x = request->inputs[1];
+    cm_uniform_attributes draw = {x->type.shape, dropout->draw};
+    cm_tensor *numbers = CM_APPLY(&cm_op_uniform, &draw, request->inputs[0]);
+    return cm_where(cm_less(numbers, cm_scalar(dropout->probability)), cm_scalar(0),
+                    cm_mul(x, cm_scalar(cm_dropout_scale(dropout->probability))));
+}
+
+static void dropout_gradient(const cm_pullback *pullback) {
+    pullback->results[1] =
+        CM_APPLY(&cm_op_dropout, pullback->attributes, pullback->inputs[0], pullback->upstream[0]);
+}
+
+const cm_op cm_op_dropout = {
+    .name = "dropout",
+    CM_ATTRIBUTES(cm_dropout_attributes, CM_FIELD(cm_dropout_attributes, INTEGER, draw),
+                  CM_FIELD(cm_dropout_attributes, FLOAT, probability)),
+    .infer = infer_dropout,
+    .family = CM_FAMILY_RANDOM,
+    .body = dropout_body,
+    .gradient = dropout_gradient,
+};
+
 cm_tensor *cm_dropout(cm_tensor *x, double probability) {
     CM_REQUIRE_TENSOR(x);
     if (!(probability >= 0 && probability <= 1))
         return cm_fail(CM_ERROR_ARGUMENT, "cm_dropout: %g is not a probability", probability);
     if (probability == 0) return cm_cast(x, x->type.dtype);
-    cm_tensor *dropped = cm_less(cm_rand_like(x), cm_scalar(probability));
-    double scale = probability < 1 ? 1 / (1 - probability) : 0;
-    return cm_where(dropped, cm_scalar(0), cm_mul(x, cm_scalar(scale)));
+    cm_device *device = cm_device_of(x);
+    cm_dropout_attributes dropout = {.probability = probability};
+    cm_tensor *inputs[] = {next_key(device, &dropout.draw),
+                           cm_cast(x, cm_dtype_is_float(x->type.dtype) ? x->type.dtype : CM_F32)};
+    CM_REQUIRE(cm_status_of(inputs[0]) || cm_status_of(inputs[1]));
+    cm_request request = {&cm_op_dropout, &dropout, inputs, 2};
+    /* Without a kernel, keeping the mask is cheaper than drawing it again. */
+    if (!cm_tracing() && !cm_has_kernel(device, &request)) return cm_decompose(&request);
+    return cm_apply(&cm_op_dropout, &dropout, inputs, 2);
 }

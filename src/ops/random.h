@@ -36,4 +36,16 @@ typedef struct cm_uniform_attributes {
 } cm_uniform_attributes;
 extern const cm_op cm_op_uniform;
 
+/* dropout(key, x): a composite. It is zero where that draw is below the probability, and else x
+ * times the scale. Its gradient is the same op, so no mask is kept. */
+typedef struct cm_dropout_attributes {
+    int64_t draw;
+    double probability;
+} cm_dropout_attributes;
+extern const cm_op cm_op_dropout;
+
+static inline double cm_dropout_scale(double probability) {
+    return probability < 1 ? 1 / (1 - probability) : 0;
+}
+
 #endif

@@ -30,6 +30,7 @@ static const cm_op *const singles[] = {
     &cm_op_dims,
     &cm_op_arange,
     &cm_op_uniform,
+    &cm_op_dropout,
     &cm_op_reshape,
     &cm_op_expand,
     &cm_op_permute,

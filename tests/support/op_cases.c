@@ -17,13 +17,13 @@
 #include "support/cases/control.h"
 #include "support/cases/layers.h"
 #include "support/cases/operators.h"
-#include "support/cases/optimizers.h"
 #include "support/cases/quantized.h"
 #include "support/cases/tensors.h"
+#include "support/cases/training.h"
 
 #define CASES(CASE)       \
     CORE_CASES(CASE)      \
-    OPTIMIZER_CASES(CASE) \
+    TRAINING_CASES(CASE)  \
     OPERATORS_CASES(CASE) \
     TENSORS_CASES(CASE) LAYERS_CASES(CASE) QUANTIZED_CASES(CASE) CONTROL_CASES(CASE)
 

@@ -113,7 +113,8 @@ TEST_EACH(work_is_cut_to_small_limits, MODES) {
     assert_agrees(cm_mul(ON(x), cm_slice(ON(x), 0, 50, 51)), 0);
     assert_agrees(cm_pad(cm_transpose(ON(x), 0, 1), CM_SHAPE(1, 2), CM_SHAPE(3, 0), 7), 0);
     assert_agrees(cm_gather(ON(x), 1, ON(index)), 0);
-    assert_agrees(cm_scatter_add(ON(x), 1, ON(index), cm_slice(ON(x), 1, 3, 93)), 0);
+    cm_tensor *counts = whole(CM_SHAPE(101, 103));
+    assert_agrees(cm_scatter_add(ON(counts), 1, ON(index), cm_slice(ON(counts), 1, 3, 93)), 0);
     assert_agrees(cm_softmax(ON(x), 1), 1e-6);
     assert_agrees(cm_cross_entropy(ON(x), ON(labels)), 1e-6);
     assert_agrees((cm_seed(3), cm_rand_like(ON(x))), 0);
@@ -123,7 +124,7 @@ TEST_EACH(work_is_cut_to_small_limits, MODES) {
 
     cm_tensor *large = cm_to(x, vulkan);
     assert_agrees(cm_matmul(ON(x), cm_transpose(ON(x), 0, 1)), 1e-5);
-    assert_fails(cm_gather(large, 0, cm_to(index, vulkan)), CM_ERROR_UNSUPPORTED, "gather of F32");
+    assert_agrees(cm_gather(ON(x), 0, ON(cm_remainder(index, cm_scalar(101)))), 0);
     limits->groups[1] = 1;
     assert_fails(cm_neg(large), CM_ERROR_UNSUPPORTED, "workgroups are more than");
 }

@@ -56,6 +56,10 @@ bool cm_vk_takes_arithmetic(const cm_request *request) {
     return cm_vk_takes_f32(request) || !cm_dtype_is_float(request->inputs[0]->type.dtype);
 }
 
+bool cm_vk_takes_all_but_f64(const cm_request *request) {
+    return request->inputs[0]->type.dtype != CM_F64;
+}
+
 cm_status cm_vk_check_limit(const char *what, int64_t count, int64_t limit) {
     if (count <= limit) return CM_OK;
     return cm_raise(CM_ERROR_UNSUPPORTED, "%s is %lld, and the limit on this Vulkan device is %lld",

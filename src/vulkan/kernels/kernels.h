@@ -20,8 +20,7 @@ typedef struct cm_vk_job {
     cm_storage *const *slots;
     cm_vk_buffer *status; /* NULL if nothing in its run can fail */
     uint32_t number;      /* in its run, from 1 */
-    uint32_t
-        task_count; /* of its run, which is one array: a kernel may record its neighbours too */
+    uint32_t task_count;  /* of its run: one array, so a kernel may record its neighbours too */
     const struct cm_vk_chain *epilogue; /* see epilogue.h */
 } cm_vk_job;
 
@@ -46,10 +45,11 @@ const cm_vk_kernel *cm_vk_kernel_of(const cm_op *op);
 bool cm_vk_takes(const cm_request *request);
 cm_status cm_vk_record_task(const cm_vk_job *job);
 
-/* For `takes`, by the first input's type: any; F32; or F32, BOOL and the integers. */
+/* For `takes`, by the first input's type: any; F32; F32, BOOL and the integers; or halves too. */
 bool cm_vk_takes_any(const cm_request *request);
 bool cm_vk_takes_f32(const cm_request *request);
 bool cm_vk_takes_arithmetic(const cm_request *request);
+bool cm_vk_takes_all_but_f64(const cm_request *request);
 
 /* ---- Operands ---- */
 

@@ -20,26 +20,9 @@ int cm_vk_fit_window(const cm_vk_job *job, cm_vk_range windows[], int count,
     return -1;
 }
 
-static size_t start_of(const cm_vk_view *view) {
-    return (size_t)view->layout.offset * cm_dtype_size(view->layout.dtype);
-}
-
 uint32_t cm_vk_place_in(const cm_vk_range *window, const cm_vk_view *view, size_t unit) {
-    return (uint32_t)((start_of(view) - window->offset) / unit);
-}
-
-cm_status cm_vk_aligned_input(const cm_vk_job *job, int index, size_t alignment, cm_vk_view *view) {
-    cm_vk_view given = cm_vk_input(job, index);
-    int64_t count = cm_layout_count(&given.layout);
-    *view = given = cm_vk_stretch(&given, 0, count);
-    if (!count || start_of(view) % alignment == 0) return CM_OK;
-    CM_TRY(cm_vk_temporary(job, given.layout.dtype, count, view));
-    return cm_vk_copy(job, view, &given);
-}
-
-int64_t cm_vk_longest_piece(const cm_vk_job *job) {
-    int64_t unit = (int64_t)job->device->limits.binding_alignment / 2;
-    return cm_vk_most_bound(job, CM_F32) / unit * unit;
+    size_t start = (size_t)view->layout.offset * cm_dtype_size(view->layout.dtype);
+    return (uint32_t)((start - window->offset) / unit);
 }
 
 static bool takes(const cm_request *request) {

@@ -3,7 +3,7 @@
 #ifndef CM_VULKAN_KERNELS_OPTIMIZER_H
 #define CM_VULKAN_KERNELS_OPTIMIZER_H
 
-#include "vulkan/kernels/kernels.h"
+#include "vulkan/kernels/pieces.h"
 
 /* Finds room for a dense view that is not empty, and returns in which window, or -1. */
 int cm_vk_fit_window(const cm_vk_job *job, cm_vk_range windows[], int count,
@@ -11,13 +11,6 @@ int cm_vk_fit_window(const cm_vk_job *job, cm_vk_range windows[], int count,
 
 /* Where a view starts in a window that has stopped growing, in units of so many bytes. */
 uint32_t cm_vk_place_in(const cm_vk_range *window, const cm_vk_view *view, size_t unit);
-
-/* An input as a vector that starts on a multiple of `alignment` bytes: a copy, if need be. */
-cm_status cm_vk_aligned_input(const cm_vk_job *job, int index, size_t alignment, cm_vk_view *view);
-
-/* The most elements of F32, or of halves, that can be bound, such that the next start as aligned.
- */
-int64_t cm_vk_longest_piece(const cm_vk_job *job);
 
 cm_status cm_vk_record_update(const cm_vk_job *job);
 cm_status cm_vk_record_step_controls(const cm_vk_job *job);

@@ -6,7 +6,7 @@ enum { MOST_RANK = 4 };
 
 struct parameters {
     int32_t offsets[CM_VK_WALK_OPERANDS], strides[MOST_RANK][CM_VK_WALK_OPERANDS];
-    int32_t sizes[MOST_RANK], count, own[CM_VK_WALK_WORDS];
+    int32_t sizes[MOST_RANK - 1], count, own[CM_VK_WALK_WORDS];
 };
 CM_VK_PARAMETERS(struct parameters);
 
@@ -50,7 +50,7 @@ static cm_status dispatch_whole(const cm_vk_job *job, const cm_vk_walk *walk) {
         cm_vk_view reach = reach_of(walk, i);
         CM_TRY(cm_vk_bind(job, &reach, &dispatch.bindings[1 + i], &parameters.offsets[i]));
         for (int axis = 0, from = first->rank - 1; from >= 0; axis++, from--) {
-            parameters.sizes[axis] = (int32_t)first->sizes[from];
+            if (from) parameters.sizes[axis] = (int32_t)first->sizes[from];
             parameters.strides[axis][i] = (int32_t)walk->layouts[i].strides[from];
         }
     }

@@ -5,7 +5,7 @@
 
 #include "vulkan/kernels/kernels.h"
 
-enum { CM_VK_WALK_OPERANDS = 4, CM_VK_WALK_WORDS = 7 };
+enum { CM_VK_WALK_OPERANDS = 4, CM_VK_WALK_WORDS = 8 };
 
 typedef struct cm_vk_walk {
     cm_vk_variant variant; /* the walk sets constant 0, the rank */

@@ -1,5 +1,6 @@
-/* Rows of op_cases.c: the ops of an optimizer's step. */
+/* Rows of op_cases.c: dropout, and the ops of an optimizer's step. */
 #include "ops/control.h"
+#include "ops/random.h"
 #include "ops/step_controls.h"
 
 static const cm_update_attributes plain_update = {0.9, 0.99, 1e-3, .decay = 0.1};
@@ -50,8 +51,20 @@ static double controls_value(const struct array x[], int64_t i) {
     return (double[]){rate, 6, 6, 8, 0, fmin(0.5 / (norm + 1e-6), 1) / 4, norm}[i];
 }
 
+/* The key is a constant, and the shape small, so that an export holds the mask itself. */
+static cm_tensor *seeded_dropout(cm_tensor *x) {
+    return CM_APPLY(&cm_op_dropout, (&(cm_dropout_attributes){2, 0.25}), INTEGERS(7, 3), x);
+}
+
+static bool is_dropped(int64_t place) {
+    uint32_t words[4];
+    cm_philox((cm_key){7, 5}, (uint64_t)place / 4, words);
+    return words[place % 4] < 1u << 30;
+}
+
 /* clang-format off */
-#define OPTIMIZER_CASES(CASE) \
+#define TRAINING_CASES(CASE) \
+    CASE(dropout, "f(3,7)", "F32 [3, 7]", seeded_dropout(x[0]), is_dropped(7 * i + j) ? 0 : A / 0.75) \
     CASE(sgd, "p() f(n,5) f(n,5)", "F32 [3, 5]", update_step(CM_UPDATE_SGD, &plain_update, x), C - A * B) \
     CASE(sgd_momentum, "p() f(n,4) f(n,4) f(n,4)", "F32 [3, 8]", update_step(CM_UPDATE_MOMENTUM, &busy_update, x), momentum_value(x, i, j)) \
     CASE(adam, "p() f(n,4) f(n,4) f(n,4) p(n,4)", "F32 [3, 12]", update_step(CM_UPDATE_ADAM, &plain_update, x), adam_value(x, i, j)) \
