@@ -1,4 +1,7 @@
 fashion_mnist = executable('fashion_mnist', 'fashion_mnist.c', dependencies: cameo_dep)
+char_gpt = executable('char_gpt', 'char_gpt.c',
+  dependencies: [cameo_dep, cc.find_library('m', required: false)],
+)
 resnet = executable('resnet', 'resnet.c', dependencies: cameo_dep)
 gpt2 = executable('gpt2', 'gpt2.c', dependencies: cameo_dep)
 export_gallery = executable('export_gallery',

@@ -14,5 +14,10 @@ python_programs += {
     'env': {'EXAMPLE': fashion_mnist.full_path()},
     'depends': fashion_mnist,
   },
+  'char_gpt': {
+    'script': files('test_char_gpt.py'),
+    'env': {'CHAR_GPT': char_gpt.full_path()},
+    'depends': char_gpt,
+  },
   'scripts': {'script': files('test_scripts.py')},
 }

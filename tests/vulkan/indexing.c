@@ -6,13 +6,17 @@
 
 #include <math.h>
 
-static cm_device *open_with_limits(bool small) {
-    cm_device *vulkan = open_vulkan(small ? AS_GPU : AS_SOFTWARE);
-    if (!small) return vulkan;
-    state_of(vulkan)->limits.binding_range = 16384;
-    state_of(vulkan)->limits.binding_alignment = 256;
-    return vulkan;
-}
+/* The two runs share a process, and so their pipelines. */
+#define TEST_TWICE(name)                                  \
+    static void check_##name(cm_device *vulkan);          \
+    TEST(name) {                                          \
+        cm_device *vulkan = open_vulkan(AS_GPU);          \
+        check_##name(vulkan);                             \
+        state_of(vulkan)->limits.binding_range = 16384;   \
+        state_of(vulkan)->limits.binding_alignment = 256; \
+        check_##name(vulkan);                             \
+    }                                                     \
+    static void check_##name(cm_device *vulkan)
 
 static cm_tensor *whole(cm_dtype dtype, cm_shape shape) {
     return cm_cast(cm_sub(indices(shape, 9), cm_scalar(4)), dtype);
@@ -31,8 +35,7 @@ static cm_tensor *select_and_back(cm_tensor *table, int axis, cm_tensor *index,
     return cm_tuple(y, cm_gradient(cm_mul(y, upstream), table));
 }
 
-TEST_EACH(rows_are_looked_up_and_their_gradients_summed, 2) {
-    cm_device *vulkan = open_with_limits(_i);
+TEST_TWICE(rows_are_looked_up_and_their_gradients_summed) {
     const struct {
         cm_dtype dtype;
         int64_t rows, width, count;
@@ -51,8 +54,7 @@ TEST_EACH(rows_are_looked_up_and_their_gradients_summed, 2) {
     assert_agrees(cm_index_select(cm_flip(ON(table), CM_AXES(1)), 1, ON(index)), 0);
 }
 
-TEST_EACH(elements_are_scattered_along_long_lines, 2) {
-    cm_device *vulkan = open_with_limits(_i);
+TEST_TWICE(elements_are_scattered_along_long_lines) {
     const struct {
         cm_dtype dtype;
         cm_shape x, index;
@@ -76,15 +78,14 @@ TEST_EACH(elements_are_scattered_along_long_lines, 2) {
 
 /* Half precision would stop counting at 2048. */
 TEST(halves_are_summed_in_f32) {
-    cm_device *vulkan = open_with_limits(false);
+    cm_device *vulkan = open_vulkan(AS_GPU);
     cm_tensor *ones = cm_to(cm_full(CM_F16, CM_SHAPE(3000), 1), vulkan);
     cm_tensor *zeros = cm_to(cm_full(CM_I64, CM_SHAPE(3000), 0), vulkan);
     ck_assert_double_eq(cm_item(cm_slice(cm_scatter_add(ones, 0, zeros, ones), 0, 0, 1)), 3000);
     ck_assert_double_eq(cm_item(cm_slice(cm_cumsum(ones, 0), 0, -1, CM_END)), 3000);
 }
 
-TEST_EACH(lines_of_any_length_and_type_are_sorted, 2) {
-    cm_device *vulkan = open_with_limits(_i);
+TEST_TWICE(lines_of_any_length_and_type_are_sorted) {
     const struct {
         cm_dtype dtype;
         cm_shape shape;
@@ -101,8 +102,7 @@ TEST_EACH(lines_of_any_length_and_type_are_sorted, 2) {
     assert_agrees(cm_argsort(ON(odd), 0), 0);
 }
 
-TEST_EACH(lines_of_any_length_and_type_are_totalled, 2) {
-    cm_device *vulkan = open_with_limits(_i);
+TEST_TWICE(lines_of_any_length_and_type_are_totalled) {
     const cm_shape shapes[] = {CM_SHAPE(700, 7), CM_SHAPE(3, 9000), CM_SHAPE(2, 1100, 33),
                                CM_SHAPE(3, 700, 2), CM_SHAPE(1, 3, 5000)};
     const cm_dtype dtypes[] = {CM_F32, CM_F16, CM_I64};
@@ -121,8 +121,7 @@ static cm_tensor *drop_and_back(cm_tensor *x) {
     return cm_tuple(y, cm_gradient(cm_mul(y, cm_detach(x)), x));
 }
 
-TEST_EACH(dropout_is_one_pass_with_the_cpus_mask, 2) {
-    cm_device *vulkan = open_with_limits(_i);
+TEST_TWICE(dropout_is_one_pass_with_the_cpus_mask) {
     cm_tensor *x = noise(CM_SHAPE(9003)), *halves = cm_cast(x, CM_F16);
     assert_agrees(drop_and_back(ON(x)), 0);
     assert_agrees(drop_and_back(cm_slice(ON(halves), 0, 1, CM_END)), 0);
