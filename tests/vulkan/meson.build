@@ -3,7 +3,6 @@ check_programs += {
   'vulkan_chains': {'sources': files('harness.c', 'chains.c', 'copies.c', 'pools.c')},
   'vulkan_rows': {'sources': files('harness.c', 'formulas.c', 'rows.c')},
   'vulkan_attention': {'sources': files('harness.c', 'formulas.c', 'attention.c')},
-  'vulkan_chains': {'sources': files('harness.c', 'chains.c', 'copies.c')},
   'vulkan_indexing': {'sources': files('harness.c', 'indexing.c')},
   'vulkan_training': {'sources': files('harness.c', 'training.c')},
   'vulkan_products': {'sources': files('harness.c', 'products.c')},
