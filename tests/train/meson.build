@@ -1,1 +1,1 @@
-check_programs += {'train': {'sources': files('optimizers.c', 'precision.c')}}
+check_programs += {'train': {'sources': files('dropout.c', 'optimizers.c', 'precision.c')}}

@@ -53,7 +53,8 @@ static double controls_value(const struct array x[], int64_t i) {
 
 /* The key is a constant, and the shape small, so that an export holds the mask itself. */
 static cm_tensor *seeded_dropout(cm_tensor *x) {
-    return CM_APPLY(&cm_op_dropout, (&(cm_dropout_attributes){2, 0.25}), INTEGERS(7, 3), x);
+    return CM_APPLY(&cm_op_dropout, (&(cm_dropout_attributes){2, 0.25}), INTEGERS(7, 3),
+                    cm_expand(cm_mean(x), CM_SHAPE(3, 7)));
 }
 
 static bool is_dropped(int64_t place) {
@@ -64,7 +65,7 @@ static bool is_dropped(int64_t place) {
 
 /* clang-format off */
 #define TRAINING_CASES(CASE) \
-    CASE(dropout, "f(3,7)", "F32 [3, 7]", seeded_dropout(x[0]), is_dropped(7 * i + j) ? 0 : A / 0.75) \
+    CASE(dropout, "f()", "F32 [3, 7]", seeded_dropout(x[0]), is_dropped(7 * i + j) ? 0 : X(0, 0) / 0.75) \
     CASE(sgd, "p() f(n,5) f(n,5)", "F32 [3, 5]", update_step(CM_UPDATE_SGD, &plain_update, x), C - A * B) \
     CASE(sgd_momentum, "p() f(n,4) f(n,4) f(n,4)", "F32 [3, 8]", update_step(CM_UPDATE_MOMENTUM, &busy_update, x), momentum_value(x, i, j)) \
     CASE(adam, "p() f(n,4) f(n,4) f(n,4) p(n,4)", "F32 [3, 12]", update_step(CM_UPDATE_ADAM, &plain_update, x), adam_value(x, i, j)) \
