@@ -45,7 +45,9 @@ RUNS = {
     "clip_value": Run(lambda p: SGD(p, 0.3, 0.5), clip=lambda p: clip_grad_value_(p, 0.003)),
     "warmup": Run(lambda p: AdamW(p, 0.01), lambda o: warm_up(o, 30)),
     "linear_decay": Run(lambda p: AdamW(p, 0.01), after_warm_up(lambda o: LinearLR(o, 1, 0.1, 70))),
-    "cosine_decay": Run(lambda p: AdamW(p, 0.01), after_warm_up(lambda o: CosineAnnealingLR(o, 90))),
+    "cosine_decay": Run(
+        lambda p: AdamW(p, 0.01), after_warm_up(lambda o: CosineAnnealingLR(o, 90))
+    ),
     "step_decay": Run(lambda p: SGD(p, 0.3), lambda o: StepLR(o, 40)),
     "mixed_precision": Run(
         lambda p: AdamW(p, 0.003), clip=lambda p: clip_grad_norm_(p, 0.2), mixed=True
