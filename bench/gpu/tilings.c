@@ -1,5 +1,5 @@
 /* Times every tiling of Vulkan's products on a set of shapes, beside the one that is chosen. The
- * costs in src/vulkan/kernels/tiling.c are fitted to what this prints.
+ * costs in src/vulkan/kernels/tiling.c should agree with what this prints.
  *
  *   tilings [WORD]    only the shapes whose name has WORD
  *

@@ -182,7 +182,7 @@ static struct loads loads_of(const struct work *work, const struct box *box) {
         load_of(work, &work->product->c, box),
         load_of_slices(work, box),
         (double)partial_sums_in(work, box) / (double)cm_vk_most_bound(work->job, CM_F32),
-        work->hands_on ? (double)tiles_in(work, box) / CM_VK_MOST_TICKETS : 0,
+        work->hands_on ? (double)tiles_in(work, box) / (double)CM_VK_MOST_TICKETS : 0,
     };
     struct loads loads = {0};
     for (size_t i = 0; i < CM_COUNT(each); i++) {

@@ -2,6 +2,8 @@
 
 struct cm_vk_tiling_hooks cm_vk_tiling_hooks;
 
+/* An engine's tilings are together. The times are estimates for an H100: see bench/gpu/tilings.c.
+ */
 const cm_vk_tiling cm_vk_tilings[] = {
     /* In software a load costs many multiplications, so tiles are as large as compile in good time.
      */
@@ -41,7 +43,7 @@ static bool suits(const cm_vk_device *device, const cm_vk_product *product, cm_v
 static size_t shared_bytes(const cm_vk_device *device, const cm_vk_sharing *sharing) {
     const cm_vk_tiling *t = &sharing->tiling;
     size_t lines = t->rows + t->columns, size = device->features.matrices;
-    if (t->engine == CM_VK_TILES) return t->buffers * t->slab * (lines + 8) * 4 + 256;
+    if (t->engine == CM_VK_TILES) return (lines + 8) * t->slab * t->buffers * 4 + 256;
     if (t->engine != CM_VK_MATRICES) return 0;
     size_t slabs = CM_MAX(lines * (t->slab + 8), t->slab * (lines + 16)) * t->buffers * 2;
     return slabs + sharing->threads / device->features.subgroup_size * size * size * 4 + 256;
@@ -92,8 +94,9 @@ static double nanoseconds(const cm_vk_device *device, const cm_vk_product *produ
     int64_t groups = sizes[CM_VK_MATRIX] * cm_ceil_div(sizes[CM_VK_ROW], t->rows) *
                      cm_ceil_div(sizes[CM_VK_COLUMN], t->columns) * slices;
     double turns = (double)cm_ceil_div(groups, device->features.processors);
-    double slabs = (double)(sharing->slice_depth / t->slab);
-    double adding = slices > 1 ? 1500 + (turns * 4 + (double)slices) * t->rows * t->columns / 16 : 0;
+    double slabs = (double)sharing->slice_depth / t->slab;
+    double adding =
+        slices > 1 ? 1500 + (turns * 4 + (double)slices) * t->rows * t->columns / 16 : 0;
     return slabs * CM_MAX(turns * t->busy, (double)t->idle) + t->rest * (1 + turns / 4) + adding;
 }
 
