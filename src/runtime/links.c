@@ -84,7 +84,7 @@ static void find_depth(const cm_links *links, cm_link *link) {
         const cm_link *source = cm_link_of(links, request->inputs[i]);
         if (source) link->depth = CM_MAX(link->depth, source->depth);
     }
-    link->depth += link->role == CM_ROLE_HEAD;
+    link->depth += link->role == CM_LINK_HEAD;
 }
 
 static cm_status note_ends(cm_links *links) {
