@@ -247,7 +247,7 @@ static cm_status check(const struct settings *s, int64_t size) {
     char folder[4096];
     int length = snprintf(folder, sizeof folder, "%s.safetensors", s->output);
     if (!size) return cm_status_of(cm_fail(CM_ERROR_FILE, "'%s' is empty", s->path));
-    if (size < 2 * (s->context + 1))
+    if (size / 2 <= s->context)
         cm_fail(CM_ERROR_FILE,
                 "'%s' has %lld bytes, and a context of %d needs %d; give more text or a smaller "
                 "--context",

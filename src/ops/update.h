@@ -18,10 +18,10 @@ typedef enum cm_optimizer_variant {
     CM_UPDATE_MOMENTUM,
     CM_UPDATE_ADAM,
     CM_UPDATE_REPLACE,
-    CM_UPDATE_COUNT,
-    CM_STEP_CONTROLS = CM_UPDATE_COUNT,
+    CM_STEP_CONTROLS,
     CM_SUM_OF_SQUARES,
 } cm_optimizer_variant;
+enum { CM_UPDATE_COUNT = CM_STEP_CONTROLS };
 
 /* The inputs, of one float type, except that the gradient may be a half. The first three are
  * scalars, and the step counts from 1. The parameter is followed by the op's moments, and the

@@ -14,11 +14,12 @@ from test_example import VALIDATION
 import onnx
 
 LINE = "Größe zählt: 猫!\n"
+TEXT = LINE.encode() * 50
 CONTEXT, BATCH = 8, 16
 TINY = f"--context {CONTEXT} --batch {BATCH} --layers 1 --width 32 --heads 2 --rate 0.01".split()
 
 
-def char_gpt(*arguments, text=LINE.encode() * 50):
+def char_gpt(*arguments, text=TEXT):
     Path("text").write_bytes(text)
     return subprocess.run(
         [os.environ["CHAR_GPT"], *TINY, "--sample", "40", *arguments],

@@ -8,8 +8,8 @@
 /* As in shaders/update.comp. */
 enum { SLOTS = 6, GROUP_VECTORS = 2 * CM_VK_GROUP_SIZE };
 enum { NESTEROV = 1, RESCALES = 2, IN_PLACE = 4 };
-enum { RATE_BINDING = 1, FACTOR_BINDING, STEP_BINDING, WINDOW_BINDING, WINDOWS = 2 };
-enum { SLOT_BINDING = WINDOW_BINDING + WINDOWS };
+enum { RATE_BINDING = 1, FACTOR_BINDING, STEP_BINDING, WINDOW_BINDING };
+enum { WINDOWS = 2, SLOT_BINDING = WINDOW_BINDING + WINDOWS };
 
 struct parameters {
     uint32_t vector_counts[SLOTS], gradient_places[SLOTS], step_places[SLOTS];
