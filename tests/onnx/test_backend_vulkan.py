@@ -7,7 +7,7 @@ from collections import Counter
 from running import run
 from test_backend import DATA, judge_case, read_exceptions
 
-LEAST_SHARE = 0.7
+LEAST_SHARE = 0.9
 
 
 def main():
