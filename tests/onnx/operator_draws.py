@@ -729,7 +729,8 @@ def mel_weights(d):
 @draws
 def optimizers(d):
     name, states = d.pick(("Adagrad", 1), ("Adam", 2), ("Momentum", 1))
-    shapes = [d.shape(2) for _ in range(d.number(1, 3))]
+    # For a single weight, the reference's Adam may give F64.
+    shapes = [d.shape(2) for _ in range(d.number(1 + (name == "Adam"), 3))]
     inputs = [np.array(0.1, "float32"), np.array(d.pick(0, 1, 7))]
     inputs += [d.values("float32", *shape) for shape in shapes * 2]
     inputs += [d.within(0, 1, "float32", *shape) for shape in shapes * states]
