@@ -53,7 +53,8 @@ static double controls_value(const struct array x[], int64_t i) {
 
 /* The key is a constant, and the shape small, so that an export holds the mask itself. */
 static cm_tensor *seeded_dropout(cm_tensor *x) {
-    return CM_APPLY(&cm_op_dropout, (&(cm_dropout_attributes){2, 0.25}), INTEGERS(7, 3),
+    cm_tensor *key = cm_to(INTEGERS(7, 3), cm_device_of(x));
+    return CM_APPLY(&cm_op_dropout, (&(cm_dropout_attributes){2, 0.25}), key,
                     cm_expand(cm_mean(x), CM_SHAPE(3, 7)));
 }
 
