@@ -37,9 +37,11 @@ STRIDED(move) {
 STRIDED(to_bits) {
     dtype = cm_dtype_widened(dtype);
 #define TO_BITS(name, type, lowest, highest) \
-    if (dtype == (name)) EACH(uint64_t, type, x)
+    if (dtype == (name)) {                   \
+        EACH(uint64_t, type, x) return;      \
+    }
     CM_INTEGER_DTYPES(TO_BITS)
-    TO_BITS(CM_BOOL, uint8_t, , )
+    EACH(uint64_t, uint8_t, x) /* BOOL */
 }
 
 STRIDED(from_bits) {
