@@ -13,6 +13,13 @@
 
 enum { SECONDS_PER_TEST = 300 };
 
+/* LeakSanitizer can misjudge where a loaded driver's thread-local storage ends, and then crashes
+ * reading it. Without this hook it still finds that storage, among the loader's allocations. */
+const char *sanitizer_options(void) __asm__("__asan_default_options");
+const char *sanitizer_options(void) {
+    return "intercept_tls_get_addr=0";
+}
+
 static Suite *suite;
 static const char *names[1024];
 static size_t name_count;
