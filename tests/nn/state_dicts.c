@@ -88,7 +88,7 @@ static const struct {
     {"{\"a\":3}", "has no type or no shape"},
     {"{\"a\":", "of its header"},
     {"[]", "is not a safetensors file"},
-    {"{" ENTRY("a", "F8_E4M3", "8", "0,8") "}", "F8_E4M3 of 'a'", CM_ERROR_UNSUPPORTED},
+    {"{" ENTRY("a", "C64", "1", "0,8") "}", "C64 of 'a'", CM_ERROR_UNSUPPORTED},
     {"{" ENTRY("a", "U8", "8,1,1,1,1,1,1,1,1", "0,8") "}", "8 axes", CM_ERROR_UNSUPPORTED},
 };
 
