@@ -119,6 +119,14 @@ class Convert(Case):
                 )
                 self.assertEqual(new.ir_version, helper.find_min_ir_version_for(new.opset_import))
 
+    def test_an_initializer_that_may_be_folded_is_no_longer_an_input(self):
+        text = "(float[2] x, float[2] w) => (float[2] y) { n = Neg(w) y = Sum(x, n, w, w) }"
+        save(text, w=np.float32([1, 2]))
+        for flags, inputs in [([], ["x", "w"]), (["--optimize"], ["x"])]:
+            self.cameo("convert", "in.onnx", "-o", "out.onnx", *flags)
+            self.assertEqual([port.name for port in onnx.load("out.onnx").graph.input], inputs)
+            self.assertEqual(run("out.onnx", np.float32([3, 4]))[0].tolist(), [4, 6])
+
     def test_f16(self):
         old = network()
         new = self.convert("--weights", "f16", inputs=self.IMAGES, tolerance=2e-3)

@@ -383,6 +383,16 @@ static cm_status prepare(struct pass *pass, const cm_convert_options *options) {
     return cm_scope_status();
 }
 
+/* What is folded or written anew took the initializers as they are, so a run that gave others in
+ * their place would change some of their uses and not the rest. */
+static void fix_initializers(const cm_model *model, cm_graph_proto *graph) {
+    size_t kept = 0;
+    for (size_t i = 0; i < graph->n_input; i++)
+        if (place_of(model, graph->input[i]->name) >= model->proto->graph->n_initializer)
+            graph->input[kept++] = graph->input[i];
+    graph->n_input = kept;
+}
+
 static cm_status run_pass(struct pass *pass, const cm_convert_options *options,
                           cm_model_proto *result) {
     cm_converter *converter = &pass->base;
@@ -404,6 +414,7 @@ static cm_status run_pass(struct pass *pass, const cm_convert_options *options,
     *result = *model->proto;
     result->graph = cm_prune_graph(graph, builder);
     if (!result->graph) return cm_last_status();
+    if (pass->optimized || converter->lowered) fix_initializers(model, result->graph);
     /* Before version 4, each initializer had to be an input. */
     result->ir_version = builder->opset != model->opset ? cm_ir_version_for(builder->opset)
                                                         : CM_MAX(result->ir_version, 4);
