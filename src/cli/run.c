@@ -135,7 +135,7 @@ static cm_tensor *compute(const struct runner *runner, cm_tensor *inputs[]) {
     if (read_inputs(runner, inputs)) return cm_scope_return(scope, NULL);
     for (int i = 0; i < runner->input_count; i++) {
         const cm_port *port = &runner->inputs[i];
-        if (inputs[i]) continue;
+        if (inputs[i] || (port->container && port->container->kind == CM_VALUE_OPTIONAL)) continue;
         cm_fail(CM_ERROR_ARGUMENT, "input '%s' (%s) is missing: give it with --input", port->name,
                 port_type(port).chars);
         return cm_scope_return(scope, NULL);

@@ -52,15 +52,25 @@ static cm_status place_named(const cm_session *session, const cm_named *named,
     return CM_OK;
 }
 
+static bool is_optional(const cm_port *port) {
+    return port->container && port->container->kind == CM_VALUE_OPTIONAL;
+}
+
+/* A list of inputs may then stop short. */
+static bool ends_in_optional(const cm_session *session) {
+    return session->input_count && is_optional(&session->info.inputs[session->input_count - 1]);
+}
+
 /* Leaves in `values` the list that the variant's function takes. */
 static cm_status gather(const cm_session *session, cm_tensor *const unnamed[],
                         const cm_named named[], cm_tensor *values[], bool overrides[]) {
     int count = session->input_count;
     memset(values, 0, (size_t)(count + session->initializer_count + 1) * sizeof(cm_tensor *));
-    for (; named->name; named++) CM_TRY(place_named(session, named, values));
+    for (; named && named->name; named++) CM_TRY(place_named(session, named, values));
     for (int i = 0; i < count; i++) {
         const cm_port *port = &session->info.inputs[i];
         if (!values[i] && unnamed && *unnamed) values[i] = *unnamed++;
+        if (!values[i] && is_optional(port)) CM_TRY(cm_status_of(values[i] = cm_optional(NULL)));
         if (!values[i])
             return cm_raise(CM_ERROR_ARGUMENT, "input '%s' (%s) is missing", port->name,
                             cm_port_text(port).chars);
@@ -160,7 +170,7 @@ static cm_tensor *compute(cm_session *session, cm_tensor *const inputs[],
     cm_choice choice = {options->provider, options->outputs};
     cm_tensor *few_values[FEW_INPUTS];
     bool few_overrides[FEW_INPUTS];
-    if (options->inputs) {
+    if (options->inputs || ends_in_optional(session)) {
         cm_tensor **values =
             CM_ROOM(few_values, session->input_count + session->initializer_count + 1);
         bool *overrides = CM_ROOM(few_overrides, session->initializer_count);

@@ -68,6 +68,9 @@ class Values(CommandTest):
         written = numpy_helper.to_array(onnx.load_tensor("out/output_3.pb"))
         self.assertEqual(written.tolist(), ["é", "a\nb"])
 
+        named = [f"--input={path[0]}={path}" for path in inputs if path != "o.pb"]
+        self.assertIn("o: empty optional", self.cameo(*run, *named).stdout)
+
         given = [f"--input={path}" for path in inputs]
         self.cameo("bench", "model.onnx", *given, "--runs", "2")
         self.cameo("diff", "model.onnx", *given, "--provider", "cpu", "--against", "none")

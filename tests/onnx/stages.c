@@ -39,10 +39,16 @@ static cm_node_proto *node_of(cm_arena *arena, const char *line) {
     return kept(arena, &node, sizeof node);
 }
 
-/* A session's function for nodes that take an F32 `x`, an I64 `s` and the matrix `w`, and give `y`.
- */
-static cm_function *function_of(const char *const lines[], cm_tensor *w, cm_device *device) {
-    static const cm_class class = {"session", cm_function_destroy};
+static void make_optional(cm_arena *arena, cm_value_proto *value) {
+    cm_type_proto type = CM_ONNX__TYPE_PROTO__INIT;
+    type.optional_type = cm_arena_allocate(arena, sizeof *type.optional_type);
+    cm_onnx__type_proto__optional__init(type.optional_type);
+    type.optional_type->elem_type = value->type;
+    value->type = kept(arena, &type, sizeof type);
+}
+
+/* Of nodes that take an F32 `x`, an I64 `s` and the matrix `w`, and give `y`. */
+static cm_model *model_of(const char *const lines[], cm_tensor *w, bool s_is_optional) {
     cm_arena *arena = cm_arena_new();
     cm_graph_proto graph = CM_ONNX__GRAPH_PROTO__INIT;
     graph.node = cm_arena_allocate(arena, 16 * sizeof(void *));
@@ -52,6 +58,7 @@ static cm_function *function_of(const char *const lines[], cm_tensor *w, cm_devi
     cm_encode_tensor(w, "w", weight);
     void *lists[] = {port(arena, "x", CM_F32), port(arena, "s", CM_I64), port(arena, "y", CM_F32),
                      &weight->proto};
+    if (s_is_optional) make_optional(arena, lists[1]);
     void **all = kept(arena, lists, sizeof lists);
     graph.input = (void *)all;
     graph.output = (void *)(all + 2);
@@ -65,7 +72,13 @@ static cm_function *function_of(const char *const lines[], cm_tensor *w, cm_devi
     proto.graph = kept(arena, &graph, sizeof graph);
     proto.opset_import = kept(arena, &(void *){kept(arena, &opset, sizeof opset)}, sizeof(void *));
     proto.n_opset_import = 1;
-    cm_model *model = cm_model_of(kept(arena, &proto, sizeof proto), arena, "test");
+    return cm_model_of(kept(arena, &proto, sizeof proto), arena, "test");
+}
+
+/* A session's function for that model. */
+static cm_function *function_of(const char *const lines[], cm_tensor *w, cm_device *device) {
+    static const cm_class class = {"session", cm_function_destroy};
+    cm_model *model = model_of(lines, w, false);
     cm_function *function =
         cm_function_new(&class, cm_program_trace, cm_program_new(model), model->info.inputs);
     assert_ok();
@@ -127,6 +140,16 @@ TEST(a_shape_from_an_input_is_traced_by_value_and_then_made_dynamic) {
                  CM_ERROR_SHAPE, "reshape");
     assert_type(cm_function_run(function, CM_TENSORS(x, INTEGERS(2, 12, 2)), "test"),
                 "F32 [2, 12, 2]");
+}
+
+TEST(an_optional_input_that_is_left_out_is_empty) {
+    cm_tensor *w = noise(CM_SHAPE(2, 2)), *x = cm_neg(w);
+    cm_model *model = model_of(CM_NAMES("has OptionalHasElement s", "y Where has x w"), w, true);
+    cm_session *session = cm_model_session(model, .provider = "cpu");
+    assert_equal(cm_session_run(session, CM_TENSORS(x, INTEGERS(1))), x);
+    assert_equal(cm_session_run(session, CM_TENSORS(x)), w);
+    assert_equal(cm_session_run(session, NULL, .inputs = CM_NAMED({"x", x})), w);
+    assert_fails(cm_session_run(session, NULL), CM_ERROR_ARGUMENT, "input 'x'");
 }
 
 struct job {
