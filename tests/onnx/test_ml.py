@@ -42,6 +42,9 @@ class Features(Case):
     def test_choosing_and_joining(self):
         for x in (floats(2, 3, 4), floats(4), strings(["a", "b", "c"], ["d", "e", "f"])):
             self.check(ML + "ArrayFeatureExtractor", x, np.int64([[2], [0]]), given=(0, 1))
+        for place in (-1, 4):
+            inputs, how = (floats(2, 4), np.int64([place])), {"given": (0, 1), "verdict": "failed"}
+            self.refused("out of range", ML + "ArrayFeatureExtractor", *inputs, **how)
         parts = floats(2, 3), floats(2, 1), floats(2, 2)
         self.check(ML + "FeatureVectorizer", *parts, given=(0, 1, 2), inputdimensions=[2, 3, 2])
 
@@ -271,6 +274,7 @@ class Trees(Case):
         for key, value, text in [
             ("nodes_truenodeids", 0, "form a cycle"),
             ("nodes_falsenodeids", 99, "leads to no node"),
+            ("nodes_nodeids", 1, "have the same id"),
             ("nodes_featureids", -1, "feature of a node is out of range"),
             ("nodes_featureids", 4, "read 5 features"),
             ("nodes_modes", "BRANCH_ODD", "mode of a node is not supported"),

@@ -1,4 +1,5 @@
 /* Operators that prepare features, which lie along the last axis. */
+#include "onnx/import/common.h"
 #include "onnx/import/ml/ml.h"
 #include "ops/view.h"
 
@@ -51,7 +52,8 @@ static cm_tensor *binarizer(const cm_onnx_node *node, cm_tensor *const x[]) {
 static cm_tensor *extractor(const cm_onnx_node *node, cm_tensor *const x[]) {
     (void)node;
     cm_tensor *indices = cm_reshape(x[1], CM_SHAPE(cm_shape_count(&x[1]->type.shape)));
-    return cm_index_select(cm_rank(x[0]) == 1 ? cm_unsqueeze(x[0], 0) : x[0], -1, indices);
+    cm_tensor *rows = cm_rank(x[0]) == 1 ? cm_unsqueeze(x[0], 0) : x[0];
+    return cm_index_select(rows, -1, cm_checked_places(indices, cm_dim_of(rows, -1), false));
 }
 
 /* Each input is cut to its width, or filled up with zeros. */

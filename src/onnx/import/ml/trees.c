@@ -203,6 +203,14 @@ static void *finish_with_roots(const struct builder *b, const cm_onnx_node *node
     return finish(b, roots, count, is_wide);
 }
 
+static cm_status check_distinct(cm_tensor *keys) {
+    const int64_t *lasts = cm_data(cm_places_among(keys, keys));
+    if (!lasts) return cm_last_status();
+    for (int64_t i = 0, count = cm_size(keys, 0); i < count; i++)
+        if (lasts[i] != i) return cm_raise(CM_ERROR_FORMAT, "two nodes of a tree have the same id");
+    return CM_OK;
+}
+
 static const int64_t *read_modes(const cm_onnx_node *node, int64_t count) {
     const char *const *names = CM_NAMES("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT",
                                         "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER", "LEAF");
@@ -238,6 +246,7 @@ void *cm_read_trees_by_id(const cm_onnx_node *node) {
     struct numbering numbering = {node_keys(node, "nodes_treeids", "nodes_nodeids", b.nodes),
                                   cm_temporary((size_t)b.nodes + 1, sizeof(int64_t))};
     CM_REQUIRE(!modes || !targets || !weights || !numbering.numbers || cm_scope_status());
+    CM_REQUIRE(check_distinct(numbering.keys));
 
     for (int64_t i = 0; i < b.nodes; i++) b.leaves += modes[i] == LEAF;
     for (int64_t i = 0, leaf = 0, branch = b.leaves; i < b.nodes; i++)
