@@ -36,6 +36,11 @@ class Sizes(Case):
                 sets = [[floats(2, 3, 4), integers(*s)] for s in lists]
                 self.check_sets(model_of(text, ends=[4], axes=[2]), sets)
 
+    def test_a_computed_size_keeps_its_meaning_after_others_made_it_dynamic(self):
+        text = "(float[2, 6] x, int64[2] s) => (y) { t = Sub(s, two) r = Reshape(x, t) y = Neg(r) }"
+        sets = [[floats(2, 6), integers(*s)] for s in [(5, 6), (6, 5), (2, 8), (1, 5), (8, 4)]]
+        self.check_sets(model_of(text, two=[2]), sets)
+
     def test_a_detector_keeps_its_weights_as_parameters(self):
         text = """(float[n, 6] x) => (y, z, r) {
             boxes = MatMul(x, place)
@@ -280,6 +285,10 @@ class Strings(Case):
         self.check(model, words("a"), expected=[words("", "a")])
         model = model_of('() => (y) { y = Constant<value_strings = ["a", "b"]>() }')
         self.check(model, expected=[words("a", "b")])
+
+    def test_a_cast_to_a_type_by_its_name(self):
+        model = model_of('(float[2] x) => (y) { y = Cast<to = "STRING">(x) }', 5)
+        self.check(model, np.float32([0.5, -3]), expected=[words("0.5", "-3")])
 
     def test_casts(self):
         for x in [

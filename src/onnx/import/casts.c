@@ -82,7 +82,7 @@ static cm_tensor *cast_by_name(const cm_onnx_node *node, cm_tensor *const x[]) {
                                      "STRING", "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"),
                             &place) ||
         cm_require_dtype(place + 1, &dtype));
-    return cm_cast(x[0], dtype);
+    return cm_onnx_cast(node, x[0], dtype);
 }
 
 const cm_operator cm_cast_operators[] = {

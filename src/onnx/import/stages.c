@@ -445,6 +445,19 @@ static cm_status run_stage(cm_frame *frame, const struct stage *stage, const str
     return CM_OK;
 }
 
+/* A formula of dynamic sizes can come to a number that means something else to its node, as 0 and
+ * -1 do to Reshape. So the nodes themselves judge the sizes that a plan refuses. */
+static cm_status run_stage_or_nodes(cm_frame *frame, const struct stage *stage,
+                                    const struct call *call) {
+    cm_scope scope = cm_scope_begin();
+    if (run_stage(frame, stage, call) != CM_ERROR_SHAPE || !call->binding_count)
+        return cm_scope_leave(scope);
+    cm_scope_end(scope);
+    for (size_t index = stage->first; index < stage->end; index++)
+        if (needs_running(frame->program, index)) CM_TRY(cm_run_node(frame, index));
+    return CM_OK;
+}
+
 /* Runs what starts at node `*next`, and moves that on. */
 static cm_status advance(cm_frame *frame, size_t *next) {
     struct call call = {0};
@@ -454,7 +467,7 @@ static cm_status advance(cm_frame *frame, size_t *next) {
     CM_TRY(cm_status_of(stage));
     if (!stage) return cm_run_node(frame, (*next)++);
     *next = stage->end;
-    return run_stage(frame, stage, &call);
+    return run_stage_or_nodes(frame, stage, &call);
 }
 
 cm_status cm_run_stages(cm_frame *frame) {
