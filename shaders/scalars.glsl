@@ -129,7 +129,9 @@ uvec2 cast_held(uint from, uint to, uvec2 a) {
 /* Adding a number whose last place is a half's does the rounding, and scaling up and down again
  * overflows where a half would. */
 float nearest_f16(float x) {
-    if (PACKS_TO_NEAREST) return unpackHalf2x16(packHalf2x16(vec2(x, 0))).x;
+    /* NVIDIA's compiler drops the round trip, unless it has a zero that it cannot see. */
+    if (PACKS_TO_NEAREST)
+        return unpackHalf2x16(packHalf2x16(vec2(x, 0)) ^ (gl_NumWorkGroups.z - 1)).x;
     uint scale = clamp(floatBitsToUint(x) & 0x7f800000u, 113u << 23, 143u << 23);
     float shift = uintBitsToFloat(scale + (13u << 23));
     precise float size = abs(x) + shift - shift;
