@@ -2,7 +2,7 @@
 
 struct cm_vk_tiling_hooks cm_vk_tiling_hooks;
 
-/* An engine's tilings are together. The times are estimates for an H100: see bench/gpu/tilings.c.
+/* An engine's tilings are together. A GPU's times are fitted to bench/gpu/tilings.c on an H200.
  */
 const cm_vk_tiling cm_vk_tilings[] = {
     /* In software a load costs many multiplications, so tiles are as large as compile in good time.
@@ -11,14 +11,15 @@ const cm_vk_tiling cm_vk_tilings[] = {
     {CM_VK_TEXELS, 16, 32, 1, 16, 4, 0, 220, 220, 1500},
     {CM_VK_TEXELS, 1, 32, 1, 1, 4, 0, 50, 50, 500},
     {CM_VK_INTEGERS, 4, 32, 1, 1, 1, 0, 1, 1, 1},
-    {CM_VK_DIRECT, 1, 512, 1, 1, 4, 0, 12, 200, 1000},
-    {CM_VK_THIN, 1, 32, 128, 1, 4, 0, 600, 700, 1500},
-    {CM_VK_THIN, 4, 32, 128, 1, 4, 0, 700, 800, 2000},
-    {CM_VK_TILES, 32, 32, 32, 4, 4, 1, 400, 800, 1000},
-    {CM_VK_TILES, 64, 64, 16, 8, 4, 1, 450, 800, 1500},
-    {CM_VK_TILES, 128, 128, 16, 8, 8, 2, 1400, 1600, 3000},
-    {CM_VK_MATRICES, 64, 64, 32, 32, 32, 2, 250, 600, 1500},
-    {CM_VK_MATRICES, 128, 128, 32, 64, 64, 2, 450, 700, 3000},
+    {CM_VK_DIRECT, 1, 512, 1, 1, 4, 0, 12, 150, 300},
+    {CM_VK_THIN, 1, 32, 128, 1, 4, 0, 94, 365, 185},
+    {CM_VK_THIN, 4, 32, 128, 1, 4, 0, 132, 411, 293},
+    {CM_VK_TILES, 32, 32, 32, 4, 4, 1, 455, 826, 286},
+    {CM_VK_TILES, 64, 64, 16, 8, 4, 1, 456, 699, 619},
+    {CM_VK_TILES, 128, 128, 8, 8, 16, 2, 757, 1152, 1840},
+    {CM_VK_MATRICES, 64, 64, 32, 32, 32, 2, 330, 333, 1902},
+    {CM_VK_MATRICES, 128, 128, 32, 64, 32, 1, 852, 852, 3411},
+    {CM_VK_MATRICES, 128, 256, 32, 64, 64, 1, 1154, 1154, 7681},
     {0},
 };
 
@@ -80,7 +81,9 @@ bool cm_vk_fit_tiling(const cm_vk_device *device, const cm_vk_product *product,
                                        : CM_VK_GROUP_SIZE * 4 / t->columns;
     }
     int64_t depth = product->sizes[CM_VK_DEPTH];
-    slices = CM_MAX(slices, cm_ceil_div(depth, CM_VK_LONGEST_LOOP));
+    /* One tile's partial sums must fit a binding, with room to spare. */
+    slices = CM_MIN(slices, (int64_t)(device->limits.binding_range / 8 / t->rows / t->columns));
+    slices = CM_MAX(slices, cm_ceil_div(CM_MAX(depth, 1), CM_VK_LONGEST_LOOP));
     sharing->slice_depth = cm_ceil_div(CM_MAX(depth, 1), slices * t->slab) * t->slab;
     return sharing->threads <= device->limits.group_size &&
            shared_bytes(device, sharing) <= device->limits.shared_bytes;
@@ -97,7 +100,7 @@ static double nanoseconds(const cm_vk_device *device, const cm_vk_product *produ
     double slabs = (double)sharing->slice_depth / t->slab;
     double adding =
         slices > 1 ? 1500 + (turns * 4 + (double)slices) * t->rows * t->columns / 16 : 0;
-    return slabs * CM_MAX(turns * t->busy, (double)t->idle) + t->rest * (1 + turns / 4) + adding;
+    return slabs * CM_MAX(turns * t->busy, (double)t->idle) + t->rest * turns + adding;
 }
 
 cm_vk_sharing cm_vk_share_product(const cm_vk_device *device, const cm_vk_product *product) {
@@ -110,6 +113,10 @@ cm_vk_sharing cm_vk_share_product(const cm_vk_device *device, const cm_vk_produc
     }
     double least = 0;
     for (const cm_vk_tiling *tiling = cm_vk_tilings; tiling->rows; tiling++) {
+        /* Its time holds for a short sum into a few rows, whose reads nobody else wants. */
+        if (tiling->engine == CM_VK_DIRECT &&
+            (product->sizes[CM_VK_DEPTH] > 128 || product->sizes[CM_VK_ROW] > 4))
+            continue;
         int64_t most =
             tiling->engine == CM_VK_INTEGERS ? 1 : CM_MIN(product->sizes[CM_VK_DEPTH] / 32, 256);
         for (int64_t slices = 1; cm_vk_fit_tiling(device, product, tiling, slices, &sharing);
