@@ -8,8 +8,8 @@ python=${PYTHON:-python3}
 unpacked=$(mktemp -d)
 trap 'rm -rf "$unpacked"' EXIT
 programs=$unpacked/bin libraries=$unpacked/lib
-"$python" -m tarfile -e "$kit/programs.tar.xz" "$programs"
-"$python" -m tarfile -e "$kit/libraries.tar.gz" "$libraries"
+"$python" -W ignore -m tarfile -e "$kit/programs.tar.xz" "$programs"
+"$python" -W ignore -m tarfile -e "$kit/libraries.tar.gz" "$libraries"
 
 # The machine's own libraries come first: its driver and its Python were built for them.
 known=$(PATH=$PATH:/sbin:/usr/sbin ldconfig -p 2>/dev/null || true)
