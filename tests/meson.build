@@ -54,7 +54,7 @@ foreach name, program : check_programs
     depends: program.get('depends', []),
     protocol: 'tap',
     suite: 'c',
-    timeout: 600,
+    timeout: 1800,
   )
 endforeach
 
@@ -64,7 +64,7 @@ foreach name, configuration : vulkan_configurations
       env: {'CAMEO_TEST_AS_GPU': '1'} + configuration['env'],
       protocol: 'tap',
       suite: 'configurations',
-      timeout: 600,
+      timeout: 1800,
     )
   endforeach
 endforeach
@@ -76,6 +76,6 @@ foreach name, program : python.found() ? python_programs : {}
     depends: program.get('depends', []),
     protocol: 'tap',
     suite: 'python',
-    timeout: 600,
+    timeout: 1800,
   )
 endforeach

@@ -1,5 +1,4 @@
-/* The table of op cases, on Vulkan against the CPU. One process runs them all, so that they share
- * their pipelines. */
+/* The table of op cases, on Vulkan against the CPU. */
 #include "support/op_cases.h"
 #include "vulkan/harness.h"
 
@@ -20,9 +19,14 @@ static void check_case(cm_device *vulkan, const op_case *which, cm_callback *cal
     }
 }
 
-TEST_EACH(every_case_agrees_with_the_cpu, MODES) {
-    cm_device *vulkan = open_vulkan(_i);
-    for (const op_case *which = op_cases; which < op_cases + op_case_count; which++) {
+/* Nearly all the time goes in compiling, so the table is run in parts. */
+enum { PARTS = 8 };
+
+TEST_EACH(every_case_agrees_with_the_cpu, MODES *PARTS) {
+    cm_device *vulkan = open_vulkan(_i / PARTS);
+    int part = _i % PARTS;
+    const op_case *end = op_cases + op_case_count * (part + 1) / PARTS;
+    for (const op_case *which = op_cases + op_case_count * part / PARTS; which < end; which++) {
         cm_scope scope = cm_scope_begin();
         check_case(vulkan, which, case_forward);
         if (case_has_gradient(which)) check_case(vulkan, which, case_backward);

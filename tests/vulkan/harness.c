@@ -21,6 +21,19 @@ bool is_validated(void) {
     return !getenv("CAMEO_TEST_WITHOUT_VALIDATION");
 }
 
+/* Mesa 22.3 serves a shader from its cache whatever vector width it was compiled for. */
+static void separate_cache(void) {
+    const char *width = getenv("LP_NATIVE_VECTOR_WIDTH");
+    if (!width || !strcmp(width, "256")) return;
+    const char *base = getenv("MESA_SHADER_CACHE_DIR"), *home = getenv("HOME");
+    char path[4096];
+    if (base)
+        snprintf(path, sizeof path, "%s-%s", base, width);
+    else
+        snprintf(path, sizeof path, "%s/.cache/mesa-width-%s", home ? home : ".", width);
+    setenv("MESA_SHADER_CACHE_DIR", path, true);
+}
+
 cm_device *open_vulkan(int mode) {
     const char *chosen = getenv("CAMEO_TEST_DEVICE");
     if (is_validated()) cm_vk_hooks.on_message = reject;
@@ -28,7 +41,8 @@ cm_device *open_vulkan(int mode) {
     setenv("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "1", true);
     setenv("CAMEO_VULKAN_STAGING", mode == AS_GPU ? "1" : "0", true);
     setenv("CAMEO_VULKAN_GPU_KERNELS", mode == AS_GPU ? "1" : "0", true);
-    if (mode == AS_GPU) setenv("LP_NATIVE_VECTOR_WIDTH", "512", false);
+    if (mode == AS_GPU && getenv("CAMEO_TEST_WIDE")) setenv("LP_NATIVE_VECTOR_WIDTH", "512", false);
+    separate_cache();
     setenv("CAMEO_VULKAN_NO_CACHE", "1", false);
     const cm_vk_instance *instance = cm_vk_instance_get();
     ck_assert_msg(instance, "%s", cm_last_error());

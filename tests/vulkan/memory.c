@@ -45,6 +45,8 @@ static VKAPI_ATTR VkResult VKAPI_CALL refuse(VkDevice device, const VkMemoryAllo
 TEST(running_out_of_memory_is_survived) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     cm_tensor *one = cm_to(FLOATS(1), vulkan);
+    assert_equal(one,
+                 FLOATS(1)); /* which gives a discrete GPU the host memory that reading needs */
     assert_fails(cm_neg(cm_expand(one, CM_SHAPE(1 << 20, 1 << 20))), CM_ERROR_MEMORY, "at most");
     state_of(vulkan)->vk.AllocateMemory = refuse;
     assert_fails(cm_neg(cm_expand(one, CM_SHAPE(20000000))), CM_ERROR_MEMORY, "out of memory");

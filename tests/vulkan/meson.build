@@ -1,3 +1,6 @@
+# For kernels that use subgroups: as on a GPU, they get 16 lanes.
+wide = {'CAMEO_TEST_WIDE': '1'}
+
 check_programs += {
   'vulkan_ops': {'sources': files('harness.c', 'cases.c', 'lines.c', 'numbers.c')},
   'vulkan_chains': {'sources': files('harness.c', 'chains.c', 'copies.c', 'pools.c')},
@@ -16,7 +19,7 @@ check_programs += {
   'vulkan_models': {'sources': files('harness.c', 'models.c') + workload_sources},
 }
 
-# The programs above run as on a software device, with subgroups of 8, and as on a GPU, with 16.
+# The programs above run as on a software device and as on a GPU, with subgroups of 8 unless `wide`.
 # Some run again as on a GPU in each of these. Each compiles its pipelines afresh, so switches that
 # do not bear on each other are combined.
 vulkan_configurations = {
