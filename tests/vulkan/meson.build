@@ -4,8 +4,8 @@ wide = {'CAMEO_TEST_WIDE': '1'}
 check_programs += {
   'vulkan_ops': {'sources': files('harness.c', 'cases.c', 'lines.c', 'numbers.c')},
   'vulkan_chains': {'sources': files('harness.c', 'chains.c', 'copies.c', 'pools.c')},
-  'vulkan_rows': {'sources': files('harness.c', 'formulas.c', 'rows.c')},
-  'vulkan_attention': {'sources': files('harness.c', 'formulas.c', 'attention.c')},
+  'vulkan_rows': {'sources': files('harness.c', 'formulas.c', 'rows.c'), 'env': wide},
+  'vulkan_attention': {'sources': files('harness.c', 'formulas.c', 'attention.c'), 'env': wide},
   'vulkan_indexing': {'sources': files('harness.c', 'indexing.c')},
   'vulkan_training': {'sources': files('harness.c', 'training.c')},
   'vulkan_products': {'sources': files('harness.c', 'products.c')},
