@@ -135,7 +135,8 @@ static bool is_worth_trying(const struct problem *problem, const cm_vk_tiling *t
     int64_t tiles =
         cm_ceil_div(problem->rows, tiling->rows) * cm_ceil_div(problem->columns, tiling->columns);
     bool is_large = problem->rows * problem->columns * problem->depth > 1000000000;
-    if (tiling->rows * (is_large ? 64 : 512) < problem->rows && tiling->rows < 64) return false;
+    if ((int64_t)tiling->rows * (is_large ? 64 : 512) < problem->rows && tiling->rows < 64)
+        return false;
     if (tiling->rows <= 4 && problem->rows > 64) return false;
     return slices == 1 || (tiles * slices < 2048 && problem->depth / slices >= 32);
 }
@@ -185,9 +186,9 @@ int main(int count, char **arguments) {
         for (size_t i = 0; i < CM_COUNT(shape->sizes) && shape->sizes[i]; i++)
             cm_append(&name, " %d", shape->sizes[i]);
         if ((count < 2 || strstr(name.chars, arguments[1])) && !fork())
-            return measure(shape, name.chars, fileno(turns));
+            exit(measure(shape, name.chars, fileno(turns)));
     }
     int failed = 0;
     for (int status; wait(&status) > 0;) failed |= status != 0;
-    return failed;
+    return fclose(turns) || failed;
 }
