@@ -105,8 +105,5 @@ cm_status cm_vk_copy(const cm_vk_job *job, const cm_vk_view *to, const cm_vk_vie
  * `y` is dense. Each may be F32 or F16. */
 cm_status cm_vk_reduce(const cm_vk_job *job, cm_reducer reducer, int64_t axes, const cm_vk_view *y,
                        const cm_vk_view *x);
-/* Combines a vector that holds several of `y`, one after another. */
-cm_status cm_vk_reduce_slices(const cm_vk_job *job, cm_reducer reducer, const cm_vk_view *y,
-                              const cm_vk_view *slices);
 
 #endif

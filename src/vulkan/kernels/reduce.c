@@ -265,18 +265,6 @@ cm_status cm_vk_reduce(const cm_vk_job *job, cm_reducer reducer, int64_t axes, c
     return reduce_whole(job, reducer, axes, y, y, x);
 }
 
-cm_status cm_vk_reduce_slices(const cm_vk_job *job, cm_reducer reducer, const cm_vk_view *y,
-                              const cm_vk_view *slices) {
-    int64_t results = cm_layout_count(&y->layout);
-    cm_vk_view x = {slices->buffer,
-                    {slices->layout.dtype,
-                     2,
-                     slices->layout.offset,
-                     {cm_layout_count(&slices->layout) / results, results},
-                     {results, 1}}};
-    return cm_vk_reduce(job, reducer, 1, y, &x);
-}
-
 static bool takes(const cm_request *request) {
     cm_dtype dtype = request->inputs[0]->type.dtype;
     return cm_vk_reads_quads(dtype) || !cm_dtype_is_float(dtype);
