@@ -40,7 +40,7 @@ foreach name, arguments : instruction_sets
     c_args: ['-DCM_ISA=' + name, arguments, kernel_arguments],
     include_directories: private_includes,
     gnu_symbol_visibility: 'hidden',
-    override_options: get_option('optimization') == '2' ? ['optimization=3'] : [],
+    override_options: get_option('optimization') in ['1', '2'] ? ['optimization=3'] : [],
     pic: true,
   )
 endforeach
