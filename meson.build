@@ -15,6 +15,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if not get_option('text')
+  add_project_arguments('-DCM_NO_TEXT', language: 'c')
+endif
+
 public_includes = include_directories('include')
 math = cc.find_library('m', required: false)
 threads = dependency('threads')

@@ -8,7 +8,7 @@ library_dependencies = [math, threads]
 # A layer includes only from those before it.
 foreach layer : [
   'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx',
-  'session', 'train',
+  'session', 'train', 'text',
 ]
   subdir(layer)
 endforeach

@@ -42,6 +42,7 @@ struct flag {
 struct command {
     const char *name;
     const char *operand; /* such as "MODEL"; one is required, unless it is optional */
+    const char *usage;   /* the operands as --help shows them, if they are of several kinds */
     bool many_operands, operand_is_optional;
     const char *summary;         /* a line for the list of commands */
     const char *description;     /* for its own --help */

@@ -15,4 +15,10 @@ command_sources = files(
   'test.c',
   'usage.c',
 )
+if get_option('text')
+  command_sources += files(
+    'lines.c',
+    'texts.c',
+  )
+endif
 command_dependencies = [cameo_dep, math, dependency('jansson')]

@@ -119,15 +119,43 @@ void json_put(json_t *object, const char *key, json_t *value) {
     free(text);
 }
 
-void print_json(json_t *value) {
-    size_t style = JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9);
-    char *text = or_exit(json_dumps(value, style));
-    /* DEL is the one control character that jansson leaves as it is. */
-    for (const char *at = text; *at; at++)
-        check_write(*at == 0x7f ? fputs("\\u007f", stdout) : putchar(*at));
-    check_write(putchar('\n'));
-    free(text);
+/* Takes over `value`. DEL is the one control character that jansson leaves as it is. */
+static char *format_json(json_t *value, size_t style) {
+    char *text = or_exit(json_dumps(value, style | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9)));
     json_decref(value);
+    if (!strchr(text, 0x7f)) return text;
+    char *escaped = or_exit(calloc(strlen(text) + 1, strlen("\\u007f"))), *end = escaped;
+    for (const char *at = text; *at; at++) {
+        if (*at == 0x7f)
+            end = stpcpy(end, "\\u007f");
+        else
+            *end++ = *at;
+    }
+    free(text);
+    return escaped;
+}
+
+void print_json(json_t *value) {
+    char *text = format_json(value, JSON_INDENT(2));
+    check_write(puts(text));
+    free(text);
+}
+
+char *format_json_line(json_t *value) {
+    return format_json(value, 0);
+}
+
+size_t valid_utf8_length(const char *text, size_t length) {
+    size_t valid = 0;
+    for (size_t step = 1; valid < length && step; valid += step) {
+        uint32_t code;
+        step = decode((const unsigned char *)text + valid, &code);
+    }
+    return valid;
+}
+
+bool printing_has_failed(void) {
+    return write_failure;
 }
 
 void finish(int status) {

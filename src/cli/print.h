@@ -26,6 +26,15 @@ void json_put(json_t *object, const char *key, json_t *value);
 /* Prints ASCII, on several lines. It takes over `value`. */
 void print_json(json_t *value);
 
+/* The same on one line, as text for the caller to free. */
+char *format_json_line(json_t *value);
+
+/* How many bytes at the start of `text`, which ends in NUL, are UTF-8. */
+size_t valid_utf8_length(const char *text, size_t length);
+
+/* Whether a result could not be written, so that a long job may as well stop. */
+bool printing_has_failed(void);
+
 /* Exits with `status`, or with a failure if any result could not be written. */
 _Noreturn void finish(int status);
 

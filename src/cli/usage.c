@@ -62,10 +62,11 @@ static void set_flag(const struct flag *flag, const char *value) {
 static _Noreturn void show_help(const struct flag *const flags[], int count) {
     bool is_optional = current->operand_is_optional;
     printf("usage: cameo %s %s%s%s [OPTION]...\n\n%s\n\n", current->name, is_optional ? "[" : "",
-           current->operand,
-           current->many_operands ? "..."
-           : is_optional          ? "]"
-                                  : "",
+           current->usage ? current->usage : current->operand,
+           current->usage           ? ""
+           : current->many_operands ? "..."
+           : is_optional            ? "]"
+                                    : "",
            current->description);
     for (int i = 0; i < count; i++) {
         char form[64];

@@ -1,0 +1,5 @@
+if not get_option('text')
+  subdir_done()
+endif
+
+subdir('tokenizer')

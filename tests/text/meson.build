@@ -1,0 +1,3 @@
+if not get_option('text')
+  subdir_done()
+endif
