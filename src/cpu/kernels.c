@@ -323,6 +323,7 @@ static void correlate_back(const cm_correlation *c, float *sums) {
 #define LIST(function, value) [function] = map_##function,
 
 extern const cm_stored_kernels JOIN(cm_stored_kernels_, CM_ISA);
+extern const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA);
 extern const cm_kernels JOIN(cm_kernels_, CM_ISA);
 const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .name = TEXT(CM_ISA),
@@ -340,4 +341,5 @@ const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .updates = {sgd, momentum, adam},
     .sum_of_squares = sum_of_squares,
     .stored = &JOIN(cm_stored_kernels_, CM_ISA),
+    .tiles = &JOIN(cm_tile_kernels_, CM_ISA),
 };

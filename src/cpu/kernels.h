@@ -3,6 +3,7 @@
 #ifndef CM_CPU_KERNELS_H
 #define CM_CPU_KERNELS_H
 
+#include "cpu/tiles.h"
 #include "ops/elementwise.h"
 
 /* y[i] = f(x[0][i], x[1][i], x[2][i]), all of one type, where false and true are 0 and 1. Inputs
@@ -101,6 +102,7 @@ typedef struct cm_kernels {
     float (*sum_of_squares)(const float *x, float factor, int64_t count);
 
     const cm_stored_kernels *stored;
+    const cm_tile_kernels *tiles;
 } cm_kernels;
 
 /* The best that the processor runs, or the one that CAMEO_CPU_KERNELS names if it runs that. */

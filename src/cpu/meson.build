@@ -21,6 +21,13 @@ library_sources += files(
   'update.c',
 )
 
+# These are compiled once for each instruction set.
+kernel_sources = files(
+  'kernels.c',
+  'stored_kernels.c',
+  'tile_kernels.c',
+)
+
 instruction_sets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {
@@ -36,7 +43,7 @@ kernel_arguments = cc.get_supported_arguments(
 )
 
 foreach name, arguments : instruction_sets
-  library_parts += static_library('kernels_' + name, 'kernels.c', 'stored_kernels.c',
+  library_parts += static_library('kernels_' + name, kernel_sources,
     c_args: ['-DCM_ISA=' + name, arguments, kernel_arguments],
     include_directories: private_includes,
     gnu_symbol_visibility: 'hidden',

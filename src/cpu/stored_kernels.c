@@ -6,10 +6,6 @@
 
 /* ---- Widening ---- */
 
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
-
 typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
 
 ALWAYS_INLINE words load_halves(const uint16_t *from) {

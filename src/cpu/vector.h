@@ -7,6 +7,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #if defined(__AVX512F__)
 enum { LANES = 16, TILE_ROWS = 8, TILE_VECTORS = 3 };
 #elif defined(__AVX2__)
@@ -16,6 +20,9 @@ enum { LANES = 4, TILE_ROWS = 8, TILE_VECTORS = 3 };
 #else
 enum { LANES = 4, TILE_ROWS = 4, TILE_VECTORS = 2 };
 #endif
+
+/* The width of a tile in tile_kernels.c, which has six rows. */
+enum { PRODUCT_VECTORS = TILE_ROWS == 8 ? 4 : 2 };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t mask __attribute__((vector_size(LANES * sizeof(int32_t))));
@@ -53,6 +60,49 @@ ALWAYS_INLINE void store(float *to, vector v) {
 
 ALWAYS_INLINE vector splat(float value) {
     return value - (vector){0};
+}
+
+/* The first `count` lanes, from 1 to all of them. The rest load as zeros. */
+ALWAYS_INLINE vector load_part(const float *from, int64_t count) {
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps((__mmask16)((1 << count) - 1), from);
+#elif defined(__AVX2__) && !defined(__SANITIZE_ADDRESS__)
+    return _mm256_maskload_ps(from, (__m256i)((mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
+#else
+    if (count == LANES) return load(from);
+    vector v = {0};
+    for (int i = 0; i < count; i++) v[i] = from[i];
+    return v;
+#endif
+}
+
+ALWAYS_INLINE void store_part(float *to, vector v, int64_t count) {
+    float all[LANES];
+    const float *from = all;
+    store(all, v);
+    UNROLLED
+    for (int size = LANES; size; size /= 2) {
+        if (!(count & size)) continue;
+        memcpy(to, from, (size_t)size * sizeof(float));
+        to += size;
+        from += size;
+    }
+}
+
+ALWAYS_INLINE vector choose(mask where, vector yes, vector no) {
+    return (vector)(((mask)yes & where) | ((mask)no & ~where));
+}
+
+/* A NaN in `v` stays. */
+ALWAYS_INLINE vector between(vector low, vector v, vector high) {
+#if defined(__AVX512F__)
+    return _mm512_min_ps(high, _mm512_max_ps(low, v));
+#elif defined(__AVX2__)
+    return _mm256_min_ps(high, _mm256_max_ps(low, v));
+#else
+    v = choose(low > v, low, v);
+    return choose(high < v, high, v);
+#endif
 }
 
 /* Adds its groups of four lanes together. */

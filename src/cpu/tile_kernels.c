@@ -1,0 +1,191 @@
+/* Compiled once for each instruction set, as kernels.c is. A tile keeps its sums in registers,
+ * and at each step multiplies a few vectors of b by one element of each of its rows of a. */
+#include "base/memory.h"
+#include "cpu/tiles.h"
+#include "cpu/vector.h"
+
+/* ---- Products ---- */
+
+enum { ROWS = CM_TILE_ROWS, LINE = 64 };
+
+typedef enum form { STRIDED, TABLED, BY_COLUMN } form;
+
+static void fetch_ahead(cm_ahead *ahead) {
+    cm_ahead own = *ahead;
+    for (int64_t line = 0; line < own.lines && own.runs; line++) {
+        __builtin_prefetch(own.run + CM_MIN(own.at, own.run_bytes - 1), 0, 2);
+        own.at += LINE;
+        if (own.at < own.run_bytes + LINE - 1) continue;
+        own.at = 0;
+        if (--own.runs) own.run += own.stride;
+    }
+    *ahead = own;
+}
+
+/* A tile of one vector may have fewer columns than lanes. */
+ALWAYS_INLINE vector get(const float *from, int vectors, int64_t count) {
+    return vectors == 1 ? load_part(from, count) : load(from);
+}
+
+#define EACH_SUM \
+    UNROLLED     \
+    for (int i = 0; i < rows; i++) UNROLLED for (int64_t v = 0; v < vectors; v++)
+
+ALWAYS_INLINE void store_tile(const cm_tiles *t, vector sums[][PRODUCT_VECTORS], int64_t row,
+                              int64_t column, int rows, int vectors, int64_t count) {
+    float *y[ROWS];
+    UNROLLED
+    for (int i = 0; i < rows; i++)
+        y[i] = t->y + (t->y_rows ? t->y_rows[row + i] : (row + i) * t->y_down) + column;
+    const cm_finish *f = &t->finish;
+    if (t->adds) EACH_SUM sums[i][v] += get(y[i] + v * LANES, vectors, count);
+    if (f->bias) EACH_SUM sums[i][v] += get(f->bias + column + v * LANES, vectors, count);
+    if (f->addend) {
+        const float *addend = f->addend + row * f->addend_down + column;
+        EACH_SUM sums[i][v] += get(addend + i * f->addend_down + v * LANES, vectors, count);
+    }
+    if (f->clamps) EACH_SUM sums[i][v] = between(splat(f->low), sums[i][v], splat(f->high));
+    if (vectors > 1 || count == LANES)
+        EACH_SUM store(y[i] + v * LANES, sums[i][v]);
+    else
+        EACH_SUM store_part(y[i], sums[i][v], count);
+}
+
+ALWAYS_INLINE void tile(const cm_tiles *t, const float *const a[], int64_t row, int64_t column,
+                        form how, int rows, int vectors) {
+    if (t->ahead) fetch_ahead(t->ahead);
+    const int64_t count = CM_MIN(t->columns - column, LANES), *offsets = t->a_offsets;
+    const int64_t a_right = t->a_right, b_down = t->b_down, b_panel = t->b_panel;
+    const float *b = t->b + column / CM_PANEL * b_panel + column % CM_PANEL;
+    vector sums[ROWS][PRODUCT_VECTORS];
+    EACH_SUM sums[i][v] = splat(0);
+    for (int64_t k = 0, depth = t->depth; k < depth; k++) {
+        int64_t at = how == STRIDED ? k * a_right : offsets[k] + (how == BY_COLUMN ? column : 0);
+        vector bs[PRODUCT_VECTORS];
+        UNROLLED
+        for (int64_t v = 0; v < vectors; v++)
+            bs[v] = get(b + k * b_down + v * LANES / CM_PANEL * b_panel + v * LANES % CM_PANEL,
+                        vectors, count);
+        EACH_SUM sums[i][v] +=
+            bs[v] *
+            (how == BY_COLUMN ? get(a[i] + at + v * LANES, vectors, count) : splat(a[i][at]));
+    }
+    store_tile(t, sums, row, column, rows, vectors, count);
+}
+
+ALWAYS_INLINE void strip(const cm_tiles *t, int64_t row, form how, int rows) {
+    const float *a[ROWS];
+    UNROLLED
+    for (int i = 0; i < rows; i++)
+        a[i] = t->a + (how == STRIDED ? (row + i) * t->a_down : t->a_rows[row + i]);
+    int64_t column = 0;
+    for (; column + PRODUCT_VECTORS * LANES <= t->columns; column += PRODUCT_VECTORS * LANES)
+        tile(t, a, row, column, how, rows, PRODUCT_VECTORS);
+    for (; PRODUCT_VECTORS > 2 && column + 2 * LANES <= t->columns; column += 2 * LANES)
+        tile(t, a, row, column, how, rows, 2);
+    for (; column < t->columns; column += LANES) tile(t, a, row, column, how, rows, 1);
+}
+
+typedef void strip_loop(const cm_tiles *t, int64_t row);
+
+#define HEIGHTS(X, how) X(how, 1) X(how, 2) X(how, 3) X(how, 4) X(how, 5) X(how, 6)
+#define DEFINE(how, rows)                                           \
+    static void strip_##how##rows(const cm_tiles *t, int64_t row) { \
+        strip(t, row, how, rows);                                   \
+    }
+#define LIST(how, rows) strip_##how##rows,
+HEIGHTS(DEFINE, STRIDED)
+HEIGHTS(DEFINE, TABLED)
+HEIGHTS(DEFINE, BY_COLUMN)
+
+/* The last strips share their rows evenly, since a low one cannot keep the multipliers busy. */
+static void strips(const cm_tiles *t, form how) {
+    static strip_loop *const loops[][ROWS] = {
+        {HEIGHTS(LIST, STRIDED)}, {HEIGHTS(LIST, TABLED)}, {HEIGHTS(LIST, BY_COLUMN)}};
+    for (int64_t row = 0, rows; row < t->rows; row += rows) {
+        int64_t left = t->rows - row;
+        rows = left > 3 * ROWS ? ROWS : cm_ceil_div(left, cm_ceil_div(left, ROWS));
+        loops[how][rows - 1](t, row);
+    }
+}
+
+static void multiply(const cm_tiles *t) {
+    strips(t, t->a_rows ? TABLED : STRIDED);
+}
+
+static void multiply_columns(const cm_tiles *t) {
+    strips(t, BY_COLUMN);
+}
+
+/* ---- Packing ---- */
+
+#ifdef __AVX2__
+enum { DOWN = 8 };
+
+/* Each half of a register is a square of its own. */
+ALWAYS_INLINE void transpose_block(float *to, int64_t to_down, const float *from,
+                                   int64_t from_down) {
+    __m256 r[4];
+    UNROLLED
+    for (int i = 0; i < 4; i++)
+        r[i] = _mm256_loadu2_m128(from + (i + 4) * from_down, from + i * from_down);
+    __m256 a = _mm256_unpacklo_ps(r[0], r[1]), b = _mm256_unpacklo_ps(r[2], r[3]);
+    __m256 c = _mm256_unpackhi_ps(r[0], r[1]), d = _mm256_unpackhi_ps(r[2], r[3]);
+    _mm256_storeu_ps(to, _mm256_shuffle_ps(a, b, 0x44));
+    _mm256_storeu_ps(to + to_down, _mm256_shuffle_ps(a, b, 0xee));
+    _mm256_storeu_ps(to + 2 * to_down, _mm256_shuffle_ps(c, d, 0x44));
+    _mm256_storeu_ps(to + 3 * to_down, _mm256_shuffle_ps(c, d, 0xee));
+}
+#else
+enum { DOWN = 4 };
+
+ALWAYS_INLINE void transpose_block(float *to, int64_t to_down, const float *from,
+                                   int64_t from_down) {
+    quarter r[4];
+    UNROLLED
+    for (int i = 0; i < 4; i++) memcpy(&r[i], from + i * from_down, sizeof(quarter));
+    UNROLLED
+    for (int j = 0; j < 4; j++)
+        memcpy(to + j * to_down, &(quarter){r[0][j], r[1][j], r[2][j], r[3][j]}, sizeof(quarter));
+}
+#endif
+
+/* Blocks at the far edges overlap those before them. */
+static void transpose(float *to, int64_t to_down, const float *from, int64_t from_down,
+                      int64_t rows, int64_t columns) {
+    if (rows < DOWN || columns < 4) {
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t j = 0; j < columns; j++) to[j * to_down + i] = from[i * from_down + j];
+        return;
+    }
+    for (int64_t next_row = 0; next_row < rows; next_row += DOWN) {
+        int64_t i = CM_MIN(next_row, rows - DOWN), j = 0;
+        for (; j + 4 < columns; j += 4)
+            transpose_block(to + j * to_down + i, to_down, from + i * from_down + j, from_down);
+        j = columns - 4;
+        transpose_block(to + j * to_down + i, to_down, from + i * from_down + j, from_down);
+    }
+}
+
+static void to_panels(float *to, int64_t to_panel, const float *from, int64_t from_down,
+                      int64_t rows, int64_t columns) {
+    for (int64_t i = 0; i < rows; i++) {
+        const float *line = from + i * from_down;
+        float *panel = to + i * CM_PANEL;
+        int64_t j = 0;
+        for (; j + CM_PANEL <= columns; j += CM_PANEL, panel += to_panel) {
+            UNROLLED
+            for (int v = 0; v < CM_PANEL; v += LANES) store(panel + v, load(line + j + v));
+        }
+        for (; j < columns; j += LANES, panel += LANES)
+            store(panel, load_part(line + j, CM_MIN(columns - j, LANES)));
+    }
+}
+
+extern const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA);
+const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA) = {
+    .multiply = multiply,
+    .multiply_columns = multiply_columns,
+    .transpose = transpose,
+    .to_panels = to_panels,
+};

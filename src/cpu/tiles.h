@@ -1,0 +1,73 @@
+/* The innermost loops of products and convolutions, on one thread and on data in its caches. */
+#ifndef CM_CPU_TILES_H
+#define CM_CPU_TILES_H
+
+#include <cameo/base.h>
+
+/* A tile has at most these many rows. Columns come in panels, which fill a cache line. */
+enum { CM_TILE_ROWS = 6, CM_PANEL = 16 };
+
+/* What becomes of a sum before it is stored: clamp(sum + bias + addend). */
+typedef struct cm_finish {
+    const float *bias;   /* for each column, or NULL */
+    const float *addend; /* a matrix, or NULL */
+    int64_t addend_down;
+    bool clamps;
+    float low, high;
+} cm_finish;
+
+/* The same for the part of the result that starts at this row and column. */
+static inline cm_finish cm_finish_from(cm_finish finish, int64_t row, int64_t column) {
+    if (finish.bias) finish.bias += column;
+    if (finish.addend) finish.addend += row * finish.addend_down + column;
+    return finish;
+}
+
+/* Memory that is wanted next, and is fetched a little with each tile: `runs` runs of bytes. */
+typedef struct cm_ahead {
+    const char *run;
+    int64_t runs, run_bytes, stride;
+    int64_t lines; /* for each tile */
+    int64_t at;    /* in the run */
+} cm_ahead;
+
+/* y(i, j) = the sum over k of a(i, k) b(k, j), taken in order. So its bits do not depend on the
+ * other rows and columns that it is computed with. */
+typedef struct cm_tiles {
+    int64_t rows, columns, depth;
+
+    /* a(i, k) = a[i a_down + k a_right], or with tables in place of the strides,
+     * a[a_rows[i] + a_offsets[k]]. */
+    const float *a;
+    int64_t a_down, a_right;
+    const int64_t *a_rows, *a_offsets;
+
+    /* b(k, j) = b[j / CM_PANEL * b_panel + k b_down + j % CM_PANEL], so a row-major matrix has a
+     * b_panel of CM_PANEL. Nothing past the last column is read. */
+    const float *b;
+    int64_t b_down, b_panel;
+
+    /* y(i, j) = y[i y_down + j], or y[y_rows[i] + j]. */
+    float *y;
+    int64_t y_down;
+    const int64_t *y_rows;
+
+    bool adds; /* to what y holds, before the finish */
+    cm_finish finish;
+    cm_ahead *ahead; /* or NULL */
+} cm_tiles;
+
+typedef struct cm_tile_kernels {
+    void (*multiply)(const cm_tiles *tiles);
+    /* Each column has an `a` of its own, which starts j floats on. It needs the tables. */
+    void (*multiply_columns)(const cm_tiles *tiles);
+
+    /* to[j to_down + i] = from[i from_down + j] */
+    void (*transpose)(float *to, int64_t to_down, const float *from, int64_t from_down,
+                      int64_t rows, int64_t columns);
+    /* Copies rows to panels, in which they are CM_PANEL apart. */
+    void (*to_panels)(float *to, int64_t to_panel, const float *from, int64_t from_down,
+                      int64_t rows, int64_t columns);
+} cm_tile_kernels;
+
+#endif
