@@ -10,5 +10,6 @@ library_sources += files(
   'system.c',
   'text.c',
   'threads.c',
+  'worker.c',
 )
 library_dependencies += cc.find_library('dl', required: false)

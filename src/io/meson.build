@@ -8,5 +8,6 @@ library_sources += files(
   'print.c',
   'progress.c',
   'safetensors.c',
+  'sources.c',
 )
 library_dependencies += [dependency('jansson'), dependency('zlib')]

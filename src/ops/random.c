@@ -9,19 +9,45 @@
 
 static cm_mutex lock = CM_MUTEX_INIT;
 static cm_key state;
+static uint64_t stream_offset;
+static _Thread_local cm_key *own_generator;
 
 void cm_seed(uint64_t seed) {
-    cm_lock(&lock);
-    state = (cm_key){seed, 0};
-    cm_unlock(&lock);
+    cm_set_generator_state((cm_key){seed, 0});
 }
 
 cm_key cm_take_draws(int64_t count) {
     cm_lock(&lock);
-    cm_key key = state;
-    state.draw += (uint64_t)count;
+    cm_key *generator = own_generator ? own_generator : &state;
+    cm_key key = {generator->seed, generator->draw + (own_generator ? 0 : stream_offset)};
+    generator->draw += (uint64_t)count;
     cm_unlock(&lock);
     return key;
+}
+
+cm_key cm_generator_state(void) {
+    cm_lock(&lock);
+    cm_key key = state;
+    cm_unlock(&lock);
+    return key;
+}
+
+void cm_set_generator_state(cm_key key) {
+    cm_lock(&lock);
+    state = key;
+    cm_unlock(&lock);
+}
+
+void cm_set_generator_stream(int stream) {
+    cm_lock(&lock);
+    stream_offset = (uint64_t)stream << 44;
+    cm_unlock(&lock);
+}
+
+cm_key *cm_use_generator(cm_key *generator) {
+    cm_key *before = own_generator;
+    own_generator = generator;
+    return before;
 }
 
 static const char *infer_uniform(const cm_signature *signature, cm_type outputs[]) {

@@ -12,6 +12,17 @@ typedef struct cm_key {
 /* Takes the next `count` draws, and returns the key of the first. */
 cm_key cm_take_draws(int64_t count);
 
+/* The process's generator, as a checkpoint keeps it. */
+cm_key cm_generator_state(void);
+void cm_set_generator_state(cm_key key);
+
+/* Processes with one state draw different numbers if their streams differ. A stream is an offset
+ * in the top bits of the count of draws; the first is 0. */
+void cm_set_generator_stream(int stream);
+
+/* Has this thread draw from `generator`, or from the process's for NULL. Returns the one before. */
+cm_key *cm_use_generator(cm_key *generator);
+
 /* Four words of a draw: Philox 4x32-10 (Salmon et al., 2011), keyed by the seed, of the counter
  * (block, draw), low halves first. */
 static inline void cm_philox(cm_key key, uint64_t block, uint32_t words[4]) {

@@ -1,6 +1,6 @@
 #include "support/test.h"
 
-#include "base/object.h"
+#include "io/loader.h"
 
 #include <malloc.h>
 #include <math.h>
@@ -152,4 +152,170 @@ TEST(misuse_is_explained) {
                  "absent");
     assert_fails(cm_call(cm_compile(take_a_batch, shuffled(1, 4)), CM_TENSORS(x)), CM_ERROR_TRACE,
                  "frozen");
+}
+
+/* ---- Callbacks and prefetching ---- */
+
+/* The rows, and a random number for each. */
+static cm_tensor *augment(void *context, const int64_t rows[], int64_t count) {
+    if (context) *(pthread_t *)context = pthread_self();
+    return cm_tuple(cm_tensor_new(CM_I64, CM_SHAPE(count), rows), cm_rand(CM_SHAPE(count)));
+}
+
+static cm_loader *augmented(uint64_t seed, int prefetch) {
+    cm_seed(seed);
+    return cm_callback_loader(augment, NULL, 11, 3, .shuffle = true, .prefetch = prefetch);
+}
+
+static void assert_go_on_alike(cm_loader *a, cm_loader *b, int calls) {
+    while (calls--) {
+        ck_assert_int_eq(cm_loader_position(a), cm_loader_position(b));
+        cm_tensor *const *first = cm_loader_next(a), *const *second = cm_loader_next(b);
+        ck_assert(!first == !second);
+        if (first) assert_equal(cm_tuple_of(first), cm_tuple_of(second));
+    }
+}
+
+TEST_EACH(prefetching_changes_no_batch, 6) {
+    assert_go_on_alike(augmented(3, -1), augmented(3, _i + 1), 17);
+}
+
+TEST_EACH(only_prefetching_uses_another_thread, 2) {
+    static pthread_t reader;
+    ck_assert_ptr_nonnull(
+        cm_loader_next(cm_callback_loader(augment, &reader, 2, 2, .prefetch = _i)));
+    ck_assert_int_eq(!pthread_equal(reader, pthread_self()), _i);
+}
+
+TEST(a_callback_draws_afresh_and_leaves_the_generator_alone) {
+    cm_loader *loader = cm_callback_loader(augment, NULL, 4, 2);
+    cm_seed(5);
+    cm_tensor *first = cm_share(cm_loader_next(loader)[1]);
+    ck_assert(!same(first, cm_loader_next(loader)[1]));
+    ck_assert_ptr_null(cm_loader_next(loader));
+    ck_assert(!same(first, cm_loader_next(loader)[1]));
+    cm_tensor *drawn = cm_rand(CM_SHAPE(4));
+    cm_seed(5);
+    assert_equal(drawn, cm_rand(CM_SHAPE(4)));
+}
+
+static cm_tensor *fail_at_row_two(void *failures_left, const int64_t rows[], int64_t count) {
+    if (rows[0] == 2 && (*(int *)failures_left)-- > 0) return cm_fail(CM_ERROR_FILE, "no row 2");
+    return cm_tensor_new(CM_I64, CM_SHAPE(count), rows);
+}
+
+TEST_EACH(a_failure_comes_in_its_turn_and_can_be_tried_again, 2) {
+    static int failures_left;
+    failures_left = 1;
+    cm_loader *loader =
+        cm_callback_loader(fail_at_row_two, &failures_left, 6, 2, .prefetch = 3 * _i);
+    assert_equal(cm_loader_next(loader)[0], INTEGERS(0, 1));
+    assert_fails(ck_assert_ptr_null(cm_loader_next(loader)), CM_ERROR_FILE, "no row 2");
+    assert_equal(epoch(loader), INTEGERS(2, 3, 4, 5));
+}
+
+static cm_tensor *give(void *x, const int64_t rows[], int64_t count) {
+    (void)rows, (void)count;
+    return x;
+}
+
+TEST(a_callback_is_checked) {
+    assert_fails(cm_loader_next(cm_callback_loader(give, NULL, 4, 2)), CM_ERROR_ARGUMENT, "NULL");
+    assert_fails(cm_loader_next(cm_callback_loader(give, FLOATS(1), 4, 2)), CM_ERROR_SHAPE,
+                 "F32 [1] for 2 rows");
+    assert_fails(cm_callback_loader(NULL, NULL, 4, 2), CM_ERROR_ARGUMENT, "NULL");
+    assert_fails(cm_callback_loader(give, NULL, -1, 2), CM_ERROR_ARGUMENT, "-1 rows");
+    assert_fails(cm_callback_loader(give, NULL, 4, 2, .prefetch = -2), CM_ERROR_ARGUMENT, "-2");
+}
+
+/* ---- State ---- */
+
+/* An epoch is four batches and a NULL. */
+TEST_EACH(a_state_resumes_exactly_from_anywhere, 11) {
+    cm_loader *unbroken = augmented(3, 2), *resumed = augmented(4, _i % 3);
+    for (int i = 0; i < _i; i++) cm_loader_next(unbroken);
+    cm_loader_next(resumed);
+    ck_assert(!cm_loader_restore(resumed, cm_loader_state(unbroken)));
+    assert_go_on_alike(unbroken, resumed, 12);
+}
+
+TEST(a_state_serves_another_batch_size) {
+    cm_loader *loader = shuffled(1, 30),
+              *other = cm_loader_new(CM_TENSORS(cm_arange(30)), 5, .shuffle = true);
+    cm_loader_next(loader);
+    cm_loader_restore(other, cm_loader_state(loader));
+    assert_equal(epoch(other), epoch(loader));
+}
+
+TEST(a_wrong_state_changes_nothing) {
+    cm_loader *loader = shuffled(1, 30), *plain = cm_loader_new(CM_TENSORS(cm_arange(30)), 8);
+    cm_tensor *before = cm_loader_state(loader);
+    assert_fails(cm_loader_restore(loader, cm_loader_state(shuffled(2, 31))), CM_ERROR_SHAPE,
+                 "had 31 rows, and this one has 30");
+    assert_fails(cm_loader_restore(loader, cm_loader_state(plain)), CM_ERROR_ARGUMENT,
+                 "did not shuffle");
+    assert_fails(cm_loader_restore(loader, FLOATS(1)), CM_ERROR_FORMAT, "F32 [1] is not");
+    assert_fails(cm_loader_restore(loader, INTEGERS(30, 1, 0, 0, 0, 31)), CM_ERROR_FORMAT,
+                 "row 31");
+    assert_equal(cm_loader_state(loader), before);
+}
+
+TEST(rewinding_repeats_the_epoch) {
+    cm_loader *loader = augmented(3, 2);
+    cm_loader_next(loader);
+    ck_assert_int_eq(cm_loader_position(loader), 1);
+    cm_loader_rewind(loader);
+    assert_go_on_alike(loader, augmented(3, 0), 7);
+}
+
+/* ---- Dividing ---- */
+
+static cm_tensor *sorted(cm_tensor *x) {
+    return cm_index_select(x, 0, cm_argsort(x, 0));
+}
+
+TEST(a_split_is_scattered_disjoint_and_the_same_for_any_seed) {
+    cm_loader *loader = shuffled(1, 100), *part = cm_loader_split(loader, 0.2);
+    cm_loader *second = cm_loader_split(loader, 0.25);
+    ck_assert(cm_loader_rows(loader) == 60 && cm_loader_rows(part) == 20);
+    cm_tensor *held = epoch(part);
+    assert_equal(held, sorted(held));
+    ck_assert_double_eq_tol(cm_item(cm_sum(held)) / 20, 50, 15);
+    assert_equal(sorted(cm_concat(CM_TENSORS(epoch(loader), held, epoch(second)), 0)),
+                 cm_arange(100));
+    assert_equal(epoch(cm_loader_split(shuffled(2, 100), 0.2)), held);
+
+    assert_fails(cm_loader_split(loader, 0.001), CM_ERROR_ARGUMENT, "empty");
+    assert_fails(cm_loader_split(loader, 1), CM_ERROR_ARGUMENT, "empty");
+    assert_fails(cm_loader_split(loader, NAN), CM_ERROR_ARGUMENT, "empty");
+    cm_loader_next(loader);
+    assert_fails(cm_loader_split(loader, 0.5), CM_ERROR_ARGUMENT, "mid-epoch");
+}
+
+TEST(shards_join_to_the_batches_of_one_loader) {
+    cm_loader *ranks[] = {shuffled(1, 38), shuffled(1, 38)};
+    cm_seed(1);
+    cm_loader *whole = cm_loader_new(CM_TENSORS(cm_arange(38)), 16, .shuffle = true);
+    for (int rank = 0; rank < 2; rank++) cm_loader_shard(ranks[rank], rank, 2);
+    for (cm_tensor *const *batch; (batch = cm_loader_next(whole));) {
+        cm_tensor *parts[] = {cm_loader_next(ranks[0])[0], cm_loader_next(ranks[1])[0], NULL};
+        assert_equal(cm_concat(parts, 0), batch[0]);
+        assert_equal(cm_loader_state(ranks[1]), cm_loader_state(whole));
+    }
+    ck_assert(!cm_loader_next(ranks[0]) && !cm_loader_next(ranks[1]));
+    assert_fails(cm_loader_shard(whole, 2, 2), CM_ERROR_ARGUMENT, "no rank 2 among 2");
+}
+
+TEST(a_last_batch_is_filled_up_for_training_and_not_for_evaluation) {
+    cm_tensor *filled[] = {INTEGERS(0, 1, 6), INTEGERS(2, 3, 0), INTEGERS(4, 5, 1)};
+    cm_tensor *exact[] = {INTEGERS(0, 1, 6), INTEGERS(2, 3), INTEGERS(4, 5)};
+    cm_loader *loader = cm_loader_new(CM_TENSORS(cm_arange(7)), 2, .prefetch = 2);
+    for (int rank = 0; rank < 3; rank++) {
+        cm_loader_shard(loader, rank, 3);
+        ck_assert_int_eq(cm_loader_batches(loader), 2);
+        assert_equal(epoch(loader), filled[rank]);
+        cm_loader_shard_exactly(loader, rank, 3);
+        ck_assert_int_eq(cm_loader_batches(loader), rank ? 1 : 2);
+        assert_equal(epoch(loader), exact[rank]);
+    }
 }
