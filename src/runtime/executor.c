@@ -72,6 +72,11 @@ static cm_status check_limit(const cm_schedule *schedule, size_t limit) {
         const cm_type *type = &schedule->outputs.items[i];
         bytes += (double)cm_shape_count(&type->shape).size * (double)cm_dtype_size(type->dtype);
     }
+    for (size_t i = 0; i < schedule->extensions.count; i++) {
+        const cm_extension *extension = &schedule->extensions.items[i];
+        cm_layout present = cm_prefix_of(extension, extension->present);
+        bytes += (double)(cm_layout_bytes(&extension->whole) - cm_layout_bytes(&present));
+    }
     if (bytes <= (double)limit) return CM_OK;
     return cm_raise(CM_ERROR_MEMORY, "the run needs %.0f bytes, and its memory_limit_bytes is %zu",
                     bytes, limit);
@@ -87,13 +92,21 @@ static bool is_ours_alone(const cm_tensor *x) {
     return cm_is_unshared(x) && cm_is_unshared(x->storage) && !cm_storage_is_borrowed(x->storage);
 }
 
+/* Tasks find a cache's past in its output. */
+static bool is_read_in_its_slot(const cm_plan *plan, size_t input) {
+    for (size_t i = 0; i < plan->caches.count; i++)
+        if (plan->caches.items[i].input == input) return false;
+    return plan->values.items[cm_value_number(plan, plan->graph->inputs.items[input])].readers;
+}
+
 static cm_status fill_inputs(const cm_plan *plan, cm_storage *slots[], cm_tensor *const inputs[]) {
     for (size_t i = 0; i < plan->graph->inputs.count; i++) {
         cm_tensor *x = inputs[i];
         cm_device *device = cm_stages_inputs(plan) ? cm_storage_device(x->storage) : plan->device;
         bool fits = !x->layout.offset && cm_layout_is_dense(&x->layout) &&
                     x->storage->device == cm_memory_of(device);
-        CM_TRY(fill(&slots[cm_input_slot(i)], fits ? x : cm_compact(x, device)));
+        CM_TRY(fill(&slots[cm_input_slot(i)],
+                    fits || !is_read_in_its_slot(plan, i) ? x : cm_compact(x, device)));
     }
     return CM_OK;
 }
@@ -131,18 +144,37 @@ static bool can_overwrite(cm_tensor *result) {
     return true;
 }
 
-static cm_status fill_outputs(cm_schedule *schedule) {
-    const cm_graph *graph = schedule->plan->graph;
-    int count = (int)graph->outputs.count;
-    if (!can_overwrite(schedule->result)) {
-        cm_tensor *few[CM_FEW_INPUTS] = {NULL}, **outputs = CM_ROOM(few, count);
-        if (!outputs) return CM_ERROR_MEMORY;
-        for (int i = 0; i < count; i++)
-            outputs[i] = cm_tensor_on(schedule->plan->device, &schedule->outputs.items[i]);
-        cm_tensor *result = graph->returns_tuple ? cm_tuple_new(outputs, count) : outputs[0];
-        CM_TRY(cm_status_of(result));
-        cm_replace(&schedule->result, result);
+static cm_status make_result(cm_schedule *schedule, cm_tensor *const inputs[]) {
+    const cm_plan *plan = schedule->plan;
+    int count = (int)plan->graph->outputs.count;
+    cm_tensor *few[CM_FEW_INPUTS] = {NULL}, **outputs = CM_ROOM(few, count);
+    if (!outputs) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < plan->caches.count; i++) {
+        const cm_cache *cache = &plan->caches.items[i];
+        outputs[cache->output] =
+            cm_extend(plan, inputs[cache->input], &schedule->extensions.items[i]);
     }
+    for (int i = 0; i < count; i++)
+        if (!outputs[i]) outputs[i] = cm_tensor_on(plan->device, &schedule->outputs.items[i]);
+    cm_tensor *result = plan->graph->returns_tuple ? cm_tuple_new(outputs, count) : outputs[0];
+    CM_TRY(cm_status_of(result));
+    cm_replace(&schedule->result, result);
+    return CM_OK;
+}
+
+static cm_status fill_outputs(cm_schedule *schedule, cm_tensor *const inputs[]) {
+    const cm_plan *plan = schedule->plan;
+    const cm_graph *graph = plan->graph;
+    const cm_cache *caches = plan->caches.items;
+    const cm_extension *extensions = schedule->extensions.items;
+    int count = (int)graph->outputs.count;
+    bool reuses = can_overwrite(schedule->result);
+    for (size_t i = 0; reuses && i < plan->caches.count; i++)
+        reuses = !cm_has_room(plan, inputs[caches[i].input], &extensions[i]);
+    if (!reuses) CM_TRY(make_result(schedule, inputs));
+    for (size_t i = 0; reuses && i < plan->caches.count; i++)
+        CM_TRY(cm_start_over(cm_member_at(schedule->result, (int)caches[i].output),
+                             inputs[caches[i].input], &extensions[i]));
     for (int i = 0; i < count; i++)
         schedule->slots.items[cm_output_slot(graph, (size_t)i)] =
             cm_member_at(schedule->result, i)->storage;
@@ -168,7 +200,7 @@ static cm_status fill_slots(cm_schedule *schedule, struct cm_context *context,
     }
     CM_TRY(fill_inputs(plan, slots, inputs));
     CM_TRY(fill_states(plan, slots));
-    return fill_outputs(schedule);
+    return fill_outputs(schedule, inputs);
 }
 
 /* ---- Running ---- */

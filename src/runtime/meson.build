@@ -2,6 +2,7 @@ library_sources += files(
   'account.c',
   'arena.c',
   'blocks.c',
+  'cache.c',
   'control.c',
   'draft.c',
   'executor.c',

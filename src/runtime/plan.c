@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "runtime/account.h"
+#include "runtime/cache.h"
 #include "runtime/passes.h"
 #include "runtime/profile.h"
 #include "runtime/run.h"
@@ -16,6 +17,7 @@ static void destroy_plan(void *object) {
     free(plan->values.items);
     free(plan->placement);
     free(plan->order);
+    free(plan->caches.items);
     free(plan->weights.items);
     cm_map_free(&plan->numbers);
     cm_map_free(&plan->weight_ids);
@@ -168,6 +170,7 @@ static void report(const cm_plan *plan, double seconds) {
 static cm_status build(cm_plan *plan, double start) {
     CM_TRY(number_values(plan));
     CM_TRY(cm_partition(plan));
+    CM_TRY(cm_find_caches(plan));
     for (size_t n = 0; n < plan->graph->nodes.count; n++)
         CM_TRY(plan_bodies(plan, plan->graph->nodes.items[n]->request.op));
     if (!plan->target.is_survey) {

@@ -17,6 +17,13 @@ typedef struct cm_value {
     ptrdiff_t producer; /* the node that computes it, or -1 */
 } cm_value;
 
+/* An output that extends an input: see runtime/cache.h. */
+typedef struct cm_cache {
+    const cm_node *node;
+    size_t input, output;
+    int axis;
+} cm_cache;
+
 typedef struct cm_plan {
     cm_object object;
     uint64_t id;
@@ -30,6 +37,7 @@ typedef struct cm_plan {
     size_t *order;              /* the nodes, as they run */
     cm_device *sides[CM_SIDES]; /* the CPU stands for the host's memory */
     int side_count;
+    CM_VECTOR(cm_cache) caches;
 
     cm_map constants;                      /* see cm_plan_constant */
     CM_VECTOR(const cm_storage *) weights; /* theirs, each once, */

@@ -28,6 +28,7 @@ static void destroy_schedule(void *object) {
     free(schedule->segments.items);
     free(schedule->slots.items);
     free(schedule->outputs.items);
+    free(schedule->extensions.items);
 }
 
 /* ---- Blocks ---- */
@@ -238,6 +239,26 @@ static cm_status add_view(struct builder *builder, const cm_task *task, const cm
     return CM_OK;
 }
 
+/* The past is in place before a run starts, so only the other parts are copied. */
+static cm_status extend_cache(struct builder *builder, const cm_task *task,
+                              const cm_operand *present) {
+    int64_t cursor = 0;
+    for (int i = 0; i < task->input_count; i++) {
+        cm_operand part = task->inputs[i], window = *present;
+        task->op->place(task->attributes, &part.layout, &cursor, &window.layout);
+        if (!i) continue;
+        CM_TRY(bring(builder, &part, CM_ON_DEVICE));
+        CM_TRY(emit_copy(builder, &window, &part, false));
+    }
+    return CM_OK;
+}
+
+static bool is_cache(const cm_plan *plan, const cm_node *node) {
+    for (size_t i = 0; node->request.op->place && i < plan->caches.count; i++)
+        if (plan->caches.items[i].node == node) return true;
+    return false;
+}
+
 static cm_status bind_type(const struct builder *builder, cm_type *type, const char *name) {
     for (int axis = 0; axis < type->shape.rank; axis++)
         type->shape.dims[axis] =
@@ -266,6 +287,7 @@ static cm_status bind_node(struct builder *builder, const cm_node *node, cm_task
 
     cm_operand *result = value_of(builder, &node->outputs[0]);
     if (op->view) return add_view(builder, task, &outputs[0], result);
+    if (is_cache(builder->plan, node)) return extend_cache(builder, task, result);
     if (!op->generate) return add_kernel(builder, node, task, outputs, device);
     cm_tensor *made = cm_evaluate(&(cm_request){op, task->attributes});
     return add_constant(builder, cm_transfer(made, device), result);
@@ -311,6 +333,26 @@ static cm_status add_sources(struct builder *builder) {
     return CM_OK;
 }
 
+/* The past and the present lie in the output's storage. They are two blocks, so that a copy of the
+ * one on another side never stands for the other. */
+static cm_status add_cache(struct builder *builder, const cm_cache *cache) {
+    const cm_graph *graph = builder->plan->graph;
+    cm_type present = cache->node->outputs[0].type, past;
+    CM_TRY(bind_type(builder, &present, cache->node->request.op->name));
+    cm_operand *operands[] = {value_of(builder, graph->inputs.items[cache->input]),
+                              value_of(builder, &cache->node->outputs[0])};
+    cm_type_of(&operands[0]->layout, &past);
+    cm_extension extension;
+    CM_TRY(cm_extension_of(&past, cache->axis, present.shape.dims[cache->axis].size, &extension));
+    if (!cm_push(&builder->schedule->extensions, extension)) return CM_ERROR_MEMORY;
+    for (int i = 0; i < 2; i++) {
+        operands[i]->layout = cm_prefix_of(&extension, i ? extension.present : extension.past);
+        CM_TRY(add_block(builder, cm_layout_bytes(&extension.whole), CM_ON_DEVICE,
+                         (int)cm_output_slot(graph, cache->output), &operands[i]->slot));
+    }
+    return CM_OK;
+}
+
 /* A temporary that is just the output becomes it; anything else is copied out. */
 static cm_status add_outputs(struct builder *builder) {
     const cm_graph *graph = builder->plan->graph;
@@ -322,6 +364,7 @@ static cm_status add_outputs(struct builder *builder) {
         if (!cm_push(&builder->schedule->outputs, type)) return CM_ERROR_MEMORY;
         CM_TRY(bring(builder, &output, CM_ON_DEVICE));
         int slot = (int)cm_output_slot(graph, i);
+        if (block_of(builder, &output)->slot == slot) continue; /* a cache */
         if (block_of(builder, &output)->slot == NONE && fills_block(builder, &output))
             block_of(builder, &output)->slot = slot;
         else
@@ -362,6 +405,8 @@ static cm_status build(struct builder *builder) {
     for (size_t i = 0; i < builder->binding_count; i++)
         if (!cm_push(&builder->schedule->bindings, builder->bindings[i])) return CM_ERROR_MEMORY;
     CM_TRY(add_sources(builder));
+    for (size_t i = 0; i < plan->caches.count; i++)
+        CM_TRY(add_cache(builder, &plan->caches.items[i]));
     for (const size_t *n = plan->order; n < plan->order + plan->graph->nodes.count; n++)
         CM_TRY(add_node(builder, plan->graph->nodes.items[*n], plan->placement[*n]));
     CM_TRY(add_outputs(builder));

@@ -2,7 +2,7 @@
 #ifndef CM_RUNTIME_SCHEDULE_H
 #define CM_RUNTIME_SCHEDULE_H
 
-#include "runtime/plan.h"
+#include "runtime/cache.h"
 
 /* Each side has an arena, in the slot of its number. After those come the key, the inputs, the
  * states, the outputs, and then constants. */
@@ -58,6 +58,7 @@ typedef struct cm_schedule {
     CM_VECTOR(cm_segment) segments;
     CM_VECTOR(cm_storage *) slots; /* it holds the constants'; a run borrows the rest */
     CM_VECTOR(cm_type) outputs;
+    CM_VECTOR(cm_extension) extensions; /* of each of the plan's caches */
     size_t arena_bytes[CM_SIDES];
     cm_tensor *result; /* of the last run, for the next to write over if nobody else holds it */
 } cm_schedule;

@@ -1,5 +1,6 @@
 /* One run of a session. Once warm, it allocates nothing. */
 #include "base/system.h"
+#include "runtime/cache.h"
 #include "runtime/profile.h"
 #include "session/session.h"
 #include "tensor/values.h"
@@ -112,8 +113,27 @@ static cm_tensor *blank_like(cm_tensor *result) {
     return cm_is_tuple(result) ? cm_tuple_new(outputs, count) : outputs[0];
 }
 
-/* A plan gives dense tensors on one device, and stages give their results on the host. */
+static cm_tensor *all_but_caches_to_host(cm_tensor *result, cm_device *device) {
+    int count = cm_tuple_size(result);
+    cm_tensor *few[FEW_INPUTS], **outputs = CM_ROOM(few, count);
+    if (!outputs) return cm_failure();
+    for (int i = 0; i < count; i++) {
+        cm_tensor *x = cm_member_at(result, i);
+        outputs[i] = is_on_device(x) && !cm_is_in_cache(x) ? cm_transfer(x, cm_cpu()) : x;
+    }
+    /* If nothing was read, the device may yet have a failure to report. */
+    CM_REQUIRE(cm_scope_status() || cm_device_finish(device));
+    return cm_is_tuple(result) ? cm_tuple_new(outputs, count) : result;
+}
+
+/* Apart from caches, a plan gives dense tensors on one device, and stages give their results on the
+ * host. */
 static cm_tensor *to_host(const cm_session *session, cm_variant *variant, cm_tensor *result) {
+    for (int i = 0; i < cm_tuple_size(result); i++) {
+        const cm_tensor *x = cm_member_at(result, i);
+        if (is_on_device(x) && cm_is_in_cache(x))
+            return all_but_caches_to_host(result, x->storage->device);
+    }
     if (!cm_tuple_size(result) || !is_on_device(cm_member_at(result, 0))) return result;
     cm_tensor *spare = atomic_exchange(&variant->spare, NULL);
     cm_tensor *host = can_overwrite(spare, result) ? cm_share(spare) : blank_like(result);

@@ -1,6 +1,7 @@
 #include "onnx/import/run.h"
 
 #include "onnx/import/strings.h"
+#include "runtime/cache.h"
 #include "runtime/run.h"
 #include "tensor/values.h"
 #include "trace/deferred.h"
@@ -233,7 +234,7 @@ static cm_tensor *run_graph(cm_frame *frame) {
             return cm_fail(CM_ERROR_FORMAT, "the output '%s' is declared as %s, but is %s",
                            port->name, cm_port_text(port).chars, cm_value_text(value).chars);
         outputs[i] = as_declared(port, value);
-        if (cm_is_staged(frame) && !program->outer)
+        if (cm_is_staged(frame) && !program->outer && !cm_is_in_cache(outputs[i]))
             outputs[i] = cm_value_on_host(cm_map_tensors(outputs[i], resolve, NULL));
     }
     return cm_pack(outputs, (int)graph->n_output);
