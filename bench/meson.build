@@ -5,3 +5,11 @@ executable('measure', 'gpu/measure.c', 'gpu/probe.c', workload_sources,
   dependencies: [cameo_private_dep, dependency('jansson')],
 )
 executable('tilings', 'gpu/tilings.c', dependencies: cameo_private_dep)
+
+machine_probes = static_library('machine_probes', 'cpu/machine.c',
+  c_args: ['-O2', '-ffp-contract=fast'],
+)
+executable('contender', 'cpu/contender.c', workload_sources,
+  link_with: machine_probes,
+  dependencies: [cameo_dep, math, threads, dependency('jansson')],
+)

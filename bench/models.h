@@ -1,4 +1,4 @@
-/* The networks that benchmarks time. gpu/torch_models.py has the same ones, with the same paths. */
+/* The networks that benchmarks time. torch_models.py has the same ones, with the same paths. */
 #ifndef BENCH_MODELS_H
 #define BENCH_MODELS_H
 

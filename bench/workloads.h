@@ -1,5 +1,5 @@
 /* What benchmarks time: a model, its data and what is done with them, on any device. Weights and
- * inputs come from a formula that gpu/torch_side.py shares, so the results can be compared. */
+ * inputs come from a formula that torch_workloads.py shares, so the results can be compared. */
 #ifndef BENCH_WORKLOADS_H
 #define BENCH_WORKLOADS_H
 

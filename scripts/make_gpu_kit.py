@@ -88,7 +88,7 @@ def main(build: Path, kit: Path) -> None:
     kit.mkdir(parents=True)
     shutil.copy(archive(needed, build), kit / "libraries.tar.gz")
     pack_programs(own | {path.name: path for path in built}, kit / "programs.tar.xz")
-    for script in SOURCES.glob("*.py"):
+    for script in [*SOURCES.glob("*.py"), *SOURCES.parent.glob("torch_*.py")]:
         shutil.copy(script, kit)
     shutil.copy(SOURCES / "run.sh", kit / "run")
     size = sum(path.stat().st_size for path in kit.rglob("*"))

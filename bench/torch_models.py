@@ -1,4 +1,4 @@
-"""The networks of ../models.h in PyTorch, with the same paths."""
+"""The networks of models.h in PyTorch, with the same paths."""
 
 from typing import NamedTuple
 
