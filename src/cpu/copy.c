@@ -83,6 +83,12 @@ void cm_convert(cm_dtype to_dtype, void *to, int64_t to_stride, cm_dtype from_dt
         move(to_dtype, to, to_stride, from, from_stride, count);
         return;
     }
+    const cm_move_kernels *moves = cm_kernels_in_use()->moves;
+    if (to_stride == 1 && from_stride == 1 &&
+        (to_dtype == CM_F32     ? moves->widen(to, from_dtype, from, count)
+         : from_dtype == CM_F32 ? moves->narrow(to_dtype, to, from, count)
+                                : false))
+        return;
     bool exact = !cm_dtype_is_float(to_dtype) && !cm_dtype_is_float(from_dtype);
     int64_t to_step = to_stride * (int64_t)cm_dtype_size(to_dtype);
     int64_t from_step = from_stride * (int64_t)cm_dtype_size(from_dtype);

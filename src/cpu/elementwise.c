@@ -1,6 +1,6 @@
 /* Walks broadcast operands a run at a time. A run that is not contiguous, or not of the lane's
  * type, passes through a buffer, so each function needs only one loop for each of four types. */
-#include "cpu/cpu.h"
+#include "cpu/chain.h"
 #include "cpu/scalars.h"
 
 #include <math.h>
@@ -125,5 +125,7 @@ cm_status cm_cpu_elementwise(const cm_task *task, cm_storage *const slots[]) {
         map.all_direct &= map.direct[i] =
             layout->dtype == map.lane && layout->strides[layout->rank - 1] == 1;
     }
+    if (map.lane == CM_F32 && (!map.all_direct || map.layouts[0].rank > 1))
+        return cm_cpu_broadcast_step(task, slots);
     return cm_cpu_ranges(cm_layout_count(&task->outputs->layout), 1, 0, map_range, &map);
 }

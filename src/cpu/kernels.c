@@ -1,81 +1,16 @@
 /* Compiled once for each instruction set, which CM_ISA names. */
 #include "cpu/kernels.h"
 
-#include "cpu/scalars.h"
-#include "cpu/vector.h"
+#include "cpu/maths.h"
 
 #include <math.h>
 
 /* ---- Elementwise ---- */
 
-ALWAYS_INLINE float power_of_two(uint32_t exponent) {
-    uint32_t bits = (exponent + 127) << 23;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-/* exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where Taylor's series to r^7 is exact in F32. Adding
- * `rounder` leaves n in the low bits. Scaling in two halves reaches subnormals and infinity. */
-ALWAYS_INLINE float f32_exp(float x) {
-    const float rounder = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
-    x = x < -105.0f ? -105.0f : x > 89.0f ? 89.0f : x;
-    float shifted = x * 1.44269504f + rounder, n = shifted - rounder;
-    float r = x - n * ln2_high - n * ln2_low;
-    float tail =
-        1 / 2.0f +
-        r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f + r * (1 / 5040.0f)))));
-    uint32_t bits;
-    memcpy(&bits, &shifted, sizeof bits);
-    uint32_t biased = bits - 0x4b400000 + 256, half = biased >> 1;
-    return (1 + (r + r * r * tail)) * power_of_two(half - 128) * power_of_two(biased - half - 128);
-}
-
-/* Near zero, where the closed form cancels, Taylor's series takes over. */
-ALWAYS_INLINE float f32_tanh(float x) {
-    float s = x * x;
-    float near =
-        x + x * s *
-                (-1 / 3.0f + s * (2 / 15.0f + s * (-17 / 315.0f +
-                                                   s * (62 / 2835.0f + s * (-1382 / 155925.0f)))));
-    float far = copysignf(1 - 2 / (f32_exp(2 * fabsf(x)) + 1), x);
-    return fabsf(x) < 0.375f ? near : far;
-}
-
-#define f32_fabs fabsf
-#define f32_floor floorf
-#define f32_ceil ceilf
-#define f32_sqrt sqrtf
-#define f32_log logf
-#define f32_sin sinf
-#define f32_cos cosf
-#define f32_erf erff
-#define f32_pow powf
-#define f32_rint rintf
-#define f32_expm1 expm1f
-#define f32_log1p log1pf
-#define f32_log2 log2f
-#define f32_log10 log10f
-#define f32_tan tanf
-#define f32_asin asinf
-#define f32_acos acosf
-#define f32_atan atanf
-#define f32_sinh sinhf
-#define f32_cosh coshf
-#define f32_asinh asinhf
-#define f32_acosh acoshf
-#define f32_atanh atanhf
-#define f32_atan2 atan2f
-#define f32_fmod fmodf
-#define MATH(name) f32_##name
-
-#define DEFINE(function, value) CM_DEFINE_MAP_LOOP(map_##function, float, INDEPENDENT, value)
-CM_SCALARS_OF_ANY_LANE(DEFINE)
-CM_SCALARS_OF_FLOATS(DEFINE)
-
 static void exp_shifted(float *y, const float *x, float shift, int64_t count) {
-    INDEPENDENT
-    for (int64_t i = 0; i < count; i++) y[i] = f32_exp(x[i] - shift);
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) store(y + i, vector_exp(load(x + i) - shift));
+    if (i < count) store_part(y + i, vector_exp(load_part(x + i, count - i) - shift), count - i);
 }
 
 static void affine(float *y, const float *x, float scale, float shift, int64_t count) {
@@ -320,15 +255,17 @@ static void correlate_back(const cm_correlation *c, float *sums) {
 
 #define TEXT_(name) #name
 #define TEXT(name) TEXT_(name)
-#define LIST(function, value) [function] = map_##function,
 
 extern const cm_stored_kernels JOIN(cm_stored_kernels_, CM_ISA);
 extern const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA);
+extern cm_map_loop *const JOIN(cm_maps_, CM_ISA)[];
+extern const cm_step_kernels JOIN(cm_step_kernels_, CM_ISA);
+extern const cm_move_kernels JOIN(cm_move_kernels_, CM_ISA);
 extern const cm_kernels JOIN(cm_kernels_, CM_ISA);
 const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .name = TEXT(CM_ISA),
     .lanes = LANES,
-    .map = {CM_SCALARS_OF_ANY_LANE(LIST) CM_SCALARS_OF_FLOATS(LIST)},
+    .map = JOIN(cm_maps_, CM_ISA),
     .sum = sum,
     .largest = largest,
     .exp_shifted = exp_shifted,
@@ -340,6 +277,8 @@ const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .copy_box = copy_box,
     .updates = {sgd, momentum, adam},
     .sum_of_squares = sum_of_squares,
+    .steps = &JOIN(cm_step_kernels_, CM_ISA),
+    .moves = &JOIN(cm_move_kernels_, CM_ISA),
     .stored = &JOIN(cm_stored_kernels_, CM_ISA),
     .tiles = &JOIN(cm_tile_kernels_, CM_ISA),
 };

@@ -3,6 +3,8 @@
 #ifndef CM_CPU_KERNELS_H
 #define CM_CPU_KERNELS_H
 
+#include "cpu/move_kernels.h"
+#include "cpu/step_kernels.h"
 #include "cpu/tiles.h"
 #include "ops/elementwise.h"
 
@@ -74,8 +76,8 @@ typedef struct cm_stored_kernels {
 
 typedef struct cm_kernels {
     const char *name;
-    int lanes;                                  /* floats in a vector */
-    cm_map_loop *map[CM_SCALAR_FUNCTION_COUNT]; /* F32 */
+    int lanes;               /* floats in a vector */
+    cm_map_loop *const *map; /* F32, by cm_scalar_function */
 
     float (*sum)(const float *x, int64_t count);
     /* Passes over NaN. */
@@ -101,6 +103,8 @@ typedef struct cm_kernels {
     /* Of factor * x. */
     float (*sum_of_squares)(const float *x, float factor, int64_t count);
 
+    const cm_step_kernels *steps;
+    const cm_move_kernels *moves;
     const cm_stored_kernels *stored;
     const cm_tile_kernels *tiles;
 } cm_kernels;

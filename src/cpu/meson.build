@@ -1,6 +1,8 @@
 library_dependencies += dependency('openblas')
 
 library_sources += files(
+  'chain.c',
+  'chain_program.c',
   'conv.c',
   'copy.c',
   'elementwise.c',
@@ -24,6 +26,8 @@ library_sources += files(
 # These are compiled once for each instruction set.
 kernel_sources = files(
   'kernels.c',
+  'move_kernels.c',
+  'step_kernels.c',
   'stored_kernels.c',
   'tile_kernels.c',
 )

@@ -1,6 +1,7 @@
 #include "cpu/cpu.h"
 
 #include "base/system.h"
+#include "cpu/chain.h"
 #include "ops/assemble.h"
 #include "ops/custom.h"
 #include "ops/reduce.h"
@@ -43,6 +44,11 @@ static bool is_f32_rows(const cm_request *request) {
            softmax->axis == request->inputs[0]->type.shape.rank - 1;
 }
 
+static bool takes_chain(const cm_request *request) {
+    const cm_chain_attributes *chain = request->attributes;
+    return !chain->head.op && cm_cpu_takes_formula(&chain->formula);
+}
+
 static cm_status run_custom(const cm_task *task, cm_storage *const slots[]) {
     cm_array few[CM_FEW_INPUTS] = {{0}}, outputs[CM_MAX_OUTPUTS];
     cm_array *inputs = CM_ROOM(few, task->input_count);
@@ -59,6 +65,7 @@ static const struct {
     [CM_FAMILY_COPY] = {cm_cpu_copy, NULL},
     [CM_FAMILY_ASSEMBLE] = {cm_cpu_assemble, NULL},
     [CM_FAMILY_ELEMENTWISE] = {cm_cpu_elementwise, NULL},
+    [CM_FAMILY_CHAIN] = {cm_cpu_chain, takes_chain},
     [CM_FAMILY_REDUCE] = {cm_cpu_reduce, is_plain_reduction},
     [CM_FAMILY_GATHER] = {cm_cpu_gather, NULL},
     [CM_FAMILY_SCATTER_ADD] = {cm_cpu_scatter_add, is_not_half},

@@ -6,32 +6,6 @@
 
 /* ---- Widening ---- */
 
-typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
-
-ALWAYS_INLINE words load_halves(const uint16_t *from) {
-#if defined(__AVX512F__)
-    return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from));
-#elif defined(__AVX2__)
-    return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
-#else
-    return (words){from[0], from[1], from[2], from[3]};
-#endif
-}
-
-ALWAYS_INLINE vector load_f16(const uint16_t *from) {
-#if defined(__AVX512F__)
-    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
-#elif defined(__AVX2__)
-    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
-#else
-    words bits = load_halves(from), size = bits & 0x7fff;
-    words tiny = (words)(size < 0x400), special = (words)(size >= 0x7c00);
-    words normal = ((size << 13) + ((127 - 15) << 23)) | (special & 0x7f800000);
-    words subnormal = (words)(__builtin_convertvector((mask)size, vector) * 0x1p-24f);
-    return (vector)((bits & 0x8000) << 16 | (tiny & subnormal) | (~tiny & normal));
-#endif
-}
-
 ALWAYS_INLINE vector load_i8(const int8_t *from) {
 #if defined(__AVX512F__)
     mask wide = (mask)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)from));

@@ -4,6 +4,7 @@
 #ifndef CM_CPU_VECTOR_H
 #define CM_CPU_VECTOR_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -26,6 +27,7 @@ enum { PRODUCT_VECTORS = TILE_ROWS == 8 ? 4 : 2 };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t mask __attribute__((vector_size(LANES * sizeof(int32_t))));
+typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
 typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
 
 #define JOIN_(a, b) a##b
@@ -90,7 +92,11 @@ ALWAYS_INLINE void store_part(float *to, vector v, int64_t count) {
 }
 
 ALWAYS_INLINE vector choose(mask where, vector yes, vector no) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    return _mm256_blendv_ps(no, yes, (vector)where);
+#else
     return (vector)(((mask)yes & where) | ((mask)no & ~where));
+#endif
 }
 
 /* A NaN in `v` stays. */
@@ -102,6 +108,40 @@ ALWAYS_INLINE vector between(vector low, vector v, vector high) {
 #else
     v = choose(low > v, low, v);
     return choose(high < v, high, v);
+#endif
+}
+
+ALWAYS_INLINE words load_halves(const uint16_t *from) {
+#if defined(__AVX512F__)
+    return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from));
+#elif defined(__AVX2__)
+    return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
+#else
+    return (words){from[0], from[1], from[2], from[3]};
+#endif
+}
+
+ALWAYS_INLINE vector load_f16(const uint16_t *from) {
+#if defined(__AVX512F__)
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+#elif defined(__AVX2__)
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+#else
+    words bits = load_halves(from), size = bits & 0x7fff;
+    words tiny = (words)(size < 0x400), special = (words)(size >= 0x7c00);
+    words normal = ((size << 13) + ((127 - 15) << 23)) | (special & 0x7f800000);
+    words subnormal = (words)(__builtin_convertvector((mask)size, vector) * 0x1p-24f);
+    return (vector)((bits & 0x8000) << 16 | (tiny & subnormal) | (~tiny & normal));
+#endif
+}
+
+ALWAYS_INLINE bool any(mask m) {
+#if defined(__AVX512F__)
+    return _mm512_test_epi32_mask((__m512i)m, (__m512i)m);
+#elif defined(__AVX2__)
+    return _mm256_movemask_ps((vector)m);
+#else
+    return m[0] | m[1] | m[2] | m[3];
 #endif
 }
 

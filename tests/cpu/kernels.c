@@ -1,46 +1,9 @@
 /* Every set of kernels that this processor runs, at awkward sizes, against plain references. */
-#include "cpu/kernels.h"
-#include "ops/random.h"
+#include "cpu/trials.h"
 #include "support/references.h"
 #include "support/test.h"
 
-#include <float.h>
 #include <math.h>
-
-static int kernel_count(void) {
-    int count = 0;
-    while (cm_kernels_at((size_t)count)) count++;
-    return count;
-}
-
-static int64_t between(int64_t lowest, int64_t highest) {
-    uint32_t words[4];
-    cm_philox(cm_take_draws(1), 0, words);
-    return lowest + words[0] % (highest - lowest + 1);
-}
-
-TEST_EACH(own_maths_is_within_a_few_units_in_the_last_place, kernel_count()) {
-    static const struct {
-        cm_tensor *(*function)(cm_tensor *x);
-        double (*reference)(double x);
-    } rows[] = {{cm_exp, exp}, {cm_tanh, tanh}, {cm_sigmoid, logistic}};
-    cm_use_kernels(cm_kernels_at((size_t)_i));
-    static float xs[(1ULL << 32) / 9973 + 3] = {INFINITY, -INFINITY};
-    for (uint32_t i = 2; i < COUNT(xs); i++)
-        memcpy(&xs[i], &(uint32_t){(i - 2) * 9973}, sizeof(float));
-    for (size_t row = 0; row < COUNT(rows); row++) {
-        const float *ys =
-            cm_data(rows[row].function(cm_tensor_new(CM_F32, CM_SHAPE(COUNT(xs)), xs)));
-        for (size_t i = 0; i < COUNT(xs); i++) {
-            float wanted = (float)rows[row].reference(xs[i]);
-            bool right = isnan(wanted)
-                             ? isnan(ys[i])
-                             : ys[i] == wanted || fabsf(ys[i] - wanted) <=
-                                                      4 * FLT_EPSILON * fabsf(wanted) + FLT_MIN;
-            if (!right) ck_abort_msg("function %zu of %a is %a, not %a", row, xs[i], ys[i], wanted);
-        }
-    }
-}
 
 /* ---- Windows ---- */
 

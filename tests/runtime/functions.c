@@ -160,7 +160,7 @@ TEST(a_plan_drops_needless_nodes_and_reuses_its_arena) {
     cm_graph *graph = cm_trace_function(long_chain, NULL, &(cm_type){CM_F32, CM_SHAPE(32, 32)}, 1,
                                         CM_TRACE_STATEFUL);
     cm_schedule *schedule = cm_schedule_new(cm_plan_new(graph, &(cm_target){cm_cpu()}), NULL, 0);
-    ck_assert_uint_eq(schedule->tasks.count, 150);
+    ck_assert_uint_eq(schedule->tasks.count, 100); /* a chain and a product each time */
     ck_assert_uint_eq(schedule->arena_bytes[CM_ON_DEVICE], sizeof(float[2][32][32]));
 }
 
