@@ -6,6 +6,7 @@ library_sources += files(
   'map.c',
   'memory.c',
   'object.c',
+  'pattern.c',
   'scope.c',
   'system.c',
   'text.c',
