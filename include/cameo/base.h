@@ -41,7 +41,8 @@
 CM_API const char *cm_version(void);
 
 /* Sets how many threads CPU kernels use, for the whole process. Zero restores the default: the
- * cores that the process may run on. Results do not depend on it. */
+ * cores that the process may run on, or its container's quota of them, rounded up. Results do not
+ * depend on it. */
 CM_API void cm_set_threads(int count);
 CM_API int cm_threads(void);
 

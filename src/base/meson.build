@@ -1,4 +1,5 @@
 library_sources += files(
+  'crew.c',
   'error.c',
   'file.c',
   'folder.c',
@@ -7,6 +8,7 @@ library_sources += files(
   'memory.c',
   'object.c',
   'pattern.c',
+  'quota.c',
   'scope.c',
   'system.c',
   'text.c',

@@ -1,5 +1,8 @@
 #include "base/system.h"
 
+#include "base/quota.h"
+
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,11 +23,17 @@ double cm_seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-int cm_core_count(void) {
+static int allowed_cores(void) {
     cpu_set_t allowed;
     if (!sched_getaffinity(0, sizeof allowed, &allowed)) return CPU_COUNT(&allowed);
     long online = sysconf(_SC_NPROCESSORS_ONLN);
     return online > 0 ? (int)online : 1;
+}
+
+int cm_core_count(void) {
+    static _Atomic double quota;
+    if (quota == 0) quota = cm_cpu_quota("");
+    return (int)fmin(allowed_cores(), ceil(quota));
 }
 
 cm_text cm_feature_names(void) {

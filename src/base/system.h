@@ -9,7 +9,7 @@
 /* From a clock that never goes back. */
 double cm_seconds(void);
 
-/* The cores that this process may run on. */
+/* The cores that this process may run on, or its container's quota, rounded up, if that is less. */
 int cm_core_count(void);
 
 /* Whether the processor has a feature such as "avx2"; and the names of all that it has. */

@@ -22,7 +22,9 @@ typedef void cm_work(void *context, int64_t item, void *scratch);
 
 /* Runs `work` for each item from 0 to count - 1, in any order and on any thread, and waits. While
  * the pool serves one caller, others do their own work. `work` must not raise errors or call this.
- * Returns false if there is no memory for the scratch, which is kept from call to call. */
+ * Returns false if there is no memory for the scratch, which is kept from call to call.
+ * Of n threads, the k-th starts on the k-th n-th of the items, so kernels that number their items
+ * alike find their data in the same core's cache. */
 bool cm_parallel(int64_t count, size_t scratch_bytes, cm_work *work, void *context);
 
 /* The same on a pool of its own, for whole kernels: `work` gets no scratch, and may call

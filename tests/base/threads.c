@@ -1,6 +1,10 @@
 #include "base/threads.h"
+#include "base/folder.h"
+#include "base/quota.h"
 #include "support/test.h"
 
+#include <math.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -42,4 +46,157 @@ TEST(the_pool_works_after_a_fork) {
     if (!child) _exit(run_jobs(NULL) != NULL);
     int status;
     ck_assert(waitpid(child, &status, 0) == child && status == 0);
+}
+
+struct meeting {
+    atomic_int arrived, done;
+    int64_t firsts[4];
+};
+
+/* Nobody goes on from a first item until all four have one. */
+static void meet(void *context, int64_t item, void *scratch) {
+    (void)scratch;
+    static _Thread_local bool has_begun;
+    struct meeting *meeting = context;
+    if (!has_begun) meeting->firsts[meeting->arrived++] = item;
+    has_begun = true;
+    while (meeting->arrived < 4) sched_yield();
+}
+
+TEST(each_thread_starts_on_a_share_of_its_own) {
+    cm_set_threads(4);
+    struct meeting meeting = {0};
+    ck_assert(cm_parallel(400, 0, meet, &meeting));
+    int shares = 0;
+    for (int i = 0; i < 4; i++) {
+        ck_assert_int_eq(meeting.firsts[i] % 100, 0);
+        shares |= 1 << meeting.firsts[i] / 100;
+    }
+    ck_assert_int_eq(shares, 15);
+}
+
+/* The first of a worker's share ends last, and late enough for the caller to have gone to sleep. */
+static void stall(void *context, int64_t item, void *scratch) {
+    (void)scratch;
+    struct meeting *meeting = context;
+    meeting->arrived += item == ITEMS / 2;
+    while (!meeting->arrived || (item == ITEMS / 2 && meeting->done < ITEMS - 1)) sched_yield();
+    if (item == ITEMS / 2) usleep(5000);
+    meeting->done++;
+}
+
+TEST(others_take_the_share_of_a_thread_that_is_held_up) {
+    cm_set_threads(2);
+    struct meeting meeting = {0};
+    ck_assert(cm_parallel(ITEMS, 0, stall, &meeting));
+    ck_assert_int_eq(meeting.done, ITEMS);
+}
+
+struct tally {
+    char *scratch;
+    int width;
+    atomic_int counts[8], strays;
+};
+
+static void tally_item(void *context, int64_t item, void *scratch) {
+    struct tally *tally = context;
+    tally->counts[item]++;
+    tally->strays += ((char *)scratch - tally->scratch) / 64 >= tally->width;
+}
+
+static void note_scratch(void *context, int64_t item, void *scratch) {
+    (void)item;
+    *(void **)context = scratch;
+}
+
+TEST(a_late_worker_keeps_out_of_a_narrower_job) {
+    char *scratch;
+    ck_assert(cm_parallel(1, (size_t)8 * 64, note_scratch, &scratch));
+    for (int round = 0; round < 20000; round++) {
+        struct tally tally = {scratch, round % 2 ? 2 : 6};
+        cm_set_threads(tally.width);
+        bool fine = cm_parallel(8, 64, tally_item, &tally) && !tally.strays;
+        for (int i = 0; i < 8; i++) fine &= tally.counts[i] == 1;
+        if (!fine) ck_abort_msg("round %d went wrong", round);
+    }
+}
+
+static const int64_t very_many = ((int64_t)1 << 27) + 3;
+
+static void count_the_last(void *count, int64_t item, void *scratch) {
+    (void)scratch;
+    if (item >= very_many - 10) ++*(atomic_int *)count;
+}
+
+TEST(more_items_than_a_share_can_number) {
+    cm_set_threads(2);
+    atomic_int count = 0;
+    ck_assert(cm_parallel(very_many, 0, count_the_last, &count));
+    ck_assert_int_eq(count, 10);
+}
+
+static int running_threads(void) {
+    int count = 0;
+    for (const char *const *name = cm_list_folder("/proc/self/task"); *name; name++) {
+        char line[256] = "";
+        FILE *file = fopen(cm_format("/proc/self/task/%s/stat", *name), "re");
+        if (file && fgets(line, sizeof line, file)) count += strrchr(line, ')')[2] == 'R';
+        if (file) fclose(file);
+    }
+    return count;
+}
+
+TEST(idle_workers_go_to_sleep) {
+    cm_set_threads(4);
+    ck_assert_ptr_null(run_jobs(NULL));
+    for (int tries = 0; tries < 1000 && running_threads() > 1; tries++) usleep(2000);
+    ck_assert_int_eq(running_threads(), 1);
+}
+
+TEST(the_default_follows_the_affinity) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    ck_assert(!sched_setaffinity(0, sizeof one, &one));
+    cm_set_threads(0);
+    ck_assert_int_eq(cm_threads(), 1);
+}
+
+/* ---- Quotas, in a folder that stands for the root ---- */
+
+static void put(const char *path, const char *text) {
+    ck_assert(!cm_make_folder(cm_folder_of(path)));
+    FILE *file = fopen(path, "we");
+    ck_assert(file && fputs(text, file) >= 0 && !fclose(file));
+}
+
+TEST(a_quota_is_the_least_of_a_group_and_its_ancestors) {
+    ck_assert(isinf(cm_cpu_quota(".")));
+    put("proc/self/cgroup", "0::/pods/one\n");
+    put("proc/self/mountinfo",
+        "20 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
+        "30 20 0:26 / /groups rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n");
+    put("groups/pods/one/cpu.max", "max 100000\n");
+    ck_assert(isinf(cm_cpu_quota(".")));
+    put("groups/pods/one/cpu.max", "150000 50000\n");
+    ck_assert_double_eq(cm_cpu_quota("."), 3);
+    put("groups/pods/cpu.max", "250000 100000\n");
+    ck_assert_double_eq(cm_cpu_quota("."), 2.5);
+
+    put("proc/self/cgroup", "0::/\n");
+    put("groups/cpu.max", "50000 100000\n");
+    ck_assert_double_eq(cm_cpu_quota("."), 0.5);
+}
+
+TEST(a_quota_of_the_first_version_is_found_where_a_container_mounts_it) {
+    put("proc/self/cgroup", "5:cpuset:/elsewhere\n4:cpu,cpuacct:/docker/abc\n0::/\n");
+    put("proc/self/mountinfo", "31 20 0:27 /docker/abc /sets ro - cgroup cgroup rw,cpuset\n"
+                               "32 20 0:28 /docker/abc /time ro - cgroup cgroup rw,cpu,cpuacct\n");
+    put("time/cpu.cfs_period_us", "100000\n");
+    put("time/cpu.cfs_quota_us", "-1\n");
+    ck_assert(isinf(cm_cpu_quota(".")));
+    put("time/cpu.cfs_quota_us", "200000\n");
+    ck_assert_double_eq(cm_cpu_quota("."), 2);
+    put("time/cpu.cfs_period_us", "nonsense");
+    ck_assert(isinf(cm_cpu_quota(".")));
 }
