@@ -12,6 +12,7 @@
 #include <cameo/device.h>
 #include <cameo/elementwise.h>
 #include <cameo/error.h>
+#include <cameo/finetune.h>
 #include <cameo/function.h>
 #include <cameo/functional.h>
 #include <cameo/manager.h>

@@ -96,6 +96,28 @@ typedef struct cm_convert_options {
 CM_API cm_status cm_convert_with(const char *from, const char *to,
                                  const cm_convert_options *options);
 
+/* ---- Differentiating ---- */
+
+typedef struct cm_gradient_options {
+    size_t size;
+    /* Patterns for the names of float initializers and inputs, where `*` stands for any text. By
+     * default, every float initializer that the outputs depend on differentiably. */
+    const char *const *with_respect_to;
+    int opset;  /* by default the file's, or the first after it that can hold the gradients */
+    bool untie; /* as for cm_import */
+    bool external_data;
+    char end_;
+} cm_gradient_options;
+
+/* Writes the gradients of a file as a standard model, with the same dynamic axes. It takes the
+ * file's inputs and NAME.grad for each float output, and gives NAME.grad for each initializer and
+ * input that is chosen. See docs/gradients.md. */
+#define cm_export_gradients(...) CM_GRADIENTS_(__VA_ARGS__, CM_SIZED_(cm_gradient_options))
+#define CM_GRADIENTS_(from, to, ...) \
+    cm_export_gradients_with(from, to, &(cm_gradient_options){__VA_ARGS__})
+CM_API cm_status cm_export_gradients_with(const char *from, const char *to,
+                                          const cm_gradient_options *options);
+
 /* ---- Running ---- */
 
 #define cm_session_open(...) CM_SESSION_OPEN_(__VA_ARGS__, CM_SIZED_(cm_session_options))
@@ -110,10 +132,23 @@ CM_API cm_session *cm_session_open_with(const char *path, const cm_session_optio
 CM_API cm_session *cm_session_open_memory_with(const void *data, size_t size,
                                                const cm_session_options *options);
 
+typedef struct cm_import_options {
+    size_t size;
+    /* These nodes follow cm_set_training, as layers do, whatever the file says. A batch norm then
+     * updates its running statistics, for which it is untied. */
+    bool train_batch_norm, train_dropout;
+    /* Gives each Identity of an initializer a variable of its own. PyTorch's exporter writes those
+     * for parameters that happen to be equal, such as all the norms of a new model. */
+    bool untie;
+    char end_;
+} cm_import_options;
+
 /* The file as a module, to run, train or export again. Its float initializers are parameters under
- * their own names, except scalars, sizes, running statistics and masks. An error names every
- * operator that is not supported. */
-CM_API cm_module *cm_import(const char *path);
+ * their own names, except scalars, sizes, scales, running statistics and masks. An error names
+ * every operator that is not supported. */
+#define cm_import(...) CM_IMPORT_(cm_import_with, __VA_ARGS__, CM_SIZED_(cm_import_options))
+#define CM_IMPORT_(function, from, ...) function(from, &(cm_import_options){__VA_ARGS__})
+CM_API cm_module *cm_import_with(const char *path, const cm_import_options *options);
 
 /* ---- Looking inside ---- */
 
@@ -125,7 +160,9 @@ CM_API cm_model *cm_model_open(const char *path);
 CM_API cm_model *cm_model_open_memory(const void *data, size_t size);
 
 /* What cm_import and cm_session_open make, without reading the file again. */
-CM_API cm_module *cm_model_module(cm_model *model);
+#define cm_model_module(...) \
+    CM_IMPORT_(cm_model_module_with, __VA_ARGS__, CM_SIZED_(cm_import_options))
+CM_API cm_module *cm_model_module_with(cm_model *model, const cm_import_options *options);
 #define cm_model_session(...) CM_MODEL_SESSION_(__VA_ARGS__, CM_SIZED_(cm_session_options))
 #define CM_MODEL_SESSION_(model, ...) \
     cm_model_session_with(model, &(cm_session_options){__VA_ARGS__})

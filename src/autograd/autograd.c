@@ -1,5 +1,6 @@
 #include "autograd/autograd.h"
 
+#include "autograd/recompute.h"
 #include "base/map.h"
 #include "ops/reduce.h"
 #include "trace/closure.h"
@@ -25,6 +26,7 @@ struct pass {
     cm_map targets;   /* by id */
     cm_map useful;    /* ids of the tensors that depend on a target, or are one */
     cm_map gradients; /* by the id of a tensor or a variable; each holds a reference */
+    cm_map remade;    /* see cm_remake */
     cm_node_list nodes;
 };
 
@@ -53,7 +55,8 @@ static cm_status find_useful(struct pass *pass) {
 /* Adds `g` to the gradient of `x`, once it has the shape, type and device of `x`. */
 static cm_status accumulate(struct pass *pass, cm_tensor *x, cm_tensor *g) {
     g = cm_cast(cm_sum_to(g, &x->type.shape), x->type.dtype);
-    if (!cm_tracing()) g = cm_to(g, cm_device_of(x));
+    cm_tensor *remade = cm_map_get(&pass->remade, x->id);
+    if (!cm_tracing()) g = cm_to(g, cm_device_of(remade ? remade : x));
     cm_tensor *earlier = cm_map_get(&pass->gradients, x->id);
     if (earlier) g = cm_add(earlier, g);
     CM_TRY(cm_status_of(g));
@@ -63,9 +66,9 @@ static cm_status accumulate(struct pass *pass, cm_tensor *x, cm_tensor *g) {
     return CM_OK;
 }
 
-static void drop_gradient(struct pass *pass, const cm_tensor *x) {
-    cm_tensor *g = cm_map_get(&pass->gradients, x->id);
-    if (g && cm_map_put(&pass->gradients, x->id, NULL)) cm_release(g);
+static void drop(cm_map *values, const cm_tensor *x) {
+    cm_tensor *value = cm_map_get(values, x->id);
+    if (value && cm_map_put(values, x->id, NULL)) cm_release(value);
 }
 
 static cm_status through(cm_callback *function, void *context, cm_tensor *const given[],
@@ -94,6 +97,18 @@ static cm_status through(cm_callback *function, void *context, cm_tensor *const 
     return answer(&(struct query){roots, seeds, root_count, inputs, (size_t)count, results});
 }
 
+/* Gives the inputs of a block's node as its rule is to see them, and sets `outputs` likewise. NULL
+ * on failure. */
+static cm_tensor **remake(struct pass *pass, cm_node *node, cm_tensor *outputs[]) {
+    const cm_request *request = &node->request;
+    cm_tensor **inputs = cm_temporary((size_t)request->input_count, sizeof(cm_tensor *));
+    for (int i = 0; inputs && i < request->input_count; i++)
+        inputs[i] = cm_remake(&pass->remade, node->block, request->inputs[i]);
+    for (int i = 0; i < cm_output_count(request->op); i++)
+        outputs[i] = cm_remake(&pass->remade, node->block, &node->outputs[i]);
+    return cm_scope_status() ? NULL : inputs;
+}
+
 static cm_status pull_back(struct pass *pass, cm_node *node) {
     const cm_request *request = &node->request;
     cm_tensor *outputs[CM_MAX_OUTPUTS] = {NULL}, *upstream[CM_MAX_OUTPUTS] = {NULL};
@@ -114,16 +129,20 @@ static cm_status pull_back(struct pass *pass, cm_node *node) {
         wanted |= needs[i] = cm_map_get(&pass->useful, request->inputs[i]->id);
     if (!wanted) return CM_OK;
 
-    cm_pullback pullback = {request->op,     request->attributes,
-                            request->inputs, request->input_count,
-                            outputs,         upstream,
-                            needs,           results,
+    cm_tensor *const *inputs = node->block ? remake(pass, node, outputs) : request->inputs;
+    if (!inputs) return cm_last_status();
+    cm_pullback pullback = {request->op, request->attributes,
+                            inputs,      request->input_count,
+                            outputs,     upstream,
+                            needs,       results,
                             through};
+    size_t outer = cm_path_enter(node->path);
     (request->op->gradient ? request->op->gradient : cm_differentiate_body)(&pullback);
-    CM_TRY(cm_scope_status());
-    for (size_t i = 0; i < count; i++)
-        if (needs[i] && results[i]) CM_TRY(accumulate(pass, request->inputs[i], results[i]));
-    return CM_OK;
+    cm_status status = cm_scope_status();
+    for (size_t i = 0; !status && i < count; i++)
+        if (needs[i] && results[i]) status = accumulate(pass, request->inputs[i], results[i]);
+    cm_path_leave(outer);
+    return status;
 }
 
 /* Each node has a scope of its own, and a gradient is dropped once used, to keep the peak low. */
@@ -132,13 +151,13 @@ static cm_status walk_back(struct pass *pass) {
         cm_node *node = pass->nodes.items[n];
         cm_scope scope = cm_scope_begin();
         cm_set_precision(NULL);
-        size_t outer = cm_path_enter(node->path);
         pull_back(pass, node);
-        cm_path_leave(outer);
         CM_TRY(cm_scope_leave(scope));
-        for (int i = 0; i < cm_output_count(node->request.op); i++)
-            if (!cm_map_get(&pass->targets, node->outputs[i].id))
-                drop_gradient(pass, &node->outputs[i]);
+        for (int i = 0; i < cm_output_count(node->request.op); i++) {
+            const cm_tensor *y = &node->outputs[i];
+            if (!cm_map_get(&pass->targets, y->id)) drop(&pass->gradients, y);
+            drop(&pass->remade, y);
+        }
     }
     return CM_OK;
 }
@@ -168,6 +187,8 @@ static cm_status answer(const struct query *query) {
     struct pass pass = {.oldest = UINT64_MAX};
     cm_status status = run(&pass, query);
     cm_map_each(&pass.gradients, cm_release);
+    cm_map_each(&pass.remade, cm_release);
+    cm_map_free(&pass.remade);
     cm_map_free(&pass.targets);
     cm_map_free(&pass.useful);
     cm_map_free(&pass.gradients);
@@ -176,6 +197,12 @@ static cm_status answer(const struct query *query) {
 }
 
 /* ---- What is asked of it ---- */
+
+cm_status cm_weighted_gradients(cm_tensor *const roots[], cm_tensor *const seeds[],
+                                size_t root_count, cm_tensor *const targets[], size_t count,
+                                cm_tensor *gradients[]) {
+    return answer(&(struct query){roots, seeds, root_count, targets, count, gradients});
+}
 
 static cm_status gradients_of_sum(cm_tensor *y, cm_tensor *const targets[], size_t count,
                                   cm_tensor *results[]) {

@@ -1,4 +1,5 @@
 library_sources += files(
   'autograd.c',
   'history.c',
+  'recompute.c',
 )

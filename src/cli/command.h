@@ -52,8 +52,8 @@ struct command {
     cm_status (*run)(struct words operands);
 };
 
-extern const struct command bench_command, convert_command, diff_command, inspect_command,
-    providers_command, run_command, test_command;
+extern const struct command bench_command, convert_command, diff_command, grad_command,
+    inspect_command, providers_command, run_command, test_command;
 
 /* Sets the command's flags from the arguments that follow its name, and returns the operands.
  * Exits after --help, and on wrong usage. */

@@ -3,6 +3,7 @@ command_sources = files(
   'bench.c',
   'convert.c',
   'diff.c',
+  'grad.c',
   'inputs.c',
   'inspect.c',
   'made_up.c',

@@ -1,5 +1,6 @@
 #include "nn/module.h"
 
+#include "autograd/recompute.h"
 #include "trace/provider.h"
 #include "trace/trace.h"
 #include "trace/variable.h"
@@ -17,7 +18,7 @@ struct cm_module {
     CM_VECTOR(cm_member_entry) members;
     cm_map by_name; /* from the hash of a name to the first member that has it */
     void *failure, *held;
-    atomic_int training;
+    atomic_int training, recomputed;
     max_align_t settings[];
 };
 
@@ -81,6 +82,14 @@ const char *cm_module_type(const cm_module *module) {
 
 void cm_module_hold(cm_module *module, void *object) {
     if (cm_is(module, &module_class)) cm_replace(&module->held, object);
+}
+
+void *cm_module_held(const cm_module *module) {
+    return cm_is(module, &module_class) ? module->held : NULL;
+}
+
+void cm_module_set_recomputed(cm_module *module, bool recomputed) {
+    module->recomputed = recomputed;
 }
 
 static const cm_member_entry *find_own(const cm_module *module, const char *name, size_t length) {
@@ -165,8 +174,12 @@ cm_tensor *cm_forward_list(cm_module *module, cm_tensor *const inputs[]) {
         return cm_fail(CM_ERROR_ARGUMENT, "cm_forward: a %s has no forward", module->type);
     cm_scope scope = cm_scope_begin();
     size_t outer = cm_path_enter(module->name);
+    uint64_t block = cm_read_flag(module, &module->recomputed) ? cm_block_begin() : 0;
+    bool was_adapting = cm_set_adapting(true);
     cm_tensor *result = module->forward(module, inputs ? inputs : (cm_tensor *const[]){NULL});
     if (!result) cm_fail(CM_ERROR_ARGUMENT, "the forward of a %s returned NULL", module->type);
+    cm_set_adapting(was_adapting);
+    if (block && !cm_scope_status()) result = cm_block_result(block, result);
     cm_path_leave(outer);
     return cm_scope_return(scope, result);
 }

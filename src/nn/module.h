@@ -11,6 +11,10 @@ cm_status cm_check_module(const cm_module *module, const char *function);
 
 /* Has the module retain `object`, such as the file that its forward reads. It holds one. */
 void cm_module_hold(cm_module *module, void *object);
+void *cm_module_held(const cm_module *module);
+
+/* Makes each forward of a sound module a block: see autograd/recompute.h. */
+void cm_module_set_recomputed(cm_module *module, bool recomputed);
 
 /* For a forward, whose module is sound. NULL if there is no such variable, and if the member that
  * was added at `index` is not a child. */

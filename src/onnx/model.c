@@ -266,27 +266,6 @@ static void mark_uses(cm_model *model) {
 
 /* ---- Initializers ---- */
 
-/* What is added to attention scores: zeros, and numbers so low that softmax makes them zero. */
-static bool is_mask(const cm_tensor *x) {
-    const char *element = cm_elements(x);
-    bool hides = false;
-    for (int64_t left = cm_layout_count(&x->layout); left--;) {
-        double value = cm_element_load(x->type.dtype, element);
-        if (value != 0 && !(value < -9000)) return false;
-        hides |= value != 0;
-        element += cm_dtype_size(x->type.dtype);
-    }
-    return hides;
-}
-
-static cm_role role_of(const cm_tensor_proto *proto, const cm_tensor *value, int64_t uses) {
-    cm_dtype dtype = cm_dtype_from_onnx(proto->data_type);
-    if (!cm_dtype_is_float(dtype) || cm_dtype_is_narrow(dtype) || !proto->n_dims ||
-        uses & CM_NEEDED_ON_HOST)
-        return CM_ROLE_CONSTANT;
-    return uses & CM_STATISTIC || (value && is_mask(value)) ? CM_ROLE_BUFFER : CM_ROLE_PARAMETER;
-}
-
 static cm_status count_parameter(const cm_tensor_proto *proto, const cm_tensor *value,
                                  int64_t *total) {
     int64_t count = value ? cm_element_count(value) : 1;
@@ -303,7 +282,9 @@ static cm_status count_parameter(const cm_tensor_proto *proto, const cm_tensor *
 static cm_tensor *decode_initializer(const cm_model *model, const cm_tensor_proto *proto) {
     while (model->whole) {
         model = model->whole;
-        cm_tensor *value = model->initializers[cm_names_find(&model->values, proto->name)].value;
+        size_t place = (size_t)cm_names_find(&model->values, proto->name);
+        if (place >= model->proto->graph->n_initializer) break; /* it has been untied */
+        cm_tensor *value = model->initializers[place].value;
         if (!value || !value->slot) return value;
     }
     return cm_can_decode_tensor(proto) ? cm_decode_tensor(proto, model->arena) : NULL;
@@ -317,9 +298,9 @@ static cm_status read_initializers(cm_model *model) {
         const cm_tensor_proto *proto = graph->initializer[i];
         cm_tensor *value = decode_initializer(model, proto);
         if (cm_status_of(value)) return cm_explain("the initializer '%s'", proto->name);
-        cm_role role = role_of(proto, value, model->values.list.items[i].value);
-        model->initializers[i] = (cm_initializer){cm_retain(value), role};
+        model->initializers[i].value = cm_retain(value);
     }
+    CM_TRY(cm_find_roles(model));
     CM_TRY(cm_find_stored_weights(model));
     for (size_t i = 0; i < graph->n_initializer; i++)
         if (model->initializers[i].role == CM_ROLE_PARAMETER)
@@ -407,13 +388,15 @@ cm_model *cm_model_of(const cm_model_proto *proto, cm_arena *arena, const char *
     return model;
 }
 
-cm_model *cm_model_within(cm_model *whole, const cm_model_proto *proto, cm_arena *arena) {
+cm_model *cm_model_within(cm_model *whole, const cm_model_proto *proto, cm_arena *arena,
+                          bool as_written) {
     cm_model *model = cm_object_new(&model_class, sizeof *model);
     if (!model) return cm_failure();
     model->whole = cm_retain(whole);
     model->arena = cm_retain(arena);
     model->proto = proto;
     model->path = whole->path;
+    model->as_written = as_written;
     model->unread_data = cm_retain(whole->unread_data);
     return describe(model) ? cm_failure() : model;
 }

@@ -12,6 +12,7 @@ typedef enum cm_role { CM_ROLE_CONSTANT, CM_ROLE_BUFFER, CM_ROLE_PARAMETER } cm_
 typedef struct cm_initializer {
     cm_tensor *value; /* NULL if Cameo cannot read it; a variable if it is in small storage */
     cm_role role;
+    bool frozen; /* a parameter that is not trained unless asked for */
 } cm_initializer;
 
 /* The numbers in a model's `values`, as bits. */
@@ -34,7 +35,8 @@ struct cm_model {
     /* The graph's names: its initializers', then those of info.inputs, then the nodes' outputs. */
     cm_names values;
     cm_initializer *initializers;
-    bool *unpacks; /* for each node: its first input is its result already; see import/stored.h */
+    bool *unpacks;   /* for each node: its first input is its result already; see import/stored.h */
+    bool as_written; /* no initializer is taken for a weight in small storage */
     size_t input_count;
     void *unread_data; /* the error that its external data gave, if any; it cannot run then */
     cm_model_info info;
@@ -49,7 +51,14 @@ cm_status cm_check_model(const cm_model *model, const char *function);
 /* A model of a message in `arena`, which holds all its data. `path` is for errors. */
 cm_model *cm_model_of(const cm_model_proto *proto, cm_arena *arena, const char *path);
 /* The same for a message that points into those of `whole`: see part.c. */
-cm_model *cm_model_within(cm_model *whole, const cm_model_proto *proto, cm_arena *arena);
+cm_model *cm_model_within(cm_model *whole, const cm_model_proto *proto, cm_arena *arena,
+                          bool as_written);
+/* variant.c: another model of the same file. Untied, each Identity of a float initializer is an
+ * initializer of its own. */
+enum { CM_UNTIED = 1, CM_AS_WRITTEN = 2 };
+cm_model *cm_model_variant(cm_model *model, int changes);
+/* roles.c: sets those of the initializers, once their values and the model's `values` are. */
+cm_status cm_find_roles(cm_model *model);
 /* Opens a file that is to become `path`, with any external data from `data_draft`. */
 cm_model *cm_model_open_draft(const char *draft, const char *data_draft, const char *path);
 /* The same model, whose outputs are all its `values`, in that order. */

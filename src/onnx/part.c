@@ -166,7 +166,7 @@ static cm_model *cut_out(cm_model *whole, const cm_port inputs[], const char *co
     cut.graph = copy->model.graph = &copy->graph;
     CM_REQUIRE(list_inputs(&cut, inputs) || list_outputs(&cut, outputs) || list_nodes(&cut) ||
                list_initializers(&cut));
-    cm_model *part = cm_model_within(whole, &copy->model, cut.arena);
+    cm_model *part = cm_model_within(whole, &copy->model, cut.arena, false);
     CM_REQUIRE(cm_status_of(part));
     for (size_t i = 0; i < part->input_count; i++)
         ((cm_port *)part->info.inputs)[i].shape = inputs[i].shape;

@@ -1,6 +1,7 @@
 #include "ops/index.h"
 
 #include "ops/create.h"
+#include "ops/low_rank.h"
 #include "ops/stored.h"
 #include "ops/view.h"
 
@@ -172,7 +173,8 @@ cm_tensor *cm_scatter_add(cm_tensor *x, int axis, cm_tensor *index, cm_tensor *s
 }
 
 cm_tensor *cm_index_select(cm_tensor *x, int axis, cm_tensor *index) {
-    return indexed(&cm_op_index_select, x, axis, index, NULL);
+    cm_tensor *by_terms = axis ? NULL : cm_low_rank_rows(x, index);
+    return by_terms ? by_terms : indexed(&cm_op_index_select, x, axis, index, NULL);
 }
 
 cm_tensor *cm_scatter(cm_tensor *x, int axis, cm_tensor *index, cm_tensor *source) {

@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "ops/low_rank.h"
 #include "ops/stored.h"
 #include "ops/view.h"
 
@@ -58,6 +59,8 @@ const cm_op cm_op_matmul = {
 cm_tensor *cm_matmul(cm_tensor *a, cm_tensor *b) {
     CM_REQUIRE_TENSOR(a);
     CM_REQUIRE_TENSOR(b);
+    cm_tensor *by_terms = cm_low_rank_matmul(a, b);
+    if (by_terms) return by_terms;
     a = cm_beside(a, b);
     b = cm_beside(b, a);
     CM_REQUIRE(cm_status_of(a) || cm_status_of(b));
@@ -108,6 +111,8 @@ const cm_op cm_op_linear = {
 
 cm_tensor *cm_linear(cm_tensor *x, cm_tensor *weight, cm_tensor *bias) {
     CM_REQUIRE_TENSOR(x);
+    cm_tensor *by_terms = cm_low_rank_linear(x, weight, bias);
+    if (by_terms) return by_terms;
     cm_shape leading = x->type.shape;
     cm_tensor *inputs[] = {leading.rank-- ? as_rows(x) : x, cm_beside(weight, x),
                            cm_beside(bias, x)};

@@ -20,6 +20,7 @@ library_sources += files(
   'index.c',
   'lines.c',
   'loss.c',
+  'low_rank.c',
   'matmul.c',
   'norm.c',
   'packed.c',

@@ -10,6 +10,7 @@
 #include "ops/forest.h"
 #include "ops/index.h"
 #include "ops/lines.h"
+#include "ops/low_rank.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/packed.h"
@@ -53,6 +54,7 @@ static const cm_op *const singles[] = {
     &cm_op_moments,
     &cm_op_matmul,
     &cm_op_linear,
+    &cm_op_low_rank_sum,
     &cm_op_dequantize,
     &cm_op_stored_product,
     &cm_op_stored_conv,

@@ -20,13 +20,14 @@ bool cm_keeps_history(const cm_request *request) {
     return false;
 }
 
-cm_node *cm_node_new(const cm_request *request, const cm_type outputs[]) {
+/* For the caller to fill in its outputs, and hand to a scope. */
+static cm_node *allocate_node(const cm_request *request, const char *path) {
     static const cm_class class = {"node", destroy_node};
     const cm_op *op = request->op;
     int count = cm_output_count(op);
     size_t inputs_at = sizeof(cm_node) + (size_t)count * sizeof(cm_tensor);
     size_t attributes_at = inputs_at + (size_t)request->input_count * sizeof(cm_tensor *);
-    size_t path_at = attributes_at + op->attributes_size, path_size = strlen(cm_path()) + 1;
+    size_t path_at = attributes_at + op->attributes_size, path_size = strlen(path) + 1;
     char *memory = cm_allocate(1, path_at + path_size);
     if (!memory) return NULL;
 
@@ -35,11 +36,17 @@ cm_node *cm_node_new(const cm_request *request, const cm_type outputs[]) {
     cm_object_start(&node->object, &class);
     cm_retain(op->owner);
     node->request = (cm_request){op, memory + attributes_at, inputs, request->input_count};
-    node->path = memcpy(memory + path_at, cm_path(), path_size);
+    node->path = memcpy(memory + path_at, path, path_size);
     if (op->attributes_size)
         memcpy(memory + attributes_at, request->attributes, op->attributes_size);
     for (int i = 0; i < request->input_count; i++) inputs[i] = cm_retain(request->inputs[i]);
+    return node;
+}
 
+cm_node *cm_node_new(const cm_request *request, const cm_type outputs[]) {
+    cm_node *node = allocate_node(request, cm_path());
+    if (!node) return NULL;
+    int count = cm_output_count(request->op);
     bool history = cm_keeps_history(request);
     uint64_t id = cm_new_ids(count);
     for (int i = 0; i < count; i++) {
@@ -51,6 +58,22 @@ cm_node *cm_node_new(const cm_request *request, const cm_type outputs[]) {
         output->requires_grad = history && cm_dtype_is_float(outputs[i].dtype);
     }
     return cm_own(node) == node ? node : NULL;
+}
+
+cm_node *cm_node_copy(const cm_node *node, cm_tensor *const inputs[]) {
+    cm_request request = node->request;
+    request.inputs = inputs;
+    cm_node *copy = allocate_node(&request, node->path);
+    if (!copy) return NULL;
+    copy->variable = cm_retain(node->variable);
+    for (int i = 0; i < cm_output_count(request.op); i++) {
+        cm_tensor *output = &copy->outputs[i];
+        *output = node->outputs[i];
+        output->object.whole = &copy->object;
+        output->node = copy;
+        output->storage = NULL;
+    }
+    return cm_own(copy) == copy ? copy : NULL;
 }
 
 cm_tensor *cm_node_result(cm_node *node) {

@@ -10,6 +10,7 @@ typedef struct cm_node {
     cm_request request;
     const char *path;    /* of the module that made it */
     cm_tensor *variable; /* for the identity that reads a trainable one */
+    uint64_t block;      /* if it is to be computed again: see autograd/recompute.h */
     cm_tensor outputs[];
 } cm_node;
 
@@ -18,6 +19,9 @@ typedef CM_VECTOR(cm_node *) cm_node_list;
 /* A node in the current scope, whose outputs have only their types and need a gradient if history
  * is on and an input does. NULL on failure. */
 cm_node *cm_node_new(const cm_request *request, const cm_type outputs[]);
+
+/* The same node, ids and layouts included, on other inputs and without elements. */
+cm_node *cm_node_copy(const cm_node *node, cm_tensor *const inputs[]);
 
 /* Its output, or a tuple of them. */
 cm_tensor *cm_node_result(cm_node *node);

@@ -5,12 +5,14 @@
 #include "trace/trace.h"
 
 #include <cameo/autograd.h>
+#include <cameo/ops.h>
 
 static void destroy_slot(void *object) {
     cm_slot *slot = object;
     cm_release(slot->value);
     cm_release(slot->gradient);
     cm_release(slot->store);
+    cm_release(slot->adapter);
 }
 
 cm_status cm_check_variable(const cm_tensor *variable, const char *function) {
@@ -86,28 +88,83 @@ bool cm_variable_is_filled(cm_tensor *variable) {
     return cm_read_flag(variable, &variable->slot->filled);
 }
 
-static cm_tensor *current_value(cm_tensor *variable) {
-    if (store_of(variable)) return variable->slot->store->decode(variable);
-    const cm_trace *trace = cm_tracing();
-    if (!trace || trace->snapshot) return variable->slot->value;
+static cm_tensor *traced_value(cm_tensor *variable, const cm_type *type) {
     cm_state *state = cm_trace_state(variable);
     if (!state) return cm_failure();
     if (state->assigned) return state->output;
     if (!state->input) {
-        cm_tensor *input = cm_placeholder(&variable->type);
+        cm_tensor *input = cm_placeholder(type);
         if (cm_status_of(input)) return input;
         state->input = cm_retain(input);
     }
     return state->input;
 }
 
-cm_tensor *cm_variable_read(cm_tensor *variable) {
-    cm_tensor *value = current_value(variable);
+static cm_tensor *current_value(cm_tensor *variable) {
+    if (store_of(variable)) return variable->slot->store->decode(variable);
+    const cm_trace *trace = cm_tracing();
+    if (!trace || (trace->snapshot && !cm_trace_find_state(variable))) return variable->slot->value;
+    return traced_value(variable, &variable->type);
+}
+
+static cm_tensor *with_history(cm_tensor *variable, cm_tensor *value) {
     if (!cm_grad_enabled() || !cm_variable_is_trainable(variable)) return cm_share(value);
     cm_tensor *leaf = cm_alias(value, true);
     if (!cm_status_of(leaf)) leaf->node->variable = cm_retain(variable);
     return leaf;
 }
+
+/* ---- Adapters ---- */
+
+static _Thread_local bool adapting;
+
+bool cm_set_adapting(bool enabled) {
+    bool was = adapting;
+    adapting = enabled;
+    return was;
+}
+
+void cm_variable_adapt(cm_tensor *variable, cm_adapter *adapter) {
+    cm_replace(&variable->slot->adapter, adapter);
+    variable->slot->restocks++;
+}
+
+/* Q8 would round most of an update away. */
+static cm_type merged_type(const cm_tensor *variable) {
+    const cm_store *store = variable->slot->store;
+    return store && !store->frozen ? store->parts[0]->type : variable->type;
+}
+
+cm_tensor *cm_state_value(cm_tensor *variable, bool merged) {
+    const cm_adapter *adapter = variable->slot->adapter;
+    if (!adapter || !merged) return variable->slot->value;
+    cm_scope scope = cm_scope_begin();
+    cm_trace *trace = cm_trace_switch(NULL);
+    cm_no_grad();
+    cm_set_precision(NULL);
+    cm_tensor *sum =
+        cm_cast(adapter->apply(adapter, current_value(variable)), merged_type(variable).dtype);
+    cm_trace_switch(trace);
+    return cm_scope_return(scope, sum);
+}
+
+static cm_tensor *read_adapted(cm_tensor *variable) {
+    const cm_trace *trace = cm_tracing();
+    if (trace && trace->for_export && trace->inference && !trace->enclosure) {
+        cm_type type = merged_type(variable);
+        return with_history(variable, cm_cast(traced_value(variable, &type), variable->type.dtype));
+    }
+    const cm_adapter *adapter = variable->slot->adapter;
+    cm_tensor *value = with_history(variable, current_value(variable));
+    return adapting ? adapter->apply(adapter, value) : value;
+}
+
+cm_tensor *cm_variable_read(cm_tensor *variable) {
+    if (variable->slot->adapter) return read_adapted(variable);
+    return with_history(variable, current_value(variable));
+}
+
+/* ---- Assigning ---- */
 
 /* A value from the host goes to the variable's device; one from a device brings it along. */
 static cm_tensor *prepare(cm_tensor *variable, cm_tensor *value) {

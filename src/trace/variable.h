@@ -20,11 +20,18 @@ typedef struct cm_store {
     bool (*is_like)(const cm_tensor *variable, const cm_tensor *other);
 } cm_store;
 
+/* What a forward reads in place of a variable's own value, such as that with LoRA's update. */
+typedef struct cm_adapter {
+    cm_object object;
+    cm_tensor *(*apply)(const struct cm_adapter *adapter, cm_tensor *value);
+} cm_adapter;
+
 typedef struct cm_slot {
     cm_object object;
     cm_tensor *value;    /* dense, alone in its storage, without history; NULL in an empty slot */
     cm_tensor *gradient; /* a variable that cm_backward makes, and that may be empty */
     cm_store *store;     /* if set, it stands in for `value` */
+    cm_adapter *adapter;
     atomic_int trainable, filled, restocks; /* flags that a trace depends on */
 } cm_slot;
 
@@ -49,6 +56,15 @@ void cm_variable_set(cm_tensor *variable, cm_tensor *value);
 
 /* Gives the slot such a value or else a store, and outdates the graphs that use it. */
 void cm_variable_restock(cm_tensor *variable, cm_tensor *value, cm_store *store);
+
+/* Gives the slot an adapter, and outdates the graphs that use it. */
+void cm_variable_adapt(cm_tensor *variable, cm_adapter *adapter);
+/* Sets whether this thread's reads go through adapters, and returns what that was. */
+bool cm_set_adapting(bool enabled);
+
+/* The elements of a graph's state input. An export for inference has an adapter's update merged
+ * into them, which is in the variable's own type unless it is stored as halves. */
+cm_tensor *cm_state_value(cm_tensor *variable, bool merged);
 
 /* Moves the value, regardless of any trace. */
 cm_status cm_variable_move(cm_tensor *variable, cm_device *device);

@@ -62,6 +62,19 @@ TEST(large_values_stay_accurate) {
     ck_assert(cm_item(cm_mean(cm_full(CM_F16, CM_SHAPE(70000), 3))) == 3);
 }
 
+static cm_tensor *gradient_of_maximum(void *unused, cm_tensor *const inputs[]) {
+    (void)unused;
+    cm_tensor *x = cm_watch(inputs[0]);
+    return cm_mul(cm_cast(cm_gradient(cm_max(x), x), CM_F32), cm_scalar(70000));
+}
+
+/* More of them tie than a half can count. Their share is a subnormal half, good to 0.2 %. */
+TEST(many_equal_halves_share_the_gradient_of_their_maximum) {
+    cm_tensor *ones = cm_ones(CM_SHAPE(70000)), *halves[] = {cm_cast(ones, CM_F16), NULL};
+    assert_close(gradient_of_maximum(NULL, halves), ones, 1e-3);
+    assert_close(cm_call(cm_compile(gradient_of_maximum, NULL), halves), ones, 1e-3);
+}
+
 TEST(padding_never_wins_a_pool) {
     cm_tensor *x = cm_watch(cm_reshape(FLOATS(-INFINITY, -2, -3), CM_SHAPE(1, 1, 3)));
     cm_tensor *y = cm_max_pool(x, 2, .padding = 1, .stride = 1);

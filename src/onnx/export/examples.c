@@ -55,8 +55,9 @@ static cm_tensor *call_eagerly(void *context, cm_tensor *const none[]) {
         cm_tensor *variable = traced->states.items[i].variable;
         cm_state *state = cm_trace_state(variable);
         CM_REQUIRE(!state);
-        if (variable->slot->value)
-            state->input = cm_retain(cm_transfer(variable->slot->value, cm_cpu()));
+        cm_tensor *value = cm_state_value(variable, trace->inference);
+        CM_REQUIRE(cm_status_of(value));
+        if (value) state->input = cm_retain(cm_transfer(value, cm_cpu()));
     }
     cm_tensor **own = cm_temporary(traced->inputs.count + 1, sizeof(cm_tensor *));
     CM_REQUIRE(!own || cm_scope_status());

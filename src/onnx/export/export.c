@@ -119,9 +119,10 @@ static cm_status place_state(cm_exporter *exporter, const cm_state *state) {
     if (state->output) CM_TRY(name_variable(exporter, variable, "variable"));
     const char *name = cm_map_get(&exporter->paths, variable->id);
     if (!state->output) {
-        if (state->input)
-            cm_note_weight(&exporter->writer, state->input,
-                           (cm_weight){name, variable->slot->value});
+        if (!state->input) return CM_OK;
+        cm_tensor *value = cm_state_value(variable, !exporter->options.training);
+        CM_TRY(cm_status_of(value));
+        cm_note_weight(&exporter->writer, state->input, (cm_weight){name, value});
         return CM_OK;
     }
     const char *next = cm_arena_format(builder->arena, "%s.next", name);

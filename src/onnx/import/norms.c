@@ -1,5 +1,7 @@
 /* Normalizations. */
 #include "onnx/import/common.h"
+#include "onnx/import/module.h"
+#include "onnx/import/run.h"
 #include "onnx/tensor.h"
 #include "ops/assemble.h"
 #include "ops/norm.h"
@@ -41,6 +43,34 @@ static cm_tensor *norm_by_batch(const cm_onnx_node *node, cm_tensor *const x[]) 
     return cm_tuple_of(results);
 }
 
+/* Whether the module's mode decides, which it cannot where the file uses the batch's statistics. */
+static bool follows_module(const cm_onnx_node *node) {
+    if (!cm_options_of_node(node)->train_batch_norm) return false;
+    for (size_t i = 1; i < node->proto->n_output; i++)
+        if (cm_wants_output(node, i) &&
+            node->program->uses[cm_place_of(node->program, node->proto->output[i])].end)
+            return false;
+    return true;
+}
+
+/* As the layer that the node was exported from: the running variance is the unbiased one. The
+ * outputs after y are not used. */
+static cm_tensor *norm_as_layer(const cm_onnx_node *node, cm_tensor *const x[]) {
+    cm_module *module = node->frame->module;
+    bool training = cm_is_training(module);
+    double share = 1 - cm_float_attribute(node, "momentum", 0.9f);
+    cm_tensor *running[2] = {NULL};
+    for (int i = 0; i < 2 && share != 0; i++) {
+        size_t place = cm_initializer_behind(node->program, node->proto->input[MEAN + i], NULL);
+        running[i] = cm_member(module, node->program->model->values.list.items[place].name);
+    }
+    cm_tensor *y =
+        training ? cm_batch_norm(x[X], running[0], running[1], x[SCALE], x[SHIFT], .training = true,
+                                 .momentum = share, .epsilon = norm_of(node, 0).epsilon)
+                 : cm_normalize(&cm_op_batch_norm, norm_of(node, 0), x);
+    return cm_tuple(y, x[MEAN], x[VARIANCE], x[MEAN], x[VARIANCE]);
+}
+
 /* Statistics that are not spatial are for each element of a sample, which so becomes a channel. */
 static cm_tensor *batch_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_tensor *flat[BATCH_NORM_INPUTS + 1] = {NULL};
@@ -48,8 +78,9 @@ static cm_tensor *batch_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
     for (int i = 0; i < BATCH_NORM_INPUTS; i++) flat[i] = each ? cm_flatten(x[i], !i) : x[i];
     if (x[X]->type.shape.rank == 1) flat[X] = cm_unsqueeze(x[X], 1);
     CM_REQUIRE(cm_scope_status() || cm_status_of(cm_slice(flat[X], 1, 0, CM_END)));
-    cm_tensor *all = is_training(node) ? norm_by_batch(node, flat)
-                                       : cm_normalize(&cm_op_batch_norm, norm_of(node, 0), flat);
+    cm_tensor *all = follows_module(node) ? norm_as_layer(node, flat)
+                     : is_training(node)  ? norm_by_batch(node, flat)
+                                          : cm_normalize(&cm_op_batch_norm, norm_of(node, 0), flat);
     cm_tensor *results[BATCH_NORM_INPUTS + 1] = {cm_reshape(cm_at(all, 0), x[X]->type.shape)};
     for (int i = 1; i < cm_tuple_size(all); i++)
         results[i] = cm_reshape(cm_at(all, i), x[MEAN]->type.shape);

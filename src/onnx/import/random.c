@@ -2,6 +2,8 @@
  * node has a seed of its own; then they are the same in every run. */
 #include "ops/random.h"
 #include "onnx/import/common.h"
+#include "onnx/import/module.h"
+#include "onnx/import/run.h"
 #include "onnx/tensor.h"
 
 #include <cameo/random.h>
@@ -11,7 +13,9 @@
 /* F32 in [0, 1), with the shape and on the device of `like`. A node numbers its draws. */
 static cm_tensor *uniform(const cm_onnx_node *node, cm_tensor *like, int draw) {
     const cm_attribute_proto *seed = cm_attribute(node, "seed");
-    if (!seed) return cm_rand_like(like);
+    bool is_trained =
+        cm_options_of_node(node)->train_dropout && !strcmp(node->proto->op_type, "Dropout");
+    if (!seed || is_trained) return cm_rand_like(like);
     /* The process's own generator never gets as far as these draws. */
     cm_key key = {(uint64_t)seed->i, UINT64_C(1) << 63};
     if (seed->type == CM_ATTRIBUTE_TYPE(FLOAT)) key.seed = ((cm_element){.f64 = seed->f}).u64;
@@ -68,10 +72,13 @@ static cm_tensor *multinomial(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_cast(cm_sum(reached, .axes = CM_AXES(2)), dtype);
 }
 
-/* The file says whether it is active. From opset 7 to 11 it never is. */
+/* Unless it follows its module, the file says whether it is active: from opset 7 to 11, never. */
 static cm_tensor *dropout(const cm_onnx_node *node, cm_tensor *const x[]) {
     double training = node->opset < 7 && !cm_integer_attribute(node, "is_test", 0);
-    CM_REQUIRE(cm_read_number(x[2], "training_mode", &training));
+    if (cm_options_of_node(node)->train_dropout)
+        training = cm_is_training(node->frame->module);
+    else
+        CM_REQUIRE(cm_read_number(x[2], "training_mode", &training));
     cm_dtype dtype = x[0]->type.dtype, mask = node->opset < 10 ? dtype : CM_BOOL;
     if (training == 0) return cm_tuple(x[0], cm_full(mask, x[0]->type.shape, 1));
     cm_dtype wide = cm_working_float(dtype);

@@ -1,5 +1,7 @@
 #include "onnx/import/run.h"
 
+#include "autograd/recompute.h"
+#include "onnx/import/module.h"
 #include "onnx/import/strings.h"
 #include "runtime/cache.h"
 #include "runtime/run.h"
@@ -196,9 +198,10 @@ static cm_tensor *in_subgraph(cm_tensor *x) {
     return !x || cm_holder_of(x) ? x : cm_refer(x, "a subgraph");
 }
 
-static cm_status start_values(cm_frame *frame, cm_module *module, cm_tensor *const inputs[],
+static cm_status start_values(cm_frame *frame, cm_tensor *const inputs[],
                               cm_tensor *const captures[]) {
     const cm_model *model = frame->program->model;
+    cm_module *module = frame->module;
     size_t first = model->proto->graph->n_initializer;
     size_t own = model->input_count - model->capture_count;
     if ((size_t)cm_list_length(inputs) != own)
@@ -217,13 +220,32 @@ static cm_status start_values(cm_frame *frame, cm_module *module, cm_tensor *con
     return CM_OK;
 }
 
+static cm_status run_nodes(cm_frame *frame) {
+    const cm_program *program = frame->program;
+    cm_imported *imported = cm_imported_of(frame->module);
+    const size_t *ends =
+        imported && cm_read_flag(imported, &imported->choices) ? imported->block_ends : NULL;
+    uint64_t block = 0;
+    for (size_t i = 0, end = 0; i < program->model->proto->graph->n_node; i++) {
+        if (ends && ends[i]) {
+            end = ends[i];
+            block = cm_block_begin();
+        }
+        if (program->rows[i]) CM_TRY(cm_run_node(frame, i));
+        if (i + 1 == end)
+            CM_TRY(cm_block_end(block, frame->values, program->model->values.list.count));
+    }
+    return CM_OK;
+}
+
 static cm_tensor *run_graph(cm_frame *frame) {
     const cm_program *program = frame->program;
     const cm_graph_proto *graph = program->model->proto->graph;
     /* A loop may have no plan in its body to notice that it is cancelled. */
-    if (cm_is_staged(frame)) CM_REQUIRE(cm_run_check(cm_current_run()) || cm_run_stages(frame));
-    for (size_t i = 0; !cm_is_staged(frame) && i < graph->n_node; i++)
-        CM_REQUIRE(program->rows[i] && cm_run_node(frame, i));
+    if (cm_is_staged(frame))
+        CM_REQUIRE(cm_run_check(cm_current_run()) || cm_run_stages(frame));
+    else
+        CM_REQUIRE(run_nodes(frame));
     cm_tensor **outputs = cm_temporary(graph->n_output, sizeof(cm_tensor *));
     if (!outputs) return cm_failure();
     for (size_t i = 0; i < graph->n_output; i++) {
@@ -247,18 +269,17 @@ void cm_frame_end(cm_frame *frame) {
     cm_map_free(&frame->constants);
 }
 
-static cm_tensor *run(cm_frame frame, cm_module *module, cm_tensor *const inputs[],
-                      cm_tensor *const captures[]) {
+static cm_tensor *run(cm_frame frame, cm_tensor *const inputs[], cm_tensor *const captures[]) {
     cm_scope scope = cm_scope_begin();
     frame.values = cm_temporary(frame.program->model->values.list.count, sizeof(cm_tensor *));
-    bool started = frame.values && !start_values(&frame, module, inputs, captures);
+    bool started = frame.values && !start_values(&frame, inputs, captures);
     cm_tensor *result = started ? run_graph(&frame) : NULL;
     cm_frame_end(&frame);
     return cm_scope_return(scope, result);
 }
 
 cm_tensor *cm_program_run(const cm_program *program, cm_module *module, cm_tensor *const inputs[]) {
-    return run((cm_frame){program}, module, inputs, NULL);
+    return run((cm_frame){program, .module = module}, inputs, NULL);
 }
 
 cm_tensor *cm_for_graph(cm_tensor *result) {
@@ -271,12 +292,12 @@ cm_tensor *cm_for_graph(cm_tensor *result) {
 }
 
 cm_tensor *cm_program_trace(void *program, cm_tensor *const inputs[]) {
-    return cm_for_graph(run((cm_frame){program, .can_stage = true}, NULL, inputs, NULL));
+    return cm_for_graph(run((cm_frame){program, .can_stage = true}, inputs, NULL));
 }
 
 cm_tensor *cm_program_run_in_stages(void *program, cm_function *function,
                                     cm_tensor *const inputs[]) {
-    return run((cm_frame){program, function, true}, NULL, inputs, NULL);
+    return run((cm_frame){program, function, true}, inputs, NULL);
 }
 
 /* ---- What can be known without data ---- */
@@ -328,5 +349,5 @@ size_t cm_find_subgraph(const cm_onnx_node *node, cm_tensor *const x[], const ch
 cm_tensor *cm_run_subgraph(void *context, cm_tensor *const inputs[]) {
     const cm_subgraph *subgraph = context;
     cm_frame frame = {subgraph->program, subgraph->outer->function, subgraph->outer->can_stage};
-    return run(frame, NULL, inputs, subgraph->captures);
+    return run(frame, inputs, subgraph->captures);
 }

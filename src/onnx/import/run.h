@@ -9,6 +9,7 @@ typedef struct cm_frame {
     const cm_program *program;
     cm_function *function; /* the session's, if it runs in stages */
     bool can_stage;        /* a graph need not hold what it could get wrong at some sizes */
+    cm_module *module;     /* whose forward this is, if any; a subgraph has none */
     /* A reference to each value that is still needed. A constant may be NULL, and is then made
      * where it is read, so that each stage's plan has it as a constant. */
     cm_tensor **values;

@@ -191,6 +191,7 @@ cm_status cm_find_stored_weights(cm_model *model) {
     struct search search = {model, cm_temporary(model->values.list.count, sizeof(struct use))};
     model->unpacks = cm_allocate(graph->n_node, sizeof *model->unpacks);
     if (!search.uses || !model->unpacks) return CM_ERROR_MEMORY;
+    if (model->as_written) return CM_OK;
     count_readers(&search, graph);
     struct weight weight;
     for (size_t n = 0; n < graph->n_node; n++) {

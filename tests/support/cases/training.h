@@ -1,5 +1,6 @@
-/* Rows of op_cases.c: dropout, and the ops of an optimizer's step. */
+/* Rows of op_cases.c: dropout, an adapted weight, and the ops of an optimizer's step. */
 #include "ops/control.h"
+#include "ops/low_rank.h"
 #include "ops/random.h"
 #include "ops/step_controls.h"
 
@@ -67,6 +68,8 @@ static bool is_dropped(int64_t place) {
 /* clang-format off */
 #define TRAINING_CASES(CASE) \
     CASE(dropout, "f()", "F32 [3, 7]", seeded_dropout(x[0]), is_dropped(7 * i + j) ? 0 : X(0, 0) / 0.75) \
+    CASE(low_rank_sum, "f(n,5) f(n,2) f(2,5)", "F32 [3, 5]", CM_APPLY(&cm_op_low_rank_sum, &(cm_low_rank_attributes){0.5}, x[0], x[1], x[2]), \
+         A + (X(1, i, 0) * X(2, 0, j) + X(1, i, 1) * X(2, 1, j)) / 2) \
     CASE(sgd, "p() f(n,5) f(n,5)", "F32 [3, 5]", update_step(CM_UPDATE_SGD, &plain_update, x), C - A * B) \
     CASE(sgd_momentum, "p() f(n,4) f(n,4) f(n,4)", "F32 [3, 8]", update_step(CM_UPDATE_MOMENTUM, &busy_update, x), momentum_value(x, i, j)) \
     CASE(adam, "p() f(n,4) f(n,4) f(n,4) p(n,4)", "F32 [3, 12]", update_step(CM_UPDATE_ADAM, &plain_update, x), adam_value(x, i, j)) \
