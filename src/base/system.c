@@ -2,6 +2,7 @@
 
 #include "base/quota.h"
 
+#include <dirent.h>
 #include <math.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -83,6 +84,18 @@ cm_host_memory cm_host_memory_now(void) {
     return (cm_host_memory){bytes_in("/proc/meminfo", "MemTotal"),
                             bytes_in("/proc/meminfo", "MemAvailable"),
                             bytes_in("/proc/self/status", "VmRSS")};
+}
+
+bool cm_shows_gpu(const char *devices) {
+    static const char *const prefixes[] = {"dri",  "nvidia", "nvhost", "nvgpu",  "dxg",
+                                           "kgsl", "mali",   "pvr",    "galcore"};
+    DIR *folder = opendir(devices);
+    bool found = !folder;
+    for (const struct dirent *file; !found && (file = readdir(folder));)
+        for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+            found |= !strncmp(file->d_name, prefixes[i], strlen(prefixes[i]));
+    if (folder) closedir(folder);
+    return found;
 }
 
 bool cm_is_terminal(FILE *stream) {

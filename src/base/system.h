@@ -25,6 +25,10 @@ typedef struct cm_host_memory {
 } cm_host_memory;
 cm_host_memory cm_host_memory_now(void);
 
+/* False if no GPU's driver has a file in `devices`, the system's folder of them, so that none need
+ * be started to find out. */
+bool cm_shows_gpu(const char *devices);
+
 bool cm_is_terminal(FILE *stream);
 /* Of a terminal, or 80 if it does not say. */
 int cm_terminal_columns(FILE *stream);

@@ -1,6 +1,9 @@
 /* The list of providers, and their order. No provider's code runs while a registry is locked. */
 #include "trace/registry.h"
 
+#include "base/library.h"
+#include "base/system.h"
+
 #include <stdlib.h>
 
 enum { LONGEST_NAME = 32 };
@@ -172,9 +175,18 @@ cm_status cm_registry_shutdown(cm_registry *registry) {
 
 /* ---- The order ---- */
 
+/* Starting Vulkan only to find a software driver takes longer than many whole runs. Drivers that
+ * the environment names may be anywhere. */
+static bool may_have_gpu(void) {
+    return cm_environment("VK_DRIVER_FILES") || cm_environment("VK_ICD_FILENAMES") ||
+           cm_environment("VK_ADD_DRIVER_FILES") || cm_shows_gpu("/dev");
+}
+
 /* Lower comes first. What the user's order leaves out follows it, as it was added. */
 static size_t rank_of(const struct member *member, bool is_ordered) {
     if (is_ordered) return member->place ? member->place : SIZE_MAX;
+    if (member->entry == cm_builtin_entry(1) && !may_have_gpu())
+        return CM_SPEED_DISCRETE_GPU - CM_SPEED_SLOW;
     if (!cm_entry_is_usable(member->entry)) return SIZE_MAX;
     return CM_SPEED_DISCRETE_GPU - CM_MIN(cm_entry_speed(member->entry), CM_SPEED_DISCRETE_GPU);
 }
