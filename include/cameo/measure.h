@@ -1,5 +1,6 @@
-/* Measuring a session's speed and memory. Each result lasts as long as the current scope, and is
- * NULL on failure. Later releases may add fields at the ends. profile.h times single nodes. */
+/* Measuring the speed and memory of a session or a compiled function. Each result lasts as long as
+ * the current scope, and is NULL on failure. Later releases may add fields at the ends. profile.h
+ * times single nodes. */
 #ifndef CAMEO_MEASURE_H
 #define CAMEO_MEASURE_H
 
@@ -22,6 +23,7 @@ typedef struct cm_benchmark {
     double first_run_ms; /* the very first, whether it counts or not */
     double min_ms, median_ms, p90_ms, p99_ms, max_ms, mean_ms;
     double runs_per_second;
+    cm_tensor *first_result, *last_result; /* of a function only, such as a training step's loss */
 } cm_benchmark;
 
 /* Given no inputs, it makes them up: dynamic axes of size 1, floats from 0 to 1, and other types
@@ -33,6 +35,15 @@ typedef struct cm_benchmark {
 CM_API const cm_benchmark *cm_session_benchmark_with(cm_session *session, cm_tensor *const inputs[],
                                                      const cm_benchmark_options *options);
 
+/* Of the options in `run`, a function has only `profile`. What it assigns stays assigned. */
+#define cm_function_benchmark(...) \
+    CM_FUNCTION_BENCHMARK_(__VA_ARGS__, CM_SIZED_(cm_benchmark_options))
+#define CM_FUNCTION_BENCHMARK_(function, inputs, ...) \
+    cm_function_benchmark_with(function, inputs, &(cm_benchmark_options){__VA_ARGS__})
+CM_API const cm_benchmark *cm_function_benchmark_with(cm_function *function,
+                                                      cm_tensor *const inputs[],
+                                                      const cm_benchmark_options *options);
+
 /* The sizes of what its plans have allocated, on all their devices. */
 typedef struct cm_memory_use {
     uint64_t weight_bytes;
@@ -42,6 +53,10 @@ typedef struct cm_memory_use {
 } cm_memory_use;
 
 CM_API const cm_memory_use *cm_session_memory(cm_session *session);
+
+/* Of the plan that ran last, which must not be running. Its weights include every variable that it
+ * uses, such as an optimizer's moments, and its peak is the present sum. */
+CM_API const cm_memory_use *cm_function_memory(cm_function *function);
 
 /* Of all its runs so far. The times are of those that succeeded. */
 typedef struct cm_run_statistics {

@@ -27,7 +27,7 @@ static const cm_port *port_at(const struct runner *runner, int place) {
 }
 
 cm_tensor **blank_inputs(const struct runner *runner) {
-    return or_exit(calloc((size_t)place_count(runner), sizeof(cm_tensor *)));
+    return or_exit(calloc((size_t)place_count(runner) + 1, sizeof(cm_tensor *)));
 }
 
 cm_named *name_inputs(const struct runner *runner, cm_tensor *const tensors[]) {

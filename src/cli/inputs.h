@@ -8,7 +8,7 @@
 extern const struct flag input_flags[];
 
 /* A NULL for each input, one to end that list, and then one for each initializer that may be
- * overridden. For the caller to free. */
+ * overridden, and a last one. For the caller to free. */
 cm_tensor **blank_inputs(const struct runner *runner);
 
 /* Fills such a list from the --input flags. Named files go to their inputs, and the others to the

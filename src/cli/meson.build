@@ -12,6 +12,7 @@ command_sources = files(
   'providers.c',
   'run.c',
   'runtime.c',
+  'step.c',
   'tensors.c',
   'test.c',
   'usage.c',

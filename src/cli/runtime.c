@@ -95,12 +95,11 @@ static int count_ports(const cm_port ports[]) {
     return count;
 }
 
-cm_status open_runner(const char *path, struct runner *runner) {
+cm_status describe_runner(const char *path, struct runner *runner) {
     cm_model *model = cm_model_open(path);
-    cm_session *session = cm_model_session_with(model, &options);
-    TRY(cm_status_of(session));
+    TRY(cm_status_of(model));
     const cm_model_info *info = cm_model_describe(model);
-    *runner = (struct runner){session,
+    *runner = (struct runner){NULL,
                               info->inputs,
                               info->outputs,
                               count_ports(info->inputs),
@@ -109,4 +108,9 @@ cm_status open_runner(const char *path, struct runner *runner) {
                               count_ports(info->initializers),
                               model};
     return CM_OK;
+}
+
+cm_status open_runner(const char *path, struct runner *runner) {
+    TRY(describe_runner(path, runner));
+    return cm_status_of(runner->session = cm_model_session_with(runner->model, &options));
 }

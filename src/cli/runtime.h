@@ -36,5 +36,7 @@ struct runner {
 };
 
 cm_status open_runner(const char *path, struct runner *runner);
+/* The same, with no session. */
+cm_status describe_runner(const char *path, struct runner *runner);
 
 #endif

@@ -32,6 +32,16 @@ void cm_plan_free_contexts(cm_plan *plan) {
     }
 }
 
+size_t cm_plan_arena_bytes(cm_plan *plan) {
+    size_t bytes = 0;
+    cm_lock(&plan->lock);
+    for (const struct cm_context *context = plan->idle; context; context = context->next)
+        for (int side = 0; side < CM_SIDES; side++)
+            bytes += context->arenas[side] ? context->arenas[side]->bytes : 0;
+    cm_unlock(&plan->lock);
+    return bytes;
+}
+
 static bool is_for(const cm_schedule *schedule, const cm_binding bindings[], size_t count) {
     for (size_t i = 0; schedule && i < count; i++)
         if (schedule->bindings.items[i].size != bindings[i].size) return false;

@@ -250,6 +250,10 @@ cm_tensor *cm_function_run(cm_function *function, cm_tensor *const inputs[], con
 
 static const cm_class function_class = {"compiled function", cm_function_destroy};
 
+cm_status cm_check_function(const cm_function *function, const char *name) {
+    return cm_check(function, &function_class, name);
+}
+
 cm_function *cm_compile_with(cm_callback *callback, void *context,
                              const cm_compile_options *given) {
     CM_READ_OPTIONS(cm_compile_options, options, given);

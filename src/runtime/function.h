@@ -53,6 +53,9 @@ cm_status cm_function_prepare(cm_function *function);
 cm_plan *cm_function_add_plan(cm_function *function, const cm_graph *graph);
 void cm_function_drop_plan(cm_function *function, const cm_plan *plan);
 
+/* Checks an argument that must have come from cm_compile. */
+cm_status cm_check_function(const cm_function *function, const char *name);
+
 /* `name` is that of the public call, for messages. */
 cm_tensor *cm_function_run(cm_function *function, cm_tensor *const inputs[], const char *name);
 

@@ -79,6 +79,9 @@ static inline size_t cm_value_number(const cm_plan *plan, const cm_tensor *x) {
 cm_tensor *cm_plan_run(cm_plan *plan, cm_tensor *const inputs[], const cm_binding bindings[],
                        size_t binding_count);
 
+/* The arenas of the contexts that are not running. */
+size_t cm_plan_arena_bytes(cm_plan *plan);
+
 /* For cm_plan's destructor. */
 void cm_plan_free_contexts(cm_plan *plan);
 

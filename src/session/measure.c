@@ -1,6 +1,8 @@
 #include "base/system.h"
+#include "runtime/profile.h"
 #include "session/session.h"
 #include "tensor/values.h"
+#include "trace/variable.h"
 
 #include <cameo/measure.h>
 #include <cameo/ops.h>
@@ -73,10 +75,28 @@ static double quantile(const struct samples *samples, double fraction) {
     return samples->ms[below] + (place - (double)below) * (samples->ms[above] - samples->ms[below]);
 }
 
-static cm_status measure(cm_session *session, cm_tensor *const inputs[],
-                         const cm_benchmark_options *options, cm_benchmark *result) {
-    CM_READ_OPTIONS(cm_run_options, run, options->run);
-    if (!inputs && !run.inputs && !(inputs = make_up_all(session))) return cm_last_status();
+/* One of the first two is set. */
+struct subject {
+    cm_session *session;
+    cm_function *function;
+    cm_tensor *const *inputs;
+    const cm_run_options *run;
+};
+
+/* The last result is let go first, so that the call can write over it. */
+static void call_function(const struct subject *subject, cm_benchmark *result) {
+    cm_replace(&result->last_result, NULL);
+    const cm_run run = {.profile = subject->run->profile}, *outer = cm_run_switch(&run);
+    cm_tensor *value = cm_call(subject->function, subject->inputs);
+    cm_run_switch(outer);
+    if (cm_status_of(value)) return;
+    for (int i = 0; i < cm_tuple_size(value); i++) cm_data(cm_member_at(value, i));
+    result->last_result = cm_retain(value);
+    if (!result->first_result) result->first_result = cm_retain(value);
+}
+
+static cm_status measure(const struct subject *subject, const cm_benchmark_options *options,
+                         cm_benchmark *result) {
     struct samples *samples = cm_temporary(1, sizeof *samples);
     if (!samples) return CM_ERROR_MEMORY;
     samples->stride = 1;
@@ -85,7 +105,10 @@ static cm_status measure(cm_session *session, cm_tensor *const inputs[],
          options->runs ? result->runs < options->runs : total_ms < options->seconds * 1e3; i++) {
         double start = cm_seconds();
         cm_scope scope = cm_scope_begin();
-        cm_session_run_with(session, inputs, &run);
+        if (subject->session)
+            cm_session_run_with(subject->session, subject->inputs, subject->run);
+        else
+            call_function(subject, result);
         CM_TRY(cm_scope_leave(scope));
         double ms = (cm_seconds() - start) * 1e3;
         if (!i) result->first_run_ms = ms;
@@ -114,16 +137,35 @@ cm_status cm_complete_benchmark_options(cm_benchmark_options *options) {
     return CM_OK;
 }
 
-const cm_benchmark *cm_session_benchmark_with(cm_session *session, cm_tensor *const inputs[],
-                                              const cm_benchmark_options *given) {
+static const cm_benchmark *benchmark(struct subject subject, const cm_benchmark_options *given) {
     CM_READ_OPTIONS(cm_benchmark_options, options, given);
-    if (cm_check_session(session, "cm_session_benchmark") ||
-        cm_complete_benchmark_options(&options))
+    CM_READ_OPTIONS(cm_run_options, run, options.run);
+    subject.run = &run;
+    if (cm_complete_benchmark_options(&options) ||
+        (run.profile && cm_check_profile(run.profile, "the option 'profile'")))
         return NULL;
     cm_benchmark *result = cm_temporary(1, sizeof *result);
+    if (!result) return NULL;
     cm_scope scope = cm_scope_begin();
-    if (result) measure(session, inputs, &options, result);
-    return cm_scope_leave(scope) ? NULL : result;
+    bool makes_up = subject.session && !subject.inputs && !run.inputs;
+    if (!makes_up || (subject.inputs = make_up_all(subject.session)))
+        measure(&subject, &options, result);
+    bool fine = !cm_scope_leave(scope);
+    if (result->first_result) fine &= !cm_status_of(cm_own(result->first_result));
+    if (result->last_result) fine &= !cm_status_of(cm_own(result->last_result));
+    return fine ? result : NULL;
+}
+
+const cm_benchmark *cm_session_benchmark_with(cm_session *session, cm_tensor *const inputs[],
+                                              const cm_benchmark_options *options) {
+    if (cm_check_session(session, "cm_session_benchmark")) return NULL;
+    return benchmark((struct subject){session, NULL, inputs}, options);
+}
+
+const cm_benchmark *cm_function_benchmark_with(cm_function *function, cm_tensor *const inputs[],
+                                               const cm_benchmark_options *options) {
+    if (cm_check_function(function, "cm_function_benchmark")) return NULL;
+    return benchmark((struct subject){NULL, function, inputs}, options);
 }
 
 /* ---- Counts ---- */
@@ -137,6 +179,32 @@ const cm_memory_use *cm_session_memory(cm_session *session) {
     cm_unlock(&account->lock);
     cm_scope scope = cm_scope_begin();
     use->device_free_bytes = cm_device_memory_of(session->main->chain->devices[0]).free;
+    return cm_scope_leave(scope) ? NULL : use;
+}
+
+static size_t weight_bytes(const cm_plan *plan) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < plan->weights.count; i++) bytes += plan->weights.items[i]->bytes;
+    for (size_t i = 0; i < plan->graph->states.count; i++) {
+        const cm_tensor *value = plan->graph->states.items[i].variable->slot->value;
+        bytes += value ? value->storage->bytes : 0;
+    }
+    return bytes;
+}
+
+const cm_memory_use *cm_function_memory(cm_function *function) {
+    cm_memory_use *use =
+        cm_check_function(function, __func__) ? NULL : cm_temporary(1, sizeof *use);
+    if (!use) return NULL;
+    cm_scope scope = cm_scope_begin();
+    cm_lock(&function->lock);
+    cm_plan *plan = cm_share(function->traces[0].plan);
+    cm_unlock(&function->lock);
+    if (plan && !cm_status_of(plan)) {
+        size_t weights = weight_bytes(plan), arenas = cm_plan_arena_bytes(plan);
+        *use = (cm_memory_use){weights, arenas, weights + arenas,
+                               cm_device_memory_of(plan->device).free};
+    }
     return cm_scope_leave(scope) ? NULL : use;
 }
 

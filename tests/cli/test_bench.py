@@ -28,6 +28,58 @@ class Bench(CommandTest):
         keys = ["median_ms", "mean_ms", "p99_ms", "first_run_ms"]
         self.assertEqual(len({report[key] for key in keys}), 1)
 
+    def classifier(self):
+        """Returns its weights, with a batch in x.npy and its labels in y.npy."""
+        random = np.random.default_rng(0)
+        weights, x = random.normal(size=(5, 3)), random.normal(size=(2, 4, 5))
+        labels = random.integers(3, size=(2, 4))
+        node = helper.make_node("MatMul", ["x", "w"], ["scores"])
+        ports = [("x", FLOAT, ["n", 4, 5])], [("scores", FLOAT, ["n", 4, 3])]
+        save_model("net.onnx", [node], *ports, {"w": weights.astype(np.float32)})
+        save_array("x.npy", x)
+        save_array("y.npy", labels, np.int32)
+        return weights, x.reshape(8, 5), np.eye(3)[labels.ravel()]
+
+    def test_training_takes_the_steps_of_adamw(self):
+        weights, x, wanted = self.classifier()
+        mean, square, losses = 0, 0, []
+        for step in range(1, 44):
+            odds = np.exp(x @ weights)
+            odds /= odds.sum(1, keepdims=True)
+            losses.append(-np.mean(np.log((odds * wanted).sum(1))))
+            gradient = x.T @ (odds - wanted) / len(x)
+            mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+            change = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
+            weights = weights * (1 - 1e-5) - 1e-3 * change
+        save_array("odds.npy", wanted.reshape(2, 4, 3))
+        for labels in ("y.npy", "odds.npy"):
+            arguments = ["--train", "--labels", labels, "--runs", "40", "--profile", "trace.json"]
+            report, _ = self.bench("net.onnx", "--input", "x.npy", *arguments)
+            self.assertEqual((report["runs"], report["steps"]), (40, 43))
+            self.assertAlmostEqual(report["first_loss"], losses[0], delta=1e-5)
+            self.assertAlmostEqual(report["last_loss"], losses[-1], delta=1e-5)
+        plain, _ = self.bench("net.onnx", "--runs", "1")
+        self.assertEqual([*report], [*plain, "first_loss", "last_loss", "steps", "profile"])
+        self.assertGreaterEqual(report["weight_bytes"], 3 * plain["weight_bytes"])
+        self.assertGreater(report["arena_bytes"], 0)
+        self.assertEqual({entry["calls"] for entry in report["profile"]}, {20})
+
+    def test_training_refuses_what_it_cannot_do(self):
+        self.classifier()
+        train = ["bench", "net.onnx", "--input", "x.npy", "--runs", "1", "--train"]
+        self.assert_fails(train, "--labels", status=2)
+        self.assert_fails([*train[:-1], "--labels", "y.npy"], "--train", status=2)
+        self.assert_fails([*train, "--labels", "none.npy"], "none.npy")
+        self.assert_fails([*train, "--labels", save_array("y.npy", [1, 2], np.int64)], "[2, 4, 3]")
+        self.assert_fails([*train, "--labels", save_array("y.npy", [[7] * 4] * 2, np.int64)], "7")
+        self.assert_fails(["bench", identity_model(), "--train", "--labels", "y.npy"], "no param")
+
+    def test_a_loss_that_is_not_finite_is_null(self):
+        self.classifier()
+        save_array("x.npy", np.full((2, 4, 5), np.nan))
+        arguments = ["--input", "x.npy", "--train", "--labels", "y.npy", "--runs", "1"]
+        self.assertIsNone(self.bench("net.onnx", *arguments)[0]["last_loss"])
+
     def test_seconds_are_filled(self):
         report, _ = self.bench(two_way_model(), "--seconds", "0.05")
         self.assertGreaterEqual(report["runs"] * report["mean_ms"], 49.999)

@@ -5,6 +5,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+static cm_tensor *count_up(void *counter, cm_tensor *const inputs[]) {
+    cm_tensor *sum = cm_add(counter, inputs[0]);
+    cm_assign(counter, sum);
+    return sum;
+}
+
+TEST(a_benchmark_of_a_function_keeps_its_first_and_last_results) {
+    cm_function *function = cm_compile(count_up, cm_variable(FLOATS(10)));
+    ck_assert_uint_eq(cm_function_memory(function)->peak_bytes, 0);
+    const cm_benchmark *times = cm_function_benchmark(function, CM_TENSORS(FLOATS(2)), .runs = 5);
+    ck_assert(times->runs == 5 && cm_item(times->first_result) == 12);
+    ck_assert(cm_item(times->last_result) == 10 + 2 * (3 + 5));
+    ck_assert_uint_eq(cm_function_memory(function)->weight_bytes, sizeof(float));
+    assert_fails(cm_function_benchmark(function, CM_TENSORS(FLOATS(1, 2))), CM_ERROR_SHAPE, "[2]");
+    assert_fails(cm_function_benchmark(NULL, NULL), CM_ERROR_ARGUMENT, "compiled function");
+}
+
 TEST(a_benchmark_warms_up_and_counts_its_runs) {
     cm_session *session = cm_session_open(net_file(), .provider = "cpu");
     const cm_benchmark *times = cm_session_benchmark(session, CM_TENSORS(rows(4)), .runs = 50);
