@@ -1,6 +1,9 @@
-/* Convolutions, a band of one image at a time, as correlations over a grid: see grid.h. */
+/* Convolutions with the channels first, a band of one image at a time, as correlations over a grid:
+ * see grid.h. */
 #include "cpu/cpu.h"
+#include "cpu/factor.h"
 #include "cpu/grid.h"
+#include "cpu/phases.h"
 #include "ops/stored.h"
 
 /* Work is cut finer until there are this many pieces, but no finer than these many channels. */
@@ -121,9 +124,7 @@ static void correlate_stored(const struct piece *piece, const cm_stored_rows *w,
         part.w = room;
         part.bias = whole->bias ? whole->bias + top : NULL;
         part.y += top * whole->length;
-        for (int64_t row = 0; row < part.rows; row++)
-            kernels->stored->expand(room + row * part.depth, w, piece->first_channel + top + row, 0,
-                                    part.depth);
+        kernels->stored->expand(room, part.depth, w, piece->first_channel + top, part.rows, 0, part.depth);
         kernels->correlate(&part);
     }
 }
@@ -157,73 +158,23 @@ static cm_status forward(struct conv *conv) {
                          conv->scratch_bytes + room, forward_range, conv);
 }
 
-/* ---- The gradient of x ----
- * The places of x that are a whole number of strides apart meet the same taps, which are evenly
- * spaced. So each such phase of x is a convolution of y, at stride 1, by those taps reversed. */
+/* ---- The gradient of x ---- */
 
-struct taps {
-    int64_t last, step;
+struct transposition {
+    const cm_geometry *g;
+    const float *y;
+    float *x;
 };
 
-static struct taps phase_axis(const cm_geometry *g, int axis, int64_t phase, cm_geometry *own) {
-    int64_t stride = g->strides[axis], dilation = g->dilations[axis],
-            origin = phase + g->before[axis];
-    int64_t step = stride / cm_common_divisor(stride, dilation), last = g->kernels[axis] - 1;
-    while (last >= 0 && (origin - last * dilation) % stride) last--;
-    own->x[axis] = g->y[axis];
-    own->y[axis] = cm_ceil_div(g->x[axis] - phase, stride);
-    own->kernels[axis] = last < 0 ? 0 : last / step + 1;
-    own->strides[axis] = 1;
-    own->dilations[axis] = step * dilation / stride;
-    own->before[axis] = (last * dilation - origin) / stride;
-    own->y_plane *= own->y[axis];
-    own->taps *= own->kernels[axis];
-    return (struct taps){last, step};
-}
-
-static cm_status transpose_phase(const cm_geometry *g, const int64_t phases[], const float *y,
-                                 const float *w, float *x) {
-    struct conv conv = {{g->batch, g->groups, g->y_channels, g->x_channels, .x_plane = g->y_plane,
-                         .y_plane = 1, .taps = 1},
-                        y,
-                        .y = x};
-    set_dense_y(&conv, g->x);
-    /* (groups, x_channels, y_channels, taps...) as a view of w, and then packed. */
-    int64_t row = g->x_channels * g->taps, tap_stride = g->taps;
-    cm_layout view = {CM_F32,
-                      6,
-                      0,
-                      {g->groups, g->x_channels, g->y_channels},
-                      {g->y_channels * row, g->taps, row}};
+static cm_status convolve_phase(void *context, const cm_phase *phase) {
+    const struct transposition *whole = context;
+    struct conv conv = {phase->geometry, whole->y, phase->w, .y = whole->x};
+    set_dense_y(&conv, whole->g->x);
     for (int axis = 0; axis < CM_MAX_SPATIAL; axis++) {
-        struct taps taps = phase_axis(g, axis, phases[axis], &conv.geometry);
-        tap_stride /= g->kernels[axis];
-        view.sizes[3 + axis] = conv.geometry.kernels[axis];
-        view.strides[3 + axis] = -taps.step * tap_stride;
-        view.offset += taps.last * tap_stride;
-        conv.y += phases[axis] * conv.y_strides[axis];
-        conv.y_strides[axis] *= g->strides[axis];
+        conv.y += phase->at[axis] * conv.y_strides[axis];
+        conv.y_strides[axis] *= whole->g->strides[axis];
     }
-    cm_type type;
-    cm_layout packed;
-    cm_type_of(&view, &type);
-    cm_layout_of(&type, &packed);
-    float *weights = cm_shared_scratch(cm_layout_bytes(&packed));
-    if (!weights) return CM_ERROR_MEMORY;
-    CM_TRY(cm_convert_layout((char *)weights, &packed, (const char *)w, &view));
-    conv.w = weights;
     return forward(&conv);
-}
-
-static cm_status transpose(const cm_geometry *g, const float *y, const float *w, float *x) {
-    int64_t counts[CM_MAX_SPATIAL];
-    for (int axis = 0; axis < CM_MAX_SPATIAL; axis++)
-        counts[axis] = CM_MIN(g->strides[axis], g->x[axis]);
-    for (int64_t i = 0; i < counts[0] * counts[1] * counts[2]; i++) {
-        int64_t phases[] = {i / counts[2] / counts[1], i / counts[2] % counts[1], i % counts[2]};
-        CM_TRY(transpose_phase(g, phases, y, w, x));
-    }
-    return CM_OK;
 }
 
 /* ---- The gradient of w: parts of the batch make sums of their own, which are then added ---- */
@@ -306,14 +257,14 @@ cm_status cm_cpu_conv(const cm_task *task, cm_storage *const slots[]) {
     set_dense_y(&conv, conv.geometry.y);
     if (variant == CM_CONV_FORWARD) return forward(&conv);
     if (variant == CM_CONV_WEIGHT) return weight_gradient(&conv, cm_first(w, slots));
-    return transpose(&conv.geometry, conv.y, conv.w, cm_first(x, slots));
+    return cm_each_phase(&geometry, conv.w, convolve_phase, &(struct transposition){&geometry, conv.y, cm_first(x, slots)});
 }
 
 cm_status cm_cpu_stored_conv(const cm_task *task, cm_storage *const slots[]) {
     const cm_stored_conv *attributes = task->attributes;
     const cm_operand *x = &task->inputs[0], *w = &task->inputs[1], *y = task->outputs;
     int bias = 1 + cm_part_count(&attributes->packing);
-    cm_stored_rows rows = cm_stored_rows_of(task, slots);
+    cm_stored_rows rows = cm_factor_stored(task, slots, 1, true).rows;
     struct conv conv = {
         cm_geometry_of(&attributes->window, &x->layout, &w->layout, &y->layout), cm_first(x, slots),
         .bias = task->input_count > bias ? cm_first(&task->inputs[bias], slots) : NULL,

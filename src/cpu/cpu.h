@@ -24,8 +24,6 @@ cm_cpu_kernel cm_cpu_copy, cm_cpu_assemble, cm_cpu_elementwise, cm_cpu_reduce, c
 bool cm_cpu_takes_optimizer(const cm_request *request);
 cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv, cm_cpu_packed, cm_cpu_forest;
 
-/* The weight among the inputs of a task of CM_FAMILY_STORED. */
-cm_stored_rows cm_stored_rows_of(const cm_task *task, cm_storage *const slots[]);
 cm_cpu_kernel cm_cpu_argsort, cm_cpu_cumsum;
 
 /* For the types without a tuned kernel. The first adds to its result, which must start as zeros,

@@ -261,6 +261,7 @@ extern const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA);
 extern cm_map_loop *const JOIN(cm_maps_, CM_ISA)[];
 extern const cm_step_kernels JOIN(cm_step_kernels_, CM_ISA);
 extern const cm_move_kernels JOIN(cm_move_kernels_, CM_ISA);
+extern const struct cm_image_kernels JOIN(cm_image_kernels_, CM_ISA);
 extern const cm_kernels JOIN(cm_kernels_, CM_ISA);
 const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .name = TEXT(CM_ISA),
@@ -281,4 +282,5 @@ const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .moves = &JOIN(cm_move_kernels_, CM_ISA),
     .stored = &JOIN(cm_stored_kernels_, CM_ISA),
     .tiles = &JOIN(cm_tile_kernels_, CM_ISA),
+    .images = &JOIN(cm_image_kernels_, CM_ISA),
 };

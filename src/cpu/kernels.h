@@ -44,7 +44,7 @@ typedef struct cm_update_factors {
 typedef void cm_update_loop(float *const out[], const float *const in[], const float *gradient,
                             const cm_update_factors *factors, int64_t count);
 
-/* Rows of `length` elements: halves, or I8 with a scale for each `block`, `blocks` to a row. */
+/* Rows `length` elements apart: F32, halves, or I8 with a scale for each `block`, `blocks` to a row. */
 typedef struct cm_stored_rows {
     cm_dtype dtype;
     const void *values;
@@ -52,22 +52,16 @@ typedef struct cm_stored_rows {
     int64_t length, block, blocks;
 } cm_stored_rows;
 
-/* Loops over a weight w in small storage, from stored_kernels.c. */
+/* Loops over a weight as it is stored, from stored_kernels.c. The first three take a block w of it:
+ * `rows` rows from `row`, and of each, `length` elements from `first`. */
+typedef void cm_weight_loop(float *y, const float *x, const cm_stored_rows *w, int64_t row,
+                            int64_t rows, int64_t first, int64_t length);
 typedef struct cm_stored_kernels {
-    /* y[i] = w[row][first + i] */
-    void (*expand)(float *y, const cm_stored_rows *w, int64_t row, int64_t first, int64_t count);
-    /* y[i] += factor w[row][first + i] */
-    void (*add_row)(float *y, float factor, const cm_stored_rows *w, int64_t row, int64_t first,
-                    int64_t count);
-    /* y[i] += the sum over k of x[k] w[first + i][k] */
-    void (*add_dots)(float *y, const float *x, const cm_stored_rows *w, int64_t first,
-                     int64_t count);
-
-    /* One row to Q8. A block with an infinity or a NaN gets a scale of NaN. */
-    void (*quantize)(int8_t *values, float *scales, const float *x, int64_t length, int64_t block);
-    /* add_dots for such a row, in the blocks of w. The integers' products are exact. */
-    void (*add_integer_dots)(float *y, const int8_t *values, const float *scales,
-                             const cm_stored_rows *w, int64_t first, int64_t count);
+    /* y[i y_down + j] = w[i][j] */
+    void (*expand)(float *y, int64_t y_down, const cm_stored_rows *w, int64_t row, int64_t rows,
+                   int64_t first, int64_t length);
+    cm_weight_loop *add_rows; /* y[j] += the sum over i of x[i] w[i][j] */
+    cm_weight_loop *add_dots; /* y[i] += the sum over j of x[j] w[i][j] */
 
     /* y = (field - zero) * scale, for blocks of a multiple of 8 fields of 2, 4 or 8 bits. */
     void (*expand_packed)(float *y, const uint8_t *fields, int bits, const float *scales,
@@ -107,6 +101,7 @@ typedef struct cm_kernels {
     const cm_move_kernels *moves;
     const cm_stored_kernels *stored;
     const cm_tile_kernels *tiles;
+    const struct cm_image_kernels *images;
 } cm_kernels;
 
 /* The best that the processor runs, or the one that CAMEO_CPU_KERNELS names if it runs that. */

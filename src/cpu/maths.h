@@ -8,23 +8,6 @@
 
 #include <math.h>
 
-/* These give x where either is NaN. */
-#if defined(__AVX512F__)
-#define at_least(x, bound) ((vector)_mm512_max_ps(bound, x))
-#define at_most(x, bound) ((vector)_mm512_min_ps(bound, x))
-#elif defined(__AVX2__)
-#define at_least(x, bound) ((vector)_mm256_max_ps(bound, x))
-#define at_most(x, bound) ((vector)_mm256_min_ps(bound, x))
-#else
-ALWAYS_INLINE vector at_least(vector x, vector bound) {
-    return choose(bound > x, bound, x);
-}
-
-ALWAYS_INLINE vector at_most(vector x, vector bound) {
-    return choose(bound < x, bound, x);
-}
-#endif
-
 ALWAYS_INLINE vector magnitude(vector x) {
     return (vector)((mask)x & INT32_MAX);
 }

@@ -6,14 +6,22 @@ library_sources += files(
   'conv.c',
   'copy.c',
   'elementwise.c',
+  'epilogue.c',
+  'factor.c',
   'forest.c',
   'grid.c',
+  'image.c',
+  'image_conv.c',
+  'image_pool.c',
   'index.c',
   'lines.c',
   'matmul.c',
   'packed.c',
+  'patches.c',
+  'phases.c',
   'plain_windows.c',
   'pool.c',
+  'product.c',
   'provider.c',
   'random.c',
   'reduce.c',
@@ -21,10 +29,12 @@ library_sources += files(
   'softmax.c',
   'stored.c',
   'update.c',
+  'winograd.c',
 )
 
 # These are compiled once for each instruction set.
 kernel_sources = files(
+  'image_kernels.c',
   'kernels.c',
   'move_kernels.c',
   'step_kernels.c',
@@ -36,7 +46,7 @@ instruction_sets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {
     'avx2': ['-mavx2', '-mfma', '-mf16c'],
-    'avx512': ['-mavx512f', '-mavx512vl', '-mfma', '-mprefer-vector-width=512'],
+    'avx512': ['-mavx512f', '-mavx512vl', '-mavx512bw', '-mfma', '-mprefer-vector-width=512'],
   }
 endif
 

@@ -1,7 +1,7 @@
 #include "cpu/cpu.h"
 
 #include "base/system.h"
-#include "cpu/chain.h"
+#include "cpu/image.h"
 #include "ops/assemble.h"
 #include "ops/custom.h"
 #include "ops/reduce.h"
@@ -44,11 +44,6 @@ static bool is_f32_rows(const cm_request *request) {
            softmax->axis == request->inputs[0]->type.shape.rank - 1;
 }
 
-static bool takes_chain(const cm_request *request) {
-    const cm_chain_attributes *chain = request->attributes;
-    return !chain->head.op && cm_cpu_takes_formula(&chain->formula);
-}
-
 static cm_status run_custom(const cm_task *task, cm_storage *const slots[]) {
     cm_array few[CM_FEW_INPUTS] = {{0}}, outputs[CM_MAX_OUTPUTS];
     cm_array *inputs = CM_ROOM(few, task->input_count);
@@ -65,7 +60,7 @@ static const struct {
     [CM_FAMILY_COPY] = {cm_cpu_copy, NULL},
     [CM_FAMILY_ASSEMBLE] = {cm_cpu_assemble, NULL},
     [CM_FAMILY_ELEMENTWISE] = {cm_cpu_elementwise, NULL},
-    [CM_FAMILY_CHAIN] = {cm_cpu_chain, takes_chain},
+    [CM_FAMILY_CHAIN] = {cm_cpu_any_chain, cm_cpu_takes_chain},
     [CM_FAMILY_REDUCE] = {cm_cpu_reduce, is_plain_reduction},
     [CM_FAMILY_GATHER] = {cm_cpu_gather, NULL},
     [CM_FAMILY_SCATTER_ADD] = {cm_cpu_scatter_add, is_not_half},
@@ -74,6 +69,7 @@ static const struct {
     [CM_FAMILY_MATMUL] = {cm_cpu_matmul, is_not_half},
     [CM_FAMILY_CONV] = {cm_cpu_conv, is_not_half},
     [CM_FAMILY_POOL] = {cm_cpu_pool, has_pool},
+    [CM_FAMILY_CHANNELS_LAST] = {cm_cpu_channels_last, NULL},
     [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, is_f32_rows},
     [CM_FAMILY_RANDOM] = {cm_cpu_uniform, has_no_body},
     [CM_FAMILY_STORED] = {cm_cpu_stored, NULL},

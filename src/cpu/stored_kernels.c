@@ -2,8 +2,6 @@
 #include "cpu/kernels.h"
 #include "cpu/vector.h"
 
-#include <math.h>
-
 /* ---- Widening ---- */
 
 ALWAYS_INLINE vector load_i8(const int8_t *from) {
@@ -19,12 +17,14 @@ ALWAYS_INLINE vector load_i8(const int8_t *from) {
 
 /* Elements from `at`, and one of them, before their scale. */
 ALWAYS_INLINE vector load_stored(cm_dtype dtype, const void *values, int64_t at) {
+    if (dtype == CM_F32) return load((const float *)values + at);
     if (dtype == CM_I8) return load_i8((const int8_t *)values + at);
     const uint16_t *halves = (const uint16_t *)values + at;
     return dtype == CM_F16 ? load_f16(halves) : (vector)(load_halves(halves) << 16);
 }
 
 ALWAYS_INLINE float one_stored(cm_dtype dtype, const void *values, int64_t at) {
+    if (dtype == CM_F32) return ((const float *)values)[at];
     if (dtype == CM_I8) return ((const int8_t *)values)[at];
     uint16_t bits = ((const uint16_t *)values)[at];
     return dtype == CM_F16 ? cm_f16_to_float(bits) : cm_bf16_to_float(bits);
@@ -32,170 +32,175 @@ ALWAYS_INLINE float one_stored(cm_dtype dtype, const void *values, int64_t at) {
 
 /* Calls an inlined function with the type as a constant. */
 #define BY_TYPE(function, w, ...)                                 \
-    ((w)->dtype == CM_I8    ? function(CM_I8, *(w), __VA_ARGS__)  \
+    ((w)->dtype == CM_F32   ? function(CM_F32, *(w), __VA_ARGS__) \
+     : (w)->dtype == CM_I8  ? function(CM_I8, *(w), __VA_ARGS__)  \
      : (w)->dtype == CM_F16 ? function(CM_F16, *(w), __VA_ARGS__) \
                             : function(CM_BF16, *(w), __VA_ARGS__))
 
-/* ---- Along one row ---- */
+/* ---- Walking along a few rows together, a block at a time ---- */
 
-ALWAYS_INLINE void scale_row(cm_dtype dtype, cm_stored_rows w, float *y, float factor, bool adds,
-                             int64_t row, int64_t first, int64_t count) {
-    int64_t start = row * w.length + first, block = dtype == CM_I8 ? first / w.block : 0;
-    for (int64_t i = 0; i < count; block++) {
-        int64_t end = dtype == CM_I8 ? CM_MIN((block + 1) * w.block - first, count) : count;
-        float scale = dtype == CM_I8 ? factor * w.scales[row * w.blocks + block] : factor;
-        for (; i + LANES <= end; i += LANES) {
-            vector value = load_stored(dtype, w.values, start + i) * scale;
-            store(y + i, adds ? load(y + i) + value : value);
-        }
-        for (; i < end; i++) {
-            float value = one_stored(dtype, w.values, start + i) * scale;
-            y[i] = adds ? y[i] + value : value;
+enum { ROWS = 4, RUN = 32, LINE = 64 };
+
+struct walk {
+    int64_t starts[ROWS]; /* of each row among the values */
+    const float *scales[ROWS];
+    int64_t at, end, limit; /* `at` to `end` - 1 share a scale */
+    int64_t block;
+};
+
+/* Past the last of `count` rows, that one is repeated. */
+ALWAYS_INLINE struct walk start_walk(cm_dtype dtype, const cm_stored_rows *w, int rows, int64_t row,
+                                     int64_t count, int64_t first, int64_t length) {
+    int64_t block = dtype == CM_I8 && first ? first / w->block : 0;
+    struct walk walk = {.limit = length, .block = -1};
+    walk.end = dtype == CM_I8 ? block * w->block - first : 0;
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        int64_t own = row + CM_MIN(r, count - 1);
+        walk.starts[r] = own * w->length + first;
+        if (dtype == CM_I8) walk.scales[r] = w->scales + own * w->blocks + block;
+    }
+    return walk;
+}
+
+ALWAYS_INLINE bool next_block(cm_dtype dtype, const cm_stored_rows *w, struct walk *walk) {
+    walk->end = dtype == CM_I8 ? CM_MIN(walk->end + w->block, walk->limit) : walk->limit;
+    walk->block++;
+    return walk->at < walk->limit;
+}
+
+ALWAYS_INLINE float scale_of(cm_dtype dtype, const struct walk *walk, int r) {
+    return dtype == CM_I8 ? walk->scales[r][walk->block] : 1;
+}
+
+/* The same run of the rows that come next. Rows are too short for the processor to foresee that. */
+ALWAYS_INLINE void fetch_next(cm_dtype dtype, const cm_stored_rows *w, const struct walk *walk,
+                              int r) {
+    uintptr_t size = dtype == CM_F32 ? 4 : dtype == CM_I8 ? 1 : 2;
+    uintptr_t rows = dtype == CM_I8 ? 2 * ROWS : ROWS;
+    uintptr_t next = (uintptr_t)w->values +
+                     ((uintptr_t)(walk->starts[r] + walk->at) + rows * (uintptr_t)w->length) * size;
+    UNROLLED
+    for (uintptr_t byte = 0; byte < RUN * size; byte += LINE)
+        __builtin_prefetch((const void *)(next + byte)); // NOLINT(performance-no-int-to-ptr)
+}
+
+#define EACH_ROW UNROLLED for (int r = 0; r < ROWS; r++)
+#define EACH_VECTOR UNROLLED for (int64_t n = 0, v = walk.at; n < RUN / LANES; n++, v += LANES)
+
+/* ---- Expanding ---- */
+
+ALWAYS_INLINE void expand_rows(cm_dtype dtype, cm_stored_rows w, float *y, int64_t y_down,
+                               int64_t row, int64_t rows, int64_t first, int64_t length) {
+    for (int64_t i = 0; i < rows; i++, y += y_down) {
+        struct walk walk = start_walk(dtype, &w, 1, row + i, 1, first, length);
+        while (next_block(dtype, &w, &walk)) {
+            float scale = scale_of(dtype, &walk, 0);
+            for (; walk.at + RUN <= walk.end; walk.at += RUN) {
+                EACH_VECTOR
+                store(y + v, load_stored(dtype, w.values, walk.starts[0] + v) * scale);
+            }
+            for (; walk.at + LANES <= walk.end; walk.at += LANES)
+                store(y + walk.at, load_stored(dtype, w.values, walk.starts[0] + walk.at) * scale);
+            for (; walk.at < walk.end; walk.at++)
+                y[walk.at] = one_stored(dtype, w.values, walk.starts[0] + walk.at) * scale;
         }
     }
 }
 
-static void expand(float *y, const cm_stored_rows *w, int64_t row, int64_t first, int64_t count) {
-    BY_TYPE(scale_row, w, y, 1, false, row, first, count);
+static void expand(float *y, int64_t y_down, const cm_stored_rows *w, int64_t row, int64_t rows,
+                   int64_t first, int64_t length) {
+    BY_TYPE(expand_rows, w, y, y_down, row, rows, first, length);
 }
 
-static void add_row(float *y, float factor, const cm_stored_rows *w, int64_t row, int64_t first,
-                    int64_t count) {
-    BY_TYPE(scale_row, w, y, factor, true, row, first, count);
-}
+/* ---- Sums of rows ---- */
 
-/* ---- Dot products, with four rows at a time. Past the last, that row is repeated. ---- */
-
-enum { ROWS = 4 };
-
-ALWAYS_INLINE void choose_rows(int64_t rows[], int64_t first, int64_t count) {
+/* Every element takes the same steps, so its bits do not depend on where a vector starts. */
+ALWAYS_INLINE vector add_terms(vector sum, const vector factors[], const vector values[],
+                               int rows) {
     UNROLLED
-    for (int r = 0; r < ROWS; r++) rows[r] = first + CM_MIN(r, count - 1);
+    for (int r = 0; r < rows; r++) sum += factors[r] * values[r];
+    return sum;
 }
 
-ALWAYS_INLINE void add_totals(float *y, const vector sums[], quarter rest, int64_t count) {
-    rest += totals(sums[0], sums[1], sums[2], sums[3]);
-    for (int r = 0; r < ROWS && r < count; r++) y[r] += rest[r];
+ALWAYS_INLINE void add_some_rows(cm_dtype dtype, const cm_stored_rows *w, float *y, const float *x,
+                                 int rows, int64_t row, int64_t first, int64_t length) {
+    struct walk walk = start_walk(dtype, w, rows, row, rows, first, length);
+    while (next_block(dtype, w, &walk)) {
+        vector factors[ROWS], values[ROWS];
+        EACH_ROW if (r < rows) factors[r] = splat(x[r]) * splat(scale_of(dtype, &walk, r));
+        for (; walk.at + RUN <= walk.end; walk.at += RUN) {
+            EACH_ROW if (r < rows) fetch_next(dtype, w, &walk, r);
+            EACH_VECTOR {
+                EACH_ROW if (r < rows) values[r] =
+                    load_stored(dtype, w->values, walk.starts[r] + v);
+                store(y + v, add_terms(load(y + v), factors, values, rows));
+            }
+        }
+        for (int64_t step; walk.at < walk.end; walk.at += step) {
+            step = walk.at + LANES <= walk.end ? LANES : 1;
+            EACH_ROW if (r < rows) values[r] =
+                step == 1 ? splat(one_stored(dtype, w->values, walk.starts[r] + walk.at))
+                          : load_stored(dtype, w->values, walk.starts[r] + walk.at);
+            store_part(y + walk.at, add_terms(load_part(y + walk.at, step), factors, values, rows),
+                       step);
+        }
+    }
 }
 
-ALWAYS_INLINE void add_four_dots(cm_dtype dtype, cm_stored_rows w, float *y, const float *x,
-                                 int64_t first, int64_t count) {
-    int64_t rows[ROWS];
-    choose_rows(rows, first, count);
+ALWAYS_INLINE void add_all_rows(cm_dtype dtype, cm_stored_rows w, float *y, const float *x,
+                                int64_t row, int64_t rows, int64_t first, int64_t length) {
+    int64_t i = 0;
+    for (; i + ROWS <= rows; i += ROWS)
+        add_some_rows(dtype, &w, y, x + i, ROWS, row + i, first, length);
+    for (; i < rows; i++) add_some_rows(dtype, &w, y, x + i, 1, row + i, first, length);
+}
+
+static void add_rows(float *y, const float *x, const cm_stored_rows *w, int64_t row, int64_t rows,
+                     int64_t first, int64_t length) {
+    BY_TYPE(add_all_rows, w, y, x, row, rows, first, length);
+}
+
+/* ---- Dot products ---- */
+
+ALWAYS_INLINE void add_some_dots(cm_dtype dtype, const cm_stored_rows *w, float *y, const float *x,
+                                 int64_t row, int64_t count, int64_t first, int64_t length) {
+    struct walk walk = start_walk(dtype, w, ROWS, row, count, first, length);
     vector sums[ROWS] = {{0}};
     quarter rest = {0};
-    for (int64_t k = 0, block = 0; k < w.length; block++) {
-        int64_t end = dtype == CM_I8 ? CM_MIN(k + w.block, w.length) : w.length;
-        vector parts[ROWS] = {{0}};
-        float scales[ROWS];
-        for (; k + LANES <= end; k += LANES) {
-            vector xs = load(x + k);
-            UNROLLED
-            for (int r = 0; r < ROWS; r++)
-                parts[r] += xs * load_stored(dtype, w.values, rows[r] * w.length + k);
+    while (next_block(dtype, w, &walk)) {
+        for (; walk.at + RUN <= walk.end; walk.at += RUN) {
+            EACH_ROW {
+                vector part = {0};
+                fetch_next(dtype, w, &walk, r);
+                EACH_VECTOR
+                part += load(x + v) * load_stored(dtype, w->values, walk.starts[r] + v);
+                sums[r] += part * scale_of(dtype, &walk, r);
+            }
         }
-        UNROLLED
-        for (int r = 0; r < ROWS; r++) {
-            scales[r] = dtype == CM_I8 ? w.scales[rows[r] * w.blocks + block] : 1;
-            sums[r] += parts[r] * scales[r];
-        }
-        for (; k < end; k++) {
-            UNROLLED
-            for (int r = 0; r < ROWS; r++)
-                rest[r] += x[k] * (one_stored(dtype, w.values, rows[r] * w.length + k) * scales[r]);
-        }
-    }
-    add_totals(y, sums, rest, count);
-}
-
-static void add_dots(float *y, const float *x, const cm_stored_rows *w, int64_t first,
-                     int64_t count) {
-    for (int64_t i = 0; i < count; i += ROWS)
-        BY_TYPE(add_four_dots, w, y + i, x, first + i, count - i);
-}
-
-/* ---- Integers ---- */
-
-static void quantize(int8_t *values, float *scales, const float *x, int64_t length, int64_t block) {
-    for (int64_t first = 0; first < length; first += block) {
-        int64_t end = CM_MIN(first + block, length);
-        /* As integers, magnitudes keep their order, with infinity and NaN on top. */
-        uint32_t top = 0;
-        for (int64_t i = first; i < end; i++) {
-            uint32_t bits;
-            memcpy(&bits, x + i, sizeof bits);
-            top = CM_MAX(top, bits & 0x7fffffff);
-        }
-        float largest;
-        memcpy(&largest, &top, sizeof largest);
-        float scale = *scales++ = isfinite(largest) ? largest / 127 : NAN;
-        for (int64_t i = first; i < end; i++) {
-            float steps = scale > 0 ? rintf(x[i] / scale) : 0;
-            values[i] = (int8_t)CM_MAX(CM_MIN(steps, 127), -127);
+        for (; walk.at + LANES <= walk.end; walk.at += LANES)
+            EACH_ROW sums[r] += load(x + walk.at) * scale_of(dtype, &walk, r) *
+                                load_stored(dtype, w->values, walk.starts[r] + walk.at);
+        for (; walk.at < walk.end; walk.at++) {
+            quarter values;
+            EACH_ROW values[r] =
+                one_stored(dtype, w->values, walk.starts[r] + walk.at) * scale_of(dtype, &walk, r);
+            rest += x[walk.at] * values;
         }
     }
+    rest += totals(sums[0], sums[1], sums[2], sums[3]);
+    EACH_ROW if (r < count) y[r] += rest[r];
 }
 
-enum { RUN = 32 };
-
-#ifdef __AVX2__
-typedef float run_sums __attribute__((vector_size(8 * sizeof(float))));
-
-/* The signs go to x, which is never -128. A pair of products is then at most 2 * 128 * 127, which
- * fits the 16 bits that the instruction saturates at. */
-ALWAYS_INLINE run_sums multiply_run(const int8_t *x, const int8_t *w) {
-    __m256i xs = _mm256_loadu_si256((const void *)x), ws = _mm256_loadu_si256((const void *)w);
-    __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(ws), _mm256_sign_epi8(xs, ws));
-    return _mm256_cvtepi32_ps(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-}
-#else
-typedef float run_sums __attribute__((vector_size(sizeof(float))));
-
-ALWAYS_INLINE run_sums multiply_run(const int8_t *x, const int8_t *w) {
-    int32_t sum = 0;
-    for (int i = 0; i < RUN; i++) sum += x[i] * w[i];
-    return (run_sums){(float)sum};
-}
-#endif
-
-ALWAYS_INLINE void add_four_integer_dots(cm_stored_rows w, float *y, const int8_t *x,
-                                         const float *x_scales, int64_t first, int64_t count) {
-    const int8_t *values = w.values;
-    int64_t rows[ROWS];
-    choose_rows(rows, first, count);
-    run_sums sums[ROWS] = {{0}};
-    float rest[ROWS] = {0};
-    for (int64_t k = 0, block = 0; k < w.length; block++) {
-        int64_t end = CM_MIN(k + w.block, w.length);
-        float scales[ROWS];
-        UNROLLED
-        for (int r = 0; r < ROWS; r++)
-            scales[r] = x_scales[block] * w.scales[rows[r] * w.blocks + block];
-        for (; k + RUN <= end; k += RUN) {
-            UNROLLED
-            for (int r = 0; r < ROWS; r++)
-                sums[r] += multiply_run(x + k, values + rows[r] * w.length + k) * scales[r];
-        }
-        if (k == end) continue;
-        UNROLLED
-        for (int r = 0; r < ROWS; r++) {
-            int32_t sum = 0;
-            for (int64_t i = k; i < end; i++) sum += x[i] * values[rows[r] * w.length + i];
-            rest[r] += (float)sum * scales[r];
-        }
-        k = end;
-    }
-    UNROLLED
-    for (int r = 0; r < ROWS; r++) {
-        for (size_t i = 0; i < sizeof(run_sums) / sizeof(float); i++) rest[r] += sums[r][i];
-        if (r < count) y[r] += rest[r];
-    }
+ALWAYS_INLINE void add_all_dots(cm_dtype dtype, cm_stored_rows w, float *y, const float *x,
+                                int64_t row, int64_t rows, int64_t first, int64_t length) {
+    for (int64_t i = 0; i < rows; i += ROWS)
+        add_some_dots(dtype, &w, y + i, x, row + i, rows - i, first, length);
 }
 
-static void add_integer_dots(float *y, const int8_t *values, const float *scales,
-                             const cm_stored_rows *w, int64_t first, int64_t count) {
-    for (int64_t i = 0; i < count; i += ROWS)
-        add_four_integer_dots(*w, y + i, values, scales, first + i, count - i);
+static void add_dots(float *y, const float *x, const cm_stored_rows *w, int64_t row, int64_t rows,
+                     int64_t first, int64_t length) {
+    BY_TYPE(add_all_dots, w, y, x, row, rows, first, length);
 }
 
 /* ---- Packed fields, eight at a time ---- */
@@ -231,9 +236,7 @@ static void expand_packed(float *y, const uint8_t *fields, int bits, const float
 extern const cm_stored_kernels JOIN(cm_stored_kernels_, CM_ISA);
 const cm_stored_kernels JOIN(cm_stored_kernels_, CM_ISA) = {
     .expand = expand,
-    .add_row = add_row,
+    .add_rows = add_rows,
     .add_dots = add_dots,
-    .quantize = quantize,
-    .add_integer_dots = add_integer_dots,
     .expand_packed = expand_packed,
 };

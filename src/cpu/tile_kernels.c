@@ -4,11 +4,36 @@
 #include "cpu/tiles.h"
 #include "cpu/vector.h"
 
+#include <math.h>
+
 /* ---- Products ---- */
 
 enum { ROWS = CM_TILE_ROWS, LINE = 64 };
 
-typedef enum form { STRIDED, TABLED, BY_COLUMN } form;
+typedef enum form { STRIDED, TABLED, BY_COLUMN, PAIRS } form;
+
+#if defined(__AVX512BW__)
+#define PAIRWISE(name) _mm512_##name
+typedef __m512i integers;
+#elif defined(__AVX2__) && !defined(__AVX512F__)
+#define PAIRWISE(name) _mm256_##name
+typedef __m256i integers;
+#endif
+
+ALWAYS_INLINE vector add_product(form how, vector sum, vector a, vector b) {
+#ifdef PAIRWISE
+    if (how == PAIRS) return (vector)((mask)sum + (mask)PAIRWISE(madd_epi16)((integers)a, (integers)b));
+#endif
+    (void)how;
+    return sum + a * b;
+}
+
+/* Pairs are no numbers, so their bits must not pass through arithmetic. */
+ALWAYS_INLINE vector repeated(const float *from) {
+    int32_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return (vector)(bits + (mask){0});
+}
 
 static void fetch_ahead(cm_ahead *ahead) {
     cm_ahead own = *ahead;
@@ -60,16 +85,18 @@ ALWAYS_INLINE void tile(const cm_tiles *t, const float *const a[], int64_t row, 
     vector sums[ROWS][PRODUCT_VECTORS];
     EACH_SUM sums[i][v] = splat(0);
     for (int64_t k = 0, depth = t->depth; k < depth; k++) {
-        int64_t at = how == STRIDED ? k * a_right : offsets[k] + (how == BY_COLUMN ? column : 0);
+        int64_t at = how == PAIRS ? k : how == STRIDED ? k * a_right : offsets[k] + (how == BY_COLUMN ? column : 0);
         vector bs[PRODUCT_VECTORS];
         UNROLLED
         for (int64_t v = 0; v < vectors; v++)
             bs[v] = get(b + k * b_down + v * LANES / CM_PANEL * b_panel + v * LANES % CM_PANEL,
                         vectors, count);
-        EACH_SUM sums[i][v] +=
-            bs[v] *
-            (how == BY_COLUMN ? get(a[i] + at + v * LANES, vectors, count) : splat(a[i][at]));
+        EACH_SUM sums[i][v] = add_product(how, sums[i][v],
+            how == BY_COLUMN ? get(a[i] + at + v * LANES, vectors, count) : repeated(a[i] + at), bs[v]);
     }
+    if (how == PAIRS)
+        EACH_SUM sums[i][v] = __builtin_convertvector((mask)sums[i][v], vector) * t->row_scales[row + i] *
+                              load(t->column_scales + column + v * LANES);
     store_tile(t, sums, row, column, rows, vectors, count);
 }
 
@@ -77,7 +104,7 @@ ALWAYS_INLINE void strip(const cm_tiles *t, int64_t row, form how, int rows) {
     const float *a[ROWS];
     UNROLLED
     for (int i = 0; i < rows; i++)
-        a[i] = t->a + (how == STRIDED ? (row + i) * t->a_down : t->a_rows[row + i]);
+        a[i] = t->a + (how == STRIDED || how == PAIRS ? (row + i) * t->a_down : t->a_rows[row + i]);
     int64_t column = 0;
     for (; column + PRODUCT_VECTORS * LANES <= t->columns; column += PRODUCT_VECTORS * LANES)
         tile(t, a, row, column, how, rows, PRODUCT_VECTORS);
@@ -94,28 +121,105 @@ typedef void strip_loop(const cm_tiles *t, int64_t row);
         strip(t, row, how, rows);                                   \
     }
 #define LIST(how, rows) strip_##how##rows,
+#define LOOPS(how) (strip_loop *const[]){HEIGHTS(LIST, how)}
 HEIGHTS(DEFINE, STRIDED)
 HEIGHTS(DEFINE, TABLED)
 HEIGHTS(DEFINE, BY_COLUMN)
 
 /* The last strips share their rows evenly, since a low one cannot keep the multipliers busy. */
-static void strips(const cm_tiles *t, form how) {
-    static strip_loop *const loops[][ROWS] = {
-        {HEIGHTS(LIST, STRIDED)}, {HEIGHTS(LIST, TABLED)}, {HEIGHTS(LIST, BY_COLUMN)}};
-    for (int64_t row = 0, rows; row < t->rows; row += rows) {
-        int64_t left = t->rows - row;
-        rows = left > 3 * ROWS ? ROWS : cm_ceil_div(left, cm_ceil_div(left, ROWS));
-        loops[how][rows - 1](t, row);
+static void strips(const cm_tiles *t, strip_loop *const by_height[]) {
+    int64_t row = 0;
+    for (; t->rows - row > 3 * ROWS; row += ROWS) by_height[ROWS - 1](t, row);
+    for (int left = (int)(t->rows - row), count = (left + ROWS - 1) / ROWS; count; count--) {
+        int rows = count == 3 ? (left + 2) / 3 : count == 2 ? (left + 1) / 2 : left;
+        by_height[rows - 1](t, t->rows - left);
+        left -= rows;
     }
 }
 
 static void multiply(const cm_tiles *t) {
-    strips(t, t->a_rows ? TABLED : STRIDED);
+    if (t->a_rows)
+        strips(t, LOOPS(TABLED));
+    else
+        strips(t, LOOPS(STRIDED));
 }
 
 static void multiply_columns(const cm_tiles *t) {
-    strips(t, BY_COLUMN);
+    strips(t, LOOPS(BY_COLUMN));
 }
+
+/* ---- Integers ---- */
+
+#ifdef PAIRWISE
+HEIGHTS(DEFINE, PAIRS)
+
+static void multiply_pairs(const cm_tiles *t) {
+    strips(t, LOOPS(PAIRS));
+}
+
+/* What one step is worth. The margin is for squares that were too small to count. */
+ALWAYS_INLINE float step_for(float squares) {
+    return sqrtf(squares + 1e-35f) / 32000;
+}
+
+static void round_rows(float *to, int64_t to_down, float *scales, const float *from,
+                       int64_t from_down, int64_t rows, int64_t depth) {
+    typedef int16_t shorts __attribute__((vector_size(LANES * sizeof(int16_t))));
+    for (int64_t i = 0; i < rows; i++, from += from_down, to += to_down) {
+        vector squares[4] = {{0}};
+        int64_t k = 0;
+        for (; k + 4 * LANES <= depth; k += 4 * LANES) {
+            UNROLLED
+            for (int v = 0; v < 4; v++)
+                squares[v] += load(from + k + v * LANES) * load(from + k + v * LANES);
+        }
+        for (; k < depth; k += LANES) {
+            vector x = load_part(from + k, CM_MIN(depth - k, LANES));
+            squares[0] += x * x;
+        }
+        quarter four = fold((squares[0] + squares[1]) + (squares[2] + squares[3]));
+        float step = step_for((four[0] + four[1]) + (four[2] + four[3])), factor = 1 / step;
+        scales[i] = step < INFINITY ? step : NAN;
+        for (k = 0; k < depth; k += LANES) {
+            vector x = k + LANES <= depth ? load(from + k) : load_part(from + k, depth - k);
+            shorts steps = __builtin_convertvector((mask)PAIRWISE(cvtps_epi32)(x * factor), shorts);
+            memcpy(to + k / 2, &steps, sizeof steps);
+        }
+    }
+}
+
+static void round_panels(float *panels, float *scales, int64_t depth, int64_t columns) {
+    enum { VECTORS = CM_PANEL / LANES };
+    float *to = panels;
+    for (int64_t column = 0; column < columns; column += CM_PANEL, scales += CM_PANEL) {
+        const float *from = panels + column * depth;
+        vector squares[4][VECTORS] = {{{0}}}, factors[VECTORS];
+        for (int64_t k = 0; k < depth; k += 4) {
+            UNROLLED
+            for (int n = 0; n < 4 * VECTORS; n++) {
+                vector x = k + n / VECTORS < depth ? load(from + k * CM_PANEL + n * LANES) : splat(0);
+                squares[n / VECTORS][n % VECTORS] += x * x;
+            }
+        }
+        UNROLLED
+        for (int v = 0; v < VECTORS; v++) {
+            vector steps = (squares[0][v] + squares[1][v]) + (squares[2][v] + squares[3][v]);
+            for (int j = 0; j < LANES; j++) steps[j] = step_for(steps[j]);
+            factors[v] = 1 / steps;
+            store(scales + v * LANES, choose(steps < INFINITY, steps, splat(NAN)));
+        }
+        for (int64_t k = 0; k < depth; k += 2, from += 2 * CM_PANEL, to += CM_PANEL) {
+            UNROLLED
+            for (int v = 0; v < VECTORS; v++) {
+                vector odd = k + 1 < depth ? load(from + CM_PANEL + v * LANES) : splat(0);
+                mask low = (mask)PAIRWISE(cvtps_epi32)(load(from + v * LANES) * factors[v]);
+                integers high = PAIRWISE(slli_epi32)(PAIRWISE(cvtps_epi32)(odd * factors[v]), 16);
+                store(to + v * LANES, (vector)((low & 0xffff) | (mask)high));
+            }
+        }
+    }
+}
+#endif
 
 /* ---- Packing ---- */
 
@@ -184,8 +288,14 @@ static void to_panels(float *to, int64_t to_panel, const float *from, int64_t fr
 
 extern const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA);
 const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA) = {
+    .width = PRODUCT_VECTORS * LANES,
     .multiply = multiply,
     .multiply_columns = multiply_columns,
     .transpose = transpose,
     .to_panels = to_panels,
+#ifdef PAIRWISE
+    .multiply_pairs = multiply_pairs,
+    .round_rows = round_rows,
+    .round_panels = round_panels,
+#endif
 };

@@ -54,10 +54,12 @@ typedef struct cm_tiles {
 
     bool adds; /* to what y holds, before the finish */
     cm_finish finish;
-    cm_ahead *ahead; /* or NULL */
+    cm_ahead *ahead;                         /* or NULL */
+    const float *row_scales, *column_scales; /* for multiply_pairs */
 } cm_tiles;
 
 typedef struct cm_tile_kernels {
+    int width; /* of a tile */
     void (*multiply)(const cm_tiles *tiles);
     /* Each column has an `a` of its own, which starts j floats on. It needs the tables. */
     void (*multiply_columns)(const cm_tiles *tiles);
@@ -68,6 +70,15 @@ typedef struct cm_tile_kernels {
     /* Copies rows to panels, in which they are CM_PANEL apart. */
     void (*to_panels)(float *to, int64_t to_panel, const float *from, int64_t from_down,
                       int64_t rows, int64_t columns);
+
+    /* These are NULL where integers are no faster. Each float's room in a and b holds two I16 that
+     * are neighbours in depth, and a sum is multiplied by its row's and its column's scale. */
+    void (*multiply_pairs)(const cm_tiles *tiles);
+    /* These make such pairs, of rows and of whole panels in place. Each row or column is scaled to
+     * a norm of 32,000, so that no sum can overflow. */
+    void (*round_rows)(float *to, int64_t to_down, float *scales, const float *from,
+                       int64_t from_down, int64_t rows, int64_t depth);
+    void (*round_panels)(float *panels, float *scales, int64_t depth, int64_t columns);
 } cm_tile_kernels;
 
 #endif

@@ -99,16 +99,25 @@ ALWAYS_INLINE vector choose(mask where, vector yes, vector no) {
 #endif
 }
 
-/* A NaN in `v` stays. */
-ALWAYS_INLINE vector between(vector low, vector v, vector high) {
+/* These give x where either is NaN. */
 #if defined(__AVX512F__)
-    return _mm512_min_ps(high, _mm512_max_ps(low, v));
+#define at_least(x, bound) ((vector)_mm512_max_ps(bound, x))
+#define at_most(x, bound) ((vector)_mm512_min_ps(bound, x))
 #elif defined(__AVX2__)
-    return _mm256_min_ps(high, _mm256_max_ps(low, v));
+#define at_least(x, bound) ((vector)_mm256_max_ps(bound, x))
+#define at_most(x, bound) ((vector)_mm256_min_ps(bound, x))
 #else
-    v = choose(low > v, low, v);
-    return choose(high < v, high, v);
+ALWAYS_INLINE vector at_least(vector x, vector bound) {
+    return choose(bound > x, bound, x);
+}
+
+ALWAYS_INLINE vector at_most(vector x, vector bound) {
+    return choose(bound < x, bound, x);
+}
 #endif
+
+ALWAYS_INLINE vector between(vector low, vector x, vector high) {
+    return at_most(at_least(x, low), high);
 }
 
 ALWAYS_INLINE words load_halves(const uint16_t *from) {

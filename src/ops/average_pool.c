@@ -25,20 +25,23 @@ static const char *infer(const cm_signature *signature, cm_type outputs[]) {
     return cm_dtype_is_float(given->dtype) ? NULL : "it needs floats";
 }
 
-/* (batch, channels, spatial...) as (batch * channels, 1, spatial...). */
+/* Each plane must be a group of its own. Where the channels cannot count those, it is an image of
+ * its own instead: (batch * channels, 1, spatial...). */
 static cm_shape as_planes(const cm_shape *shape) {
+    if (!shape->dims[1].expression && shape->dims[1].size) return *shape;
     return cm_shape_splice(*shape, 0, 2, CM_SHAPE(cm_shape_product(shape, 0, 2), 1));
 }
 
 /* Convolves each of `planes` with ones, forwards or transposed. */
 static cm_tensor *with_ones(const cm_op *op, cm_tensor *planes, cm_window window) {
-    cm_shape ones = CM_SHAPE(1, 1);
+    CM_REQUIRE(cm_status_of(planes));
+    cm_shape ones = CM_SHAPE(cm_dim_of(planes, 1), 1);
     while (ones.rank < cm_rank(planes)) {
         ones.dims[ones.rank] = cm_fixed(window.kernels[ones.rank - 2]);
         ones.rank++;
     }
     memset(window.kernels, 0, sizeof window.kernels);
-    window.groups = 1;
+    window.groups = ones.dims[0].size;
     window.ceil_mode = window.counts_padding = false;
     window.result = op == &cm_op_conv ? CM_SCALAR_SHAPE : as_planes(&window.result);
     return CM_APPLY(op, &window, planes, cm_full(cm_dtype_of(planes), ones, 1));

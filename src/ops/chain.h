@@ -30,9 +30,9 @@ typedef struct cm_formula {
     double constants[CM_CHAIN_CONSTANTS]; /* an integer among them fits 32 bits with a sign */
 } cm_formula;
 
-/* The op's inputs are the head's and then the chain's, all of any layout. The chain's inputs, its
- * outputs and the head's result have the same number of elements, and are matched in row-major
- * order, whatever their shapes. */
+/* The op's inputs are the head's and then the chain's, which may be of any layout. The chain's
+ * inputs, its outputs and the head's result have the same number of elements, and are matched in
+ * row-major order, whatever their shapes. */
 typedef struct cm_chain_attributes {
     cm_formula formula;
     cm_shape shapes[CM_CHAIN_OUTPUTS];

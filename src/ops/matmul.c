@@ -107,6 +107,7 @@ const cm_op cm_op_linear = {
     .fuse = cm_fuse_linear,
     .gradient = linear_gradient,
     .strided = true,
+    .dense_inputs = 1 << 2,
 };
 
 cm_tensor *cm_linear(cm_tensor *x, cm_tensor *weight, cm_tensor *bias) {

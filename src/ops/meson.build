@@ -7,6 +7,7 @@ library_sources += files(
   'average_pool.c',
   'bits.c',
   'chain.c',
+  'channels_last.c',
   'control.c',
   'control_gradients.c',
   'conv.c',

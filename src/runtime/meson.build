@@ -8,6 +8,7 @@ library_sources += files(
   'executor.c',
   'function.c',
   'fusion.c',
+  'layout.c',
   'links.c',
   'partition.c',
   'passes.c',

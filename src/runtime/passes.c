@@ -2,6 +2,7 @@
 
 #include "ops/stored.h"
 #include "runtime/fusion.h"
+#include "runtime/layout.h"
 #include "runtime/patterns.h"
 #include "runtime/plan.h"
 #include "trace/repeats.h"
@@ -12,7 +13,7 @@ enum { FREE_FOLDED_BYTES = 1 << 16 };
 
 struct optimizer {
     const cm_target *target;
-    bool simplifies, recognizes;
+    bool simplifies, recognizes, lays_out;
     cm_repeats recorded;
 };
 
@@ -50,6 +51,7 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
     }
     cm_tensor *better = optimizer->simplifies ? cm_simplify(request) : NULL;
     if (!better && optimizer->recognizes) better = cm_recognize(request, target->device);
+    if (!better && optimizer->lays_out) better = cm_lay_out(request);
     if (better) return better;
     if (op->view || op->generate || (op->owner && !op->body) ||
         (is_home_used && cm_has_kernel(target->device, request)))
@@ -82,6 +84,8 @@ cm_graph *cm_optimize_and_fuse(const cm_graph *graph, const cm_target *target) {
     if (!cm_optimizes(target, CM_OPTIMIZE_ALL) || !cm_target_allows(target, target->device))
         return cm_optimize(graph, target);
     bool is_first = cm_target_at(target, 0) == target->device;
-    return cm_fuse_chains(
-        run(graph, (struct optimizer){target, is_first, is_first && !assigns(graph)}), target);
+    cm_graph *better = run(graph, (struct optimizer){target, is_first, is_first && !assigns(graph)});
+    if (is_first && target->device == cm_cpu() && !cm_status_of(better) && cm_gains_by_layout(better))
+        better = run(better, (struct optimizer){target, .lays_out = true});
+    return cm_fuse_chains(better, target);
 }

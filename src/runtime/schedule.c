@@ -1,4 +1,5 @@
 /* Turning a plan's nodes into tasks and moves. Variables are written last, by tasks that commit. */
+#include "ops/chain.h"
 #include "runtime/blocks.h"
 #include "trace/apply.h"
 
@@ -191,13 +192,21 @@ static bool can_commit(const struct builder *builder, const cm_node *node, const
     return true;
 }
 
+static bool needs_dense(const cm_task *task, int input, const cm_device *device) {
+    const cm_chain_attributes *chain =
+        task->op->family == CM_FAMILY_CHAIN ? task->attributes : NULL;
+    bool is_heads = chain && input < task->input_count - chain->formula.input_count;
+    return cm_is_plugin(device) ||
+           !cm_reads_any_layout(is_heads ? chain->head.op : task->op, input);
+}
+
 static cm_status add_kernel(struct builder *builder, const cm_node *node, cm_task *task,
                             const cm_type types[], cm_device *device) {
     const cm_op *op = task->op;
     int side = cm_side_of(builder->plan, device);
     for (int i = 0; i < task->input_count; i++) {
         cm_operand *input = &task->inputs[i];
-        if (!(op->strided && !cm_is_plugin(device)) && !cm_layout_is_dense(&input->layout))
+        if (needs_dense(task, i, device) && !cm_layout_is_dense(&input->layout))
             CM_TRY(duplicate(builder, input, side, NONE));
         CM_TRY(bring(builder, input, side));
     }

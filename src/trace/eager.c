@@ -59,7 +59,7 @@ static cm_tensor *run_kernel(cm_device *device, const cm_request *request, const
         cm_tensor *x;
         if (i < input_count) {
             x = cm_transfer(request->inputs[i], device);
-            if (!op->strided || cm_is_plugin(device)) x = cm_dense(x);
+            if (!cm_reads_any_layout(op, i) || cm_is_plugin(device)) x = cm_dense(x);
         } else {
             x = outputs[i - input_count] = cm_tensor_on(device, &types[i - input_count]);
         }

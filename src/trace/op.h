@@ -23,6 +23,7 @@ typedef enum cm_family {
     CM_FAMILY_MATMUL,
     CM_FAMILY_CONV,
     CM_FAMILY_POOL,
+    CM_FAMILY_CHANNELS_LAST,
     CM_FAMILY_SOFTMAX,
     CM_FAMILY_NORM,
     CM_FAMILY_ATTENTION,
@@ -135,9 +136,10 @@ struct cm_op {
     void (*gradient)(const cm_pullback *pullback);
     const char *no_gradient;
 
-    bool strided;   /* its kernels take inputs of any layout; the others' get dense ones */
-    bool pointwise; /* an output may overwrite an input of the same layout */
-    bool can_fail;  /* on bad data, such as an index out of range */
+    bool strided;          /* its kernels take inputs of any layout; the others' get dense ones */
+    uint32_t dense_inputs; /* but for these, a bit each */
+    bool pointwise;        /* an output may overwrite an input of the same layout */
+    bool can_fail;         /* on bad data, such as an index out of range */
 
     /* For small integer tensors of dynamic sizes, which fold away while tracing: the inputs whose
      * elements it only moves (a bit each), or what it makes of two
@@ -148,6 +150,10 @@ struct cm_op {
 
 static inline int cm_output_count(const cm_op *op) {
     return 1 + op->extra_outputs;
+}
+
+static inline bool cm_reads_any_layout(const cm_op *op, int input) {
+    return op->strided && !(input < CM_FEW_INPUTS && op->dense_inputs >> input & 1);
 }
 
 /* Whether it would do more with a narrow type than move or convert it, which no kernel does. */

@@ -1,1 +1,1 @@
-check_programs += {'cpu': {'sources': files('chains.c', 'kernels.c', 'stored.c')}}
+check_programs += {'cpu': {'sources': files('chains.c', 'images.c', 'kernels.c', 'stored.c')}}

@@ -102,7 +102,7 @@ TEST_EACH(every_half_widens_exactly, kernel_count()) {
     for (size_t i = 0; i < COUNT(bits); i++) bits[i] = (uint16_t)i;
     for (int brain = 0; brain < 2; brain++) {
         cm_stored_rows rows = {brain ? CM_BF16 : CM_F16, bits, .length = COUNT(bits)};
-        cm_kernels_at((size_t)_i)->stored->expand(wide, &rows, 0, 0, COUNT(bits));
+        cm_kernels_at((size_t)_i)->stored->expand(wide, 0, &rows, 0, 1, 0, COUNT(bits));
         for (size_t i = 0; i < COUNT(bits); i++) {
             double wanted = cm_element_load(rows.dtype, &bits[i]);
             if (isnan(wanted) ? !isnan(wide[i]) : wide[i] != wanted)
@@ -113,41 +113,41 @@ TEST_EACH(every_half_widens_exactly, kernel_count()) {
 
 /* ---- Quantised activations ---- */
 
-static struct array rounded(cm_tensor *x, int64_t block) {
-    struct array plain = array_of(x);
-    double *values = (double *)plain.values;
-    for (int64_t row = 0, k = plain.sizes[1]; row < plain.sizes[0]; row++) {
-        for (int64_t first = row * k, end; first < (row + 1) * k; first = end) {
-            end = CM_MIN(first + block, (row + 1) * k);
-            float scale = 0;
-            for (int64_t i = first; i < end; i++)
-                scale = fmaxf(scale, fabsf((float)values[i]) / 127);
-            for (int64_t i = first; i < end; i++)
-                values[i] = rintf((float)values[i] / scale) * scale;
-        }
-    }
-    return plain;
-}
-
-TEST_EACH(integer_products_match_the_reference, kernel_count() * 4) {
+/* Each factor is off by at most half a step, which is its norm over 32,000. Such errors add up as
+ * a random walk does, so a result is within a few steps of one times the norm of the other. */
+TEST_EACH(integer_products_are_within_their_rounding, kernel_count() * 4) {
+    static const int64_t tall[][3] = {{12, 1, 1}, {13, 67, 33}, {31, 150, 801}, {600, 17, 64}};
     cm_use_kernels(cm_kernels_at((size_t)_i / 4));
     struct form form = forms[2 + _i % 4];
-    for (size_t i = 0; i < COUNT(sizes); i++) {
-        cm_tensor *x = cm_randn(CM_SHAPE(sizes[i][0], sizes[i][2]));
-        struct array plain_x = rounded(x, form.block), plain;
-        cm_tensor *w = random_weight(form, CM_SHAPE(sizes[i][1], sizes[i][2]), &plain);
+    for (size_t i = 0; i < 2 * COUNT(tall); i++) {
+        int64_t m = tall[i / 2][0], n = tall[i / 2][1], k = tall[i / 2][2];
+        bool by_rows = i % 2;
+        cm_tensor *x = cm_randn(CM_SHAPE(m, k));
+        struct array plain_x = array_of(x), plain;
+        cm_tensor *w = random_weight(form, by_rows ? CM_SHAPE(n, k) : CM_SHAPE(k, n), &plain);
         cm_store_as(w, CM_Q8, .block = form.block, .quantize_activations = true);
-        assert_close(cm_linear(x, w, NULL), plain_product(&plain_x, &plain, true, NULL), 5e-6);
+        struct array y = array_of(by_rows ? cm_linear(x, w, NULL) : cm_matmul(x, w));
+        for (int64_t at = 0; at < m * n; at++) {
+            int64_t row = at / n * k, column = at % n * (by_rows ? k : 1), step = by_rows ? 1 : n;
+            double norms = sqrt(dot(&plain_x, row, 1, &plain_x, row, 1, k) *
+                                dot(&plain, column, step, &plain, column, step, k));
+            double error = y.values[at] - dot(&plain_x, row, 1, &plain, column, step, k);
+            if (!(fabs(error) <= 2.5 * norms / 32000)) ck_abort_msg("%zu is off by %g", i, error);
+        }
     }
 }
 
-TEST_EACH(integer_products_do_not_saturate_or_hide_nan, kernel_count()) {
+TEST_EACH(integer_products_do_not_overflow_or_hide_nan, kernel_count()) {
     cm_use_kernels(cm_kernels_at((size_t)_i));
     cm_tensor *parts[] = {cm_full(CM_I8, CM_SHAPE(1, 999), -128), cm_ones(CM_SHAPE(1, 32))};
     cm_tensor *w = cm_stored_variable(&(cm_packing){32, true}, parts);
-    cm_tensor *rows = cm_reshape(FLOATS(127, -127, 0, NAN, INFINITY), CM_SHAPE(5, 1));
-    assert_equal(cm_flatten(cm_linear(cm_expand(rows, CM_SHAPE(5, 999)), w, NULL), 0),
-                 FLOATS(-128 * 127 * 999, 128 * 127 * 999, 0, NAN, NAN));
+    cm_tensor *rows = cm_reshape(FLOATS(127, -127, 0, 1e-20f, NAN, INFINITY), CM_SHAPE(6, 1, 1));
+    const float *y = cm_data(cm_linear(cm_expand(rows, CM_SHAPE(6, 4, 999)), w, NULL));
+    ck_assert_float_eq_tol(y[0], -128 * 127 * 999, 1e4);
+    ck_assert_float_eq_tol(y[4], 128 * 127 * 999, 1e4);
+    ck_assert_float_eq(y[8], 0);
+    ck_assert_float_eq_tol(y[12], -128e-20f * 999, 1e-17f);
+    ck_assert(isnan(y[16]) && !isfinite(y[20]));
 }
 
 /* ---- Threads ---- */

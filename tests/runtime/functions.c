@@ -160,7 +160,7 @@ TEST(a_plan_drops_needless_nodes_and_reuses_its_arena) {
     cm_graph *graph = cm_trace_function(long_chain, NULL, &(cm_type){CM_F32, CM_SHAPE(32, 32)}, 1,
                                         CM_TRACE_STATEFUL);
     cm_schedule *schedule = cm_schedule_new(cm_plan_new(graph, &(cm_target){cm_cpu()}), NULL, 0);
-    ck_assert_uint_eq(schedule->tasks.count, 100); /* a chain and a product each time */
+    ck_assert_uint_eq(schedule->tasks.count, 51); /* a chain, and then each product heads one */
     ck_assert_uint_eq(schedule->arena_bytes[CM_ON_DEVICE], sizeof(float[2][32][32]));
 }
 
@@ -170,7 +170,10 @@ TEST(a_session_keeps_the_weights_that_it_was_made_with) {
     struct job job = make_job();
     cm_session *session = cm_session_trace(predict, &job, CM_INPUTS(IMAGE), .provider = "cpu");
     cm_set_training(job.net, false);
-    cm_tensor *expected = cm_detach(cm_forward(job.net, images(4)));
+    cm_tensor *expected =
+        cm_session_run(cm_session_trace(predict, &job, CM_INPUTS(IMAGE), .provider = "cpu"),
+                       CM_TENSORS(images(4)));
+    assert_close(expected, cm_forward(job.net, images(4)), 1e-6);
     cm_function *step = cm_compile(train_step, &job);
     for (int i = 0; i < 3; i++) cm_call(step, CM_TENSORS(images(2), INTEGERS(0, 1)));
     assert_equal(cm_session_run(session, CM_TENSORS(images(4))), expected);

@@ -27,7 +27,6 @@ static cm_status make_head(const cm_vk_job *job, struct head *head) {
     const cm_type *inputs[CM_FEW_INPUTS];
     for (int i = 0; i < count; i++) {
         cm_vk_view x = cm_vk_input(job, i);
-        if (!op->strided && !cm_layout_is_dense(&x.layout)) CM_TRY(cm_vk_make_dense(job, &x));
         head->storages[i] = (cm_storage){.memory = x.buffer};
         head->slots[i] = &head->storages[i];
         head->operands[i] = (cm_operand){x.layout, i};

@@ -1,0 +1,187 @@
+/* Compiled once for each instruction set, as kernels.c is. */
+#include "cpu/image_kernels.h"
+
+#include "base/memory.h"
+#include "cpu/vector.h"
+
+#include <math.h>
+
+/* Calls an inlined function for each whole vector of channels, and then for the rest. */
+#define ALONG(count, function, ...)                                         \
+    do {                                                                    \
+        int64_t at = 0;                                                     \
+        for (; at + LANES <= (count); at += LANES) function(__VA_ARGS__, at, LANES); \
+        if (at < (count)) function(__VA_ARGS__, at, (count)-at);            \
+    } while (0)
+
+ALWAYS_INLINE vector get(const float *from, int64_t lanes) {
+    return lanes == LANES ? load(from) : load_part(from, lanes);
+}
+
+ALWAYS_INLINE void put(float *to, vector v, int64_t lanes) {
+    if (lanes == LANES)
+        store(to, v);
+    else
+        store_part(to, v, lanes);
+}
+
+/* ---- Winograd's F(4, 3), along each axis in turn ----
+ * Filters are evaluated at 0, A, -A, B, -B and infinity. These points round several times less than
+ * 1 and 2 do. The divisors of Lagrange's formula are left to the last of the three transforms. */
+
+static const float A = 0.625f, B = 1.5f;
+#define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++)
+
+ALWAYS_INLINE void spread_pixels(vector t[6], const vector d[6]) {
+    const float aa = A * A, bb = B * B;
+    vector even_a = d[4] - bb * d[2], odd_a = d[3] - bb * d[1];
+    vector even_b = d[4] - aa * d[2], odd_b = d[3] - aa * d[1];
+    t[0] = d[4] - (aa + bb) * d[2] + aa * bb * d[0];
+    t[1] = even_a + A * odd_a;
+    t[2] = even_a - A * odd_a;
+    t[3] = even_b + B * odd_b;
+    t[4] = even_b - B * odd_b;
+    t[5] = d[5] - (aa + bb) * d[3] + aa * bb * d[1];
+}
+
+ALWAYS_INLINE void spread_filter(vector u[6], vector g0, vector g1, vector g2) {
+    vector even_a = g0 + A * A * g2, even_b = g0 + B * B * g2;
+    u[0] = g0;
+    u[1] = even_a + A * g1;
+    u[2] = even_a - A * g1;
+    u[3] = even_b + B * g1;
+    u[4] = even_b - B * g1;
+    u[5] = g2;
+}
+
+ALWAYS_INLINE void gather_sums(vector y[4], const vector m[6]) {
+    const float aa = A * A, bb = B * B, a = 1 / (2 * aa * (aa - bb)), b = 1 / (2 * bb * (bb - aa));
+    vector even_a = (m[1] + m[2]) * a, odd_a = (m[1] - m[2]) * (a * A);
+    vector even_b = (m[3] + m[4]) * b, odd_b = (m[3] - m[4]) * (b * B);
+    y[0] = m[0] * (1 / (aa * bb)) + (even_a + even_b);
+    y[1] = odd_a + odd_b;
+    y[2] = aa * even_a + bb * even_b;
+    y[3] = m[5] + aa * odd_a + bb * odd_b;
+}
+
+ALWAYS_INLINE void transform_pixel_vector(float *to, int64_t point, const float *const pixels[],
+                                          int64_t at, int64_t lanes) {
+    vector half[6][6], d[6], t[6];
+    for (int j = 0; j < 6; j++) {
+        EACH(i, 6) d[i] = pixels[i * 6 + j] ? get(pixels[i * 6 + j] + at, lanes) : splat(0);
+        spread_pixels(t, d);
+        EACH(i, 6) half[i][j] = t[i];
+    }
+    for (int i = 0; i < 6; i++, to += 6 * point) {
+        spread_pixels(t, half[i]);
+        EACH(j, 6) store(to + j * point + at, t[j]);
+    }
+}
+
+static void transform_pixels(float *to, int64_t point, const float *const pixels[CM_POINTS],
+                             int64_t channels) {
+    ALONG(channels, transform_pixel_vector, to, point, pixels);
+}
+
+static void transform_filters(float *to, int64_t point, const float *filters, int64_t channels) {
+    for (int64_t channel = 0; channel < channels; channel++) {
+        for (int64_t at = 0; at < CM_PANEL; at += LANES) {
+            const float *g = filters + channel * 9 * CM_PANEL + at;
+            float *line = to + channel * CM_PANEL + at;
+            vector half[3][6], u[6];
+            EACH(j, 3)
+            spread_filter(half[j], load(g + j * CM_PANEL), load(g + (3 + j) * CM_PANEL),
+                          load(g + (6 + j) * CM_PANEL));
+            EACH(i, 6) {
+                spread_filter(u, half[0][i], half[1][i], half[2][i]);
+                EACH(j, 6) store(line + j * point, u[j]);
+                line += 6 * point;
+            }
+        }
+    }
+}
+
+struct results {
+    float *y;
+    const int64_t *places, *rows;
+    cm_finish finish;
+    mask is_spoiled;
+};
+
+/* Every point reaches one of the four corners. */
+ALWAYS_INLINE void transform_sum_vector(struct results *r, const float *sums, int64_t point,
+                                        int64_t at, int64_t lanes) {
+    const cm_finish *f = &r->finish;
+    vector half[4][6], m[6], y[4], bias = f->bias ? get(f->bias + at, lanes) : splat(0);
+    for (int j = 0; j < 6; j++) {
+        EACH(i, 6) m[i] = get(sums + (i * 6 + j) * point + at, lanes);
+        gather_sums(y, m);
+        EACH(i, 4) half[i][j] = y[i];
+    }
+    for (int i = 0; i < 4; i++) {
+        gather_sums(y, half[i]);
+        r->is_spoiled |= (y[0] + y[3]) * 0 != 0;
+        EACH(j, 4) {
+            if (r->places[i * 4 + j] < 0) continue;
+            vector value = y[j] + bias;
+            if (f->addend) value += get(f->addend + r->rows[i * 4 + j] * f->addend_down + at, lanes);
+            if (f->clamps) value = between(splat(f->low), value, splat(f->high));
+            put(r->y + r->places[i * 4 + j] + at, value, lanes);
+        }
+    }
+}
+
+static bool transform_sums(float *y, const int64_t places[CM_RESULTS],
+                           const int64_t rows[CM_RESULTS], const cm_finish *finish,
+                           const float *sums, int64_t point, int64_t columns) {
+    struct results results = {y, places, rows, *finish};
+    ALONG(columns, transform_sum_vector, &results, sums, point);
+    return !memcmp(&results.is_spoiled, &(mask){0}, sizeof(mask));
+}
+
+/* ---- Max pools ---- */
+
+ALWAYS_INLINE vector best_of(const cm_windows *w, const float *x, int64_t lanes, mask *winner) {
+    vector best = w->taps ? get(x + w->offsets[0], lanes) : splat(-INFINITY);
+    *winner = (mask){0};
+    for (int32_t tap = 1; tap < w->taps; tap++) {
+        vector value = get(x + w->offsets[tap], lanes);
+        mask keeps = (value <= best) | (best != best);
+        best = choose(keeps, best, value);
+        *winner = (*winner & keeps) | (tap & ~keeps);
+    }
+    return best;
+}
+
+ALWAYS_INLINE void pool_vector(const cm_windows *w, int64_t i, int64_t at, int64_t lanes) {
+    put(w->y + i * w->y_step + at, best_of(w, w->x + i * w->x_step + at, lanes, &(mask){0}), lanes);
+}
+
+static void pool(const cm_windows *windows) {
+    const cm_windows w = *windows;
+    for (int64_t i = 0; i < w.count; i++) ALONG(w.channels, pool_vector, &w, i);
+}
+
+ALWAYS_INLINE void pool_vector_back(const cm_windows *w, int64_t i, int64_t at, int64_t lanes) {
+    mask winner;
+    best_of(w, w->x + i * w->x_step + at, lanes, &winner);
+    vector y = get(w->y + i * w->y_step + at, lanes);
+    for (int32_t tap = 0; tap < w->taps; tap++) {
+        float *sum = w->gradient + i * w->x_step + w->offsets[tap] + at;
+        put(sum, get(sum, lanes) + (vector)((mask)y & (winner == tap)), lanes);
+    }
+}
+
+static void pool_back(const cm_windows *windows) {
+    const cm_windows w = *windows;
+    for (int64_t i = 0; i < w.count; i++) ALONG(w.channels, pool_vector_back, &w, i);
+}
+
+extern const cm_image_kernels JOIN(cm_image_kernels_, CM_ISA);
+const cm_image_kernels JOIN(cm_image_kernels_, CM_ISA) = {
+    .transform_pixels = transform_pixels,
+    .transform_filters = transform_filters,
+    .transform_sums = transform_sums,
+    .pool = pool,
+    .pool_back = pool_back,
+};

@@ -1,0 +1,40 @@
+/* Loops along the channels of a few pixels, from image_kernels.c. */
+#ifndef CM_CPU_IMAGE_KERNELS_H
+#define CM_CPU_IMAGE_KERNELS_H
+
+#include "cpu/tiles.h"
+
+/* Winograd's tiles have 6 x 6 points, which give 4 x 4 results. */
+enum { CM_POINTS_SIDE = 6, CM_POINTS = 36, CM_RESULTS_SIDE = 4, CM_RESULTS = 16 };
+
+/* Windows in a row that have the same taps inside x: tap t of window i is at
+ * x[i x_step + offsets[t]]. */
+typedef struct cm_windows {
+    int64_t count, taps, channels;
+    const float *x;
+    int64_t x_step;
+    const int64_t *offsets;
+    float *y;
+    int64_t y_step;
+    float *gradient; /* of x, laid out as that is */
+} cm_windows;
+
+typedef struct cm_image_kernels {
+    /* Each point p is `point` floats from the one before. These three take a tile's pixels, of
+     * which NULL is padding; filters as (channels, 9, panel), to give (channels, panel) at each
+     * point; and the sums at the points. */
+    void (*transform_pixels)(float *to, int64_t point, const float *const pixels[CM_POINTS],
+                             int64_t channels);
+    void (*transform_filters)(float *to, int64_t point, const float *filters, int64_t channels);
+    /* Result r goes to y + places[r] unless that is negative, and has its addend at row rows[r].
+     * False if a sum was not finite. */
+    bool (*transform_sums)(float *y, const int64_t places[CM_RESULTS], const int64_t rows[CM_RESULTS],
+                           const cm_finish *finish, const float *sums, int64_t point,
+                           int64_t columns);
+
+    /* A winner is as ops/window.h says. The second adds y to the gradient there. */
+    void (*pool)(const cm_windows *windows);
+    void (*pool_back)(const cm_windows *windows);
+} cm_image_kernels;
+
+#endif

@@ -1,0 +1,193 @@
+/* A 3 x 3 convolution as 36 small products, one for each point of a transformed tile. The filters
+ * are transformed as they are needed: that is cheaper than reading four times as much from memory.
+ */
+#include "cpu/image.h"
+#include "cpu/image_kernels.h"
+
+#include <stdatomic.h>
+
+enum {
+    LEAST_CHANNELS = 16,
+    LEAST_TILES = 4,
+    MOST_TILES = 54, /* that one transform of the filters serves */
+    DEPTH = 64,      /* channels in a product */
+    PACKED_DEPTH = 16,
+    WIDTH = CM_PANEL,
+};
+
+struct work {
+    const cm_convolution *conv;
+    int64_t down, across; /* tiles in an image */
+    cm_share_axis tiles, columns;
+    atomic_bool is_spoiled;
+};
+
+/* Points are an odd number of cache lines apart, so that they fall in different sets. */
+static int64_t point_floats(int64_t floats) {
+    return (cm_ceil_div(floats, CM_PANEL) | 1) * CM_PANEL;
+}
+
+enum {
+    FILTER_POINT = DEPTH * WIDTH + CM_PANEL,
+    MOST_SUM_POINT = MOST_TILES * WIDTH + CM_PANEL,
+    MOST_PIXEL_POINT = MOST_TILES * DEPTH + CM_PANEL,
+};
+
+struct memory {
+    float packed[PACKED_DEPTH * 9 * CM_PANEL];
+    float filters[CM_POINTS * FILTER_POINT], sums[CM_POINTS * MOST_SUM_POINT];
+    int64_t places[MOST_TILES][CM_RESULTS], rows[MOST_TILES][CM_RESULTS];
+    _Alignas(64) float pixels[]; /* (blocks of channels, points, tiles, channels) */
+};
+
+/* Some tiles of one thread. */
+struct batch {
+    struct work *work;
+    struct memory *memory;
+    int64_t count, depth; /* the second is that of a whole block */
+    int64_t pixel_point, sum_point;
+};
+
+static void load_tile(const struct batch *batch, int64_t tile, int64_t index) {
+    const struct work *work = batch->work;
+    const cm_convolution *conv = work->conv;
+    const cm_geometry *g = &conv->g;
+    int64_t image = tile / work->across / work->down;
+    int64_t top = tile / work->across % work->down * CM_RESULTS_SIDE;
+    int64_t left = tile % work->across * CM_RESULTS_SIDE;
+    for (int r = 0; r < CM_RESULTS; r++) {
+        int64_t row = top + r / CM_RESULTS_SIDE, column = left + r % CM_RESULTS_SIDE;
+        batch->memory->rows[index][r] = (image * g->y[1] + row) * g->y[2] + column;
+        batch->memory->places[index][r] =
+            row < g->y[1] && column < g->y[2]
+                ? image * conv->y.image + row * conv->y.axes[1] + column * conv->y.axes[2]
+                : -1;
+    }
+    const float *pixels[CM_POINTS];
+    for (int p = 0; p < CM_POINTS; p++) {
+        int64_t row = top + p / CM_POINTS_SIDE - g->before[1];
+        int64_t column = left + p % CM_POINTS_SIDE - g->before[2];
+        bool is_inside = row >= 0 && row < g->x[1] && column >= 0 && column < g->x[2];
+        pixels[p] = is_inside ? conv->x.elements + image * conv->x.image + row * conv->x.axes[1] +
+                                    column * conv->x.axes[2]
+                              : NULL;
+    }
+    float *to = batch->memory->pixels + index * batch->depth;
+    for (int64_t left_over = g->x_channels; left_over > 0; left_over -= batch->depth) {
+        int64_t depth = CM_MIN(left_over, batch->depth);
+        cm_kernels_in_use()->images->transform_pixels(to, batch->pixel_point, pixels, depth);
+        for (int p = 0; p < CM_POINTS; p++) pixels[p] = pixels[p] ? pixels[p] + depth : NULL;
+        to += CM_POINTS * batch->pixel_point;
+    }
+}
+
+static void load_filters(const struct batch *batch, int64_t channel, int64_t depth, int64_t column,
+                         int64_t columns) {
+    struct memory *memory = batch->memory;
+    if (columns < CM_PANEL) memset(memory->packed, 0, sizeof memory->packed);
+    for (int64_t at = 0; at < depth; at += PACKED_DEPTH) {
+        int64_t count = CM_MIN(depth - at, PACKED_DEPTH);
+        cm_factor w = cm_factor_from(batch->work->conv->w, (channel + at) * 9, column);
+        cm_factor_pack(&w, count * 9, columns, memory->packed);
+        cm_kernels_in_use()->images->transform_filters(memory->filters + at * CM_PANEL, FILTER_POINT,
+                                                       memory->packed, count);
+    }
+}
+
+static void multiply_panel(const struct batch *batch, int64_t column, int64_t end) {
+    const cm_convolution *conv = batch->work->conv;
+    const cm_kernels *kernels = cm_kernels_in_use();
+    struct memory *memory = batch->memory;
+    int64_t channels = conv->g.x_channels, columns = CM_MIN(end - column, WIDTH);
+    const float *pixels = memory->pixels;
+    for (int64_t channel = 0; channel < channels; channel += batch->depth) {
+        int64_t depth = CM_MIN(channels - channel, batch->depth);
+        load_filters(batch, channel, depth, column, columns);
+        bool wraps = channel + depth == channels;
+        int64_t next_channel = wraps ? 0 : channel + depth, next_column = column + wraps * WIDTH;
+        cm_factor next = cm_factor_from(conv->w, next_channel * 9, CM_MIN(next_column, end - 1));
+        cm_ahead ahead = cm_factor_ahead(&next, CM_MIN(channels - next_channel, batch->depth) * 9,
+                                         CM_MIN(end - next_column, WIDTH),
+                                         CM_POINTS * cm_ceil_div(batch->count, CM_TILE_ROWS));
+        cm_tiles t = {batch->count,       columns,         depth,
+                      .a_down = batch->depth, 1,          .b_down = CM_PANEL,
+                      .y_down = WIDTH,    .adds = channel, .ahead = ahead.runs ? &ahead : NULL};
+        for (int64_t p = 0; p < CM_POINTS; p++, pixels += batch->pixel_point) {
+            t.a = pixels;
+            t.b = memory->filters + p * FILTER_POINT;
+            t.y = memory->sums + p * batch->sum_point;
+            kernels->tiles->multiply(&t);
+        }
+    }
+    cm_finish finish = cm_finish_from(conv->epilogue.finish, 0, column);
+    for (int64_t i = 0; i < batch->count; i++)
+        if (!kernels->images->transform_sums(conv->y.elements + column, memory->places[i],
+                                             memory->rows[i], &finish, memory->sums + i * WIDTH,
+                                             batch->sum_point, columns))
+            batch->work->is_spoiled = true;
+}
+
+/* Tiles that lie side by side make up to four runs of pixels. */
+static void run_chain(const struct batch *batch, int64_t first, int64_t column, int64_t columns) {
+    const struct work *work = batch->work;
+    const cm_convolution *conv = work->conv;
+    for (int64_t i = 0, count; i < batch->count; i += count) {
+        int64_t left = (first + i) % work->across;
+        count = CM_MIN(batch->count - i, work->across - left);
+        int64_t pixels = CM_MIN(count * CM_RESULTS_SIDE, conv->g.y[2] - left * CM_RESULTS_SIDE);
+        for (int r = 0; r < CM_RESULTS && batch->memory->places[i][r] >= 0; r += CM_RESULTS_SIDE) {
+            cm_epilogue epilogue = cm_epilogue_from(conv->epilogue, batch->memory->rows[i][r], column);
+            cm_epilogue_run(&epilogue, conv->y.elements + batch->memory->places[i][r] + column,
+                            conv->y.axes[2], pixels, columns);
+        }
+    }
+}
+
+static int64_t block_depth(int64_t channels) {
+    return cm_ceil_div(cm_ceil_div(channels, cm_ceil_div(channels, DEPTH)), CM_PANEL) * CM_PANEL;
+}
+
+static void convolve_share(void *context, int64_t item, void *scratch) {
+    struct work *work = context;
+    int64_t share = item / work->columns.shares, across = item % work->columns.shares;
+    int64_t first = cm_share_start(&work->tiles, share);
+    int64_t left = cm_share_start(&work->columns, across);
+    int64_t right = cm_share_start(&work->columns, across + 1);
+    struct batch batch = {work, scratch, cm_share_start(&work->tiles, share + 1) - first,
+                          block_depth(work->conv->g.x_channels)};
+    batch.pixel_point = point_floats(batch.count * batch.depth);
+    batch.sum_point = point_floats(batch.count * WIDTH);
+    if (!batch.count) return;
+    for (int64_t i = 0; i < batch.count; i++) load_tile(&batch, first + i, i);
+    for (int64_t column = left; column < right; column += WIDTH)
+        multiply_panel(&batch, column, right);
+    if (work->conv->epilogue.chain) run_chain(&batch, first, left, right - left);
+}
+
+static bool suits(const cm_convolution *conv, int64_t tiles) {
+    const cm_geometry *g = &conv->g;
+    bool fits = g->groups == 1 && conv->x.channel == 1 && g->taps == 9 && g->x[0] == 1 &&
+                g->y[0] == 1 && !g->before[0];
+    for (int axis = 1; axis < CM_MAX_SPATIAL; axis++)
+        fits &= g->kernels[axis] == 3 && g->strides[axis] == 1 && g->dilations[axis] == 1;
+    return fits && CM_MIN(g->x_channels, g->y_channels) >= LEAST_CHANNELS && tiles >= LEAST_TILES &&
+           2 * g->batch * g->y_plane >= tiles * CM_RESULTS;
+}
+
+cm_status cm_convolve_by_winograd(const cm_convolution *conv, bool *is_done) {
+    const cm_geometry *g = &conv->g;
+    struct work work = {conv, cm_ceil_div(g->y[1], CM_RESULTS_SIDE),
+                        cm_ceil_div(g->y[2], CM_RESULTS_SIDE)};
+    int64_t tiles = g->batch * work.down * work.across;
+    if (!suits(conv, tiles)) return CM_OK;
+    work.tiles = (cm_share_axis){tiles, 1, 1, 8, 1};
+    work.columns = (cm_share_axis){g->y_channels, WIDTH, 1, 6, 1};
+    cm_choose_shares(&work.tiles, &work.columns, g->x_channels * CM_POINTS);
+    work.tiles.shares *= cm_ceil_div(tiles, work.tiles.shares * MOST_TILES);
+    int64_t blocks = cm_ceil_div(g->x_channels, block_depth(g->x_channels));
+    size_t pixels = (size_t)(blocks * CM_POINTS * MOST_PIXEL_POINT) * sizeof(float);
+    CM_TRY(cm_cpu_parallel(work.tiles.shares * work.columns.shares, sizeof(struct memory) + pixels,
+                           convolve_share, &work));
+    *is_done = !work.is_spoiled;
+    return CM_OK;
+}
