@@ -54,6 +54,8 @@ struct command {
 
 extern const struct command bench_command, convert_command, diff_command, grad_command,
     inspect_command, providers_command, run_command, test_command;
+/* With the text option. */
+extern const struct command tokenize_command;
 
 /* Sets the command's flags from the arguments that follow its name, and returns the operands.
  * Exits after --help, and on wrong usage. */

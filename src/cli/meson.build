@@ -21,6 +21,7 @@ if get_option('text')
   command_sources += files(
     'lines.c',
     'texts.c',
+    'tokenize.c',
   )
 endif
 command_dependencies = [cameo_dep, math, dependency('jansson')]

@@ -2,7 +2,7 @@ foreach name : ['bench', 'convert', 'external', 'inspect', 'run', 'test', 'usage
   python_programs += {
     'command_' + name: {
       'script': files('test_@0@.py'.format(name)),
-      'env': {'CAMEO': cameo_command.full_path()},
+      'env': {'CAMEO': cameo_command.full_path(), 'HAS_TEXT': get_option('text').to_string()},
       'depends': cameo_command,
     },
   }

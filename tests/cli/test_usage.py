@@ -6,6 +6,8 @@ import tap
 from command import CommandTest, identity_model, save_array
 
 COMMANDS = ["run", "test", "inspect", "bench", "convert", "grad", "diff", "providers"]
+if os.environ.get("HAS_TEXT") != "false":
+    COMMANDS += ["tokenize"]
 
 
 class Usage(CommandTest):

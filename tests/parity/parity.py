@@ -12,6 +12,7 @@ import exports
 import layers
 import models
 import pipelines
+import tokenizing
 import training
 
 
@@ -32,6 +33,7 @@ def main():
         checks |= dict(models.checks(build, Path(scratch), options.models))
         checks |= dict(exports.checks(build, Path(scratch), options.models))
         checks |= dict(pipelines.checks(build, Path(scratch)))
+        checks |= dict(tokenizing.checks(build, options.models))
         if unknown := [name for name in options.names if not fnmatch.filter(checks, name)]:
             parser.error(f"there is no check named {', '.join(unknown)}")
         patterns, failures = options.names or ["*"], 0
