@@ -105,32 +105,81 @@ void cm_convert(cm_dtype to_dtype, void *to, int64_t to_stride, cm_dtype from_dt
     }
 }
 
+/* ---- Layouts, as pieces of matrices ---- */
+
+enum { TO, FROM, TRANSPOSED_SIDE = 64 };
+
 struct copy {
     char *to;
     const char *from;
-    cm_layout layouts[2];
+    cm_layout outer[2]; /* which matrix */
+    int64_t rows, columns, down[2], right[2];
+    int64_t height, width, pieces_down, pieces_across;
 };
+
+static void copy_piece(const struct copy *c, int64_t piece) {
+    int64_t column = piece % c->pieces_across * c->width, band = piece / c->pieces_across;
+    int64_t row = band % c->pieces_down * c->height, at[2], size[2];
+    int64_t rows = CM_MIN(c->height, c->rows - row),
+            columns = CM_MIN(c->width, c->columns - column);
+    for (int i = 0; i < 2; i++) {
+        size[i] = (int64_t)cm_dtype_size(c->outer[i].dtype);
+        at[i] = cm_layout_locate(&c->outer[i], band / c->pieces_down) + row * c->down[i] +
+                column * c->right[i];
+    }
+    char *to = c->to + at[TO] * size[TO];
+    const char *from = c->from + at[FROM] * size[FROM];
+    if (c->outer[TO].dtype == c->outer[FROM].dtype && size[TO] == 4 && c->right[TO] == 1) {
+        cm_kernels_in_use()->moves->matrix(to, c->down[TO], from, c->down[FROM], c->right[FROM],
+                                           rows, columns);
+        return;
+    }
+    for (int64_t i = 0; i < rows; i++)
+        cm_convert(c->outer[TO].dtype, to + i * c->down[TO] * size[TO], c->right[TO],
+                   c->outer[FROM].dtype, from + i * c->down[FROM] * size[FROM], c->right[FROM],
+                   columns);
+}
 
 static void copy_range(void *context, int64_t first, int64_t end, void *scratch) {
     (void)scratch;
-    const struct copy *copy = context;
-    const cm_layout *to = &copy->layouts[0], *from = &copy->layouts[1];
-    int last = to->rank - 1;
-    for (int64_t at = first, length; at < end; at += length) {
-        length = CM_MIN(end - at, to->sizes[last] - at % to->sizes[last]);
-        cm_convert(to->dtype,
-                   copy->to + cm_layout_locate(to, at) * (int64_t)cm_dtype_size(to->dtype),
-                   to->strides[last], from->dtype,
-                   copy->from + cm_layout_locate(from, at) * (int64_t)cm_dtype_size(from->dtype),
-                   from->strides[last], length);
+    for (int64_t piece = first; piece < end; piece++) copy_piece(context, piece);
+}
+
+/* Of those before the last: the one that the source is contiguous along, if the last is not; else
+ * the nearest that is worth a call, or -1. */
+static int axis_of_rows(const cm_layout *from) {
+    int last = from->rank - 1;
+    for (int axis = 0; from->strides[last] > 1 && axis < last; axis++)
+        if (from->strides[axis] == 1) return axis;
+    return last > 1 && from->sizes[last - 1] < 4 && from->sizes[last - 2] >= 4 ? last - 2
+                                                                               : last - 1;
+}
+
+static int64_t take_axis(cm_layout outer[2], int axis, int64_t strides[2]) {
+    int64_t size = outer[TO].sizes[axis];
+    for (int i = 0; i < 2; i++) {
+        strides[i] = outer[i].strides[axis];
+        outer[i].sizes[axis] = 1;
     }
+    return size;
 }
 
 cm_status cm_convert_layout(char *to, const cm_layout *to_layout, const char *from,
                             const cm_layout *from_layout) {
-    struct copy copy = {to, from, {*to_layout, *from_layout}};
-    cm_layout_collapse(copy.layouts, 2);
-    return cm_cpu_ranges(cm_layout_count(to_layout), 1, 0, copy_range, &copy);
+    if (!cm_layout_count(to_layout)) return CM_OK;
+    struct copy c = {to, from, {*to_layout, *from_layout}, .rows = 1};
+    cm_layout_collapse(c.outer, 2);
+    int axis = axis_of_rows(&c.outer[FROM]);
+    c.columns = take_axis(c.outer, c.outer[TO].rank - 1, c.right);
+    if (axis >= 0) c.rows = take_axis(c.outer, axis, c.down);
+    cm_layout_collapse(c.outer, 2);
+    bool transposes = c.down[FROM] == 1 && c.right[FROM] > 1;
+    c.width = CM_MIN(c.columns, transposes ? CM_GRAIN / CM_MIN(c.rows, TRANSPOSED_SIDE) : CM_GRAIN);
+    c.height = CM_MIN(c.rows, CM_GRAIN / c.width);
+    c.pieces_across = cm_ceil_div(c.columns, c.width);
+    c.pieces_down = cm_ceil_div(c.rows, c.height);
+    return cm_cpu_ranges(cm_layout_count(c.outer) * c.pieces_down * c.pieces_across,
+                         c.width * c.height + 32, 0, copy_range, &c);
 }
 
 cm_status cm_cpu_copy(const cm_task *task, cm_storage *const slots[]) {

@@ -21,7 +21,10 @@ typedef cm_status cm_cpu_kernel(const cm_task *task, cm_storage *const slots[]);
 cm_cpu_kernel cm_cpu_copy, cm_cpu_assemble, cm_cpu_elementwise, cm_cpu_reduce, cm_cpu_gather,
     cm_cpu_scatter_add, cm_cpu_matmul, cm_cpu_conv, cm_cpu_pool, cm_cpu_softmax, cm_cpu_uniform,
     cm_cpu_optimizer;
-bool cm_cpu_takes_optimizer(const cm_request *request);
+cm_cpu_kernel cm_cpu_norm, cm_cpu_attention;
+typedef bool cm_cpu_test(const cm_request *request);
+cm_cpu_test cm_cpu_takes_optimizer, cm_cpu_takes_reduction, cm_cpu_takes_softmax, cm_cpu_takes_norm,
+    cm_cpu_takes_attention;
 cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv, cm_cpu_packed, cm_cpu_forest;
 
 cm_cpu_kernel cm_cpu_argsort, cm_cpu_cumsum;

@@ -1,22 +1,9 @@
 /* Compiled once for each instruction set, which CM_ISA names. */
 #include "cpu/kernels.h"
 
-#include "cpu/maths.h"
+#include "cpu/vector.h"
 
 #include <math.h>
-
-/* ---- Elementwise ---- */
-
-static void exp_shifted(float *y, const float *x, float shift, int64_t count) {
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) store(y + i, vector_exp(load(x + i) - shift));
-    if (i < count) store_part(y + i, vector_exp(load_part(x + i, count - i) - shift), count - i);
-}
-
-static void affine(float *y, const float *x, float scale, float shift, int64_t count) {
-    INDEPENDENT
-    for (int64_t i = 0; i < count; i++) y[i] = x[i] * scale + shift;
-}
 
 /* ---- Optimizers ---- */
 
@@ -81,34 +68,7 @@ static float sum_of_squares(const float *x, float factor, int64_t count) {
     return total;
 }
 
-/* ---- Reductions ---- */
-
-static float sum(const float *x, int64_t count) {
-    vector sums[4] = {{0}};
-    int64_t i = 0;
-    for (; i + 4 * LANES <= count; i += 4 * LANES) {
-        UNROLLED
-        for (int64_t j = 0; j < 4; j++) sums[j] += load(x + i + j * LANES);
-    }
-    for (; i + LANES <= count; i += LANES) sums[0] += load(x + i);
-    quarter four = fold((sums[0] + sums[1]) + (sums[2] + sums[3]));
-    float total = (four[0] + four[1]) + (four[2] + four[3]);
-    for (; i < count; i++) total += x[i];
-    return total;
-}
-
-static float largest(const float *x, int64_t count) {
-    float best[LANES], result = -INFINITY;
-    for (int j = 0; j < LANES; j++) best[j] = -INFINITY;
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-        INDEPENDENT
-        for (int j = 0; j < LANES; j++) best[j] = x[i + j] > best[j] ? x[i + j] : best[j];
-    }
-    for (; i < count; i++) result = x[i] > result ? x[i] : result;
-    for (int j = 0; j < LANES; j++) result = best[j] > result ? best[j] : result;
-    return result;
-}
+/* ---- Pools ---- */
 
 static void best_tap(float *best, int32_t *winners, const float *x, const int64_t *offsets,
                      int32_t taps, int64_t length) {
@@ -262,15 +222,13 @@ extern cm_map_loop *const JOIN(cm_maps_, CM_ISA)[];
 extern const cm_step_kernels JOIN(cm_step_kernels_, CM_ISA);
 extern const cm_move_kernels JOIN(cm_move_kernels_, CM_ISA);
 extern const struct cm_image_kernels JOIN(cm_image_kernels_, CM_ISA);
+extern const cm_row_kernels JOIN(cm_row_kernels_, CM_ISA);
+cm_uniform_loop JOIN(cm_uniform_, CM_ISA);
 extern const cm_kernels JOIN(cm_kernels_, CM_ISA);
 const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .name = TEXT(CM_ISA),
     .lanes = LANES,
     .map = JOIN(cm_maps_, CM_ISA),
-    .sum = sum,
-    .largest = largest,
-    .exp_shifted = exp_shifted,
-    .affine = affine,
     .correlate = correlate,
     .correlate_back = correlate_back,
     .best_tap = best_tap,
@@ -278,6 +236,8 @@ const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .copy_box = copy_box,
     .updates = {sgd, momentum, adam},
     .sum_of_squares = sum_of_squares,
+    .uniform = JOIN(cm_uniform_, CM_ISA),
+    .rows = &JOIN(cm_row_kernels_, CM_ISA),
     .steps = &JOIN(cm_step_kernels_, CM_ISA),
     .moves = &JOIN(cm_move_kernels_, CM_ISA),
     .stored = &JOIN(cm_stored_kernels_, CM_ISA),

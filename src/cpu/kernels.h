@@ -4,6 +4,7 @@
 #define CM_CPU_KERNELS_H
 
 #include "cpu/move_kernels.h"
+#include "cpu/row_kernels.h"
 #include "cpu/step_kernels.h"
 #include "cpu/tiles.h"
 #include "ops/elementwise.h"
@@ -44,7 +45,12 @@ typedef struct cm_update_factors {
 typedef void cm_update_loop(float *const out[], const float *const in[], const float *gradient,
                             const cm_update_factors *factors, int64_t count);
 
-/* Rows `length` elements apart: F32, halves, or I8 with a scale for each `block`, `blocks` to a row. */
+/* `count` elements of a draw of cm_op_uniform, from the first of a block. */
+struct cm_key;
+typedef void cm_uniform_loop(float *y, const struct cm_key *key, int64_t block, int64_t count);
+
+/* Rows `length` elements apart: F32, halves, or I8 with a scale for each `block`, `blocks` to a
+ * row. */
 typedef struct cm_stored_rows {
     cm_dtype dtype;
     const void *values;
@@ -73,14 +79,6 @@ typedef struct cm_kernels {
     int lanes;               /* floats in a vector */
     cm_map_loop *const *map; /* F32, by cm_scalar_function */
 
-    float (*sum)(const float *x, int64_t count);
-    /* Passes over NaN. */
-    float (*largest)(const float *x, int64_t count);
-    /* y = exp(x - shift) */
-    void (*exp_shifted)(float *y, const float *x, float shift, int64_t count);
-    /* y = x * scale + shift */
-    void (*affine)(float *y, const float *x, float scale, float shift, int64_t count);
-
     void (*correlate)(const cm_correlation *correlation);
     /* The adjoint in w, which it adds to `sums` (rows, depth), from y and x. */
     void (*correlate_back)(const cm_correlation *correlation, float *sums);
@@ -97,6 +95,9 @@ typedef struct cm_kernels {
     /* Of factor * x. */
     float (*sum_of_squares)(const float *x, float factor, int64_t count);
 
+    cm_uniform_loop *uniform;
+
+    const cm_row_kernels *rows;
     const cm_step_kernels *steps;
     const cm_move_kernels *moves;
     const cm_stored_kernels *stored;

@@ -1,6 +1,7 @@
 library_dependencies += dependency('openblas')
 
 library_sources += files(
+  'attention.c',
   'chain.c',
   'chain_program.c',
   'conv.c',
@@ -16,6 +17,7 @@ library_sources += files(
   'index.c',
   'lines.c',
   'matmul.c',
+  'norm.c',
   'packed.c',
   'patches.c',
   'phases.c',
@@ -28,6 +30,7 @@ library_sources += files(
   'select.c',
   'softmax.c',
   'stored.c',
+  'tally.c',
   'update.c',
   'winograd.c',
 )
@@ -37,6 +40,8 @@ kernel_sources = files(
   'image_kernels.c',
   'kernels.c',
   'move_kernels.c',
+  'random_kernels.c',
+  'row_kernels.c',
   'step_kernels.c',
   'stored_kernels.c',
   'tile_kernels.c',

@@ -46,6 +46,18 @@ ALWAYS_INLINE void move_rows_by_width(struct matrix m, int64_t step) {
         move_rows(m, step, 4);
 }
 
+/* As a shuffle of two groups of channels does, or doubling a row's elements. */
+static void interleave(struct matrix m) {
+    INDEPENDENT
+    for (int64_t i = 0; i < m.rows; i++) {
+        uint32_t first, second;
+        memcpy(&first, m.from + i, sizeof first);
+        memcpy(&second, m.from + i + m.column_stride, sizeof second);
+        memcpy(m.to + 2 * i, &first, sizeof first);
+        memcpy(m.to + 2 * i + 1, &second, sizeof second);
+    }
+}
+
 static void matrix(void *to, int64_t to_stride, const void *from, int64_t row_stride,
                    int64_t column_stride, int64_t rows, int64_t columns) {
     struct matrix m = {to, from, to_stride, row_stride, column_stride, rows, columns};
@@ -55,6 +67,8 @@ static void matrix(void *to, int64_t to_stride, const void *from, int64_t row_st
         move_rows_by_width(m, 0);
     else if (columns >= 4 && column_stride == 2)
         move_rows(m, 2, 4);
+    else if (columns == 2 && to_stride == 2 && row_stride == 1)
+        interleave(m);
     else if (rows >= 4 && row_stride == 1)
         cm_kernels_in_use()->tiles->transpose(to, to_stride, from, column_stride, columns, rows);
     else if (columns)

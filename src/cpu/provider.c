@@ -4,8 +4,6 @@
 #include "cpu/image.h"
 #include "ops/assemble.h"
 #include "ops/custom.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
 
 #include <stdio.h>
 
@@ -30,20 +28,6 @@ static bool has_pool(const cm_request *request) {
     return request->op->variant == CM_POOL_GRADIENT ? is_f32(request) : is_not_half(request);
 }
 
-static bool is_plain_reduction(const cm_request *request) {
-    return !request->op->body && !((const cm_reduce_attributes *)request->attributes)->dtype;
-}
-
-static bool is_f32_rows(const cm_request *request) {
-    if (request->op == &cm_op_cross_entropy) return is_f32(request);
-    if (request->op == &cm_op_cross_entropy_gradient)
-        return is_f32(request) && request->inputs[2]->type.dtype == CM_F32 &&
-               !((const cm_cast_attributes *)request->attributes)->dtype;
-    const cm_softmax_attributes *softmax = request->attributes;
-    return request->op->variant <= CM_LOG_SOFTMAX && is_f32(request) && !softmax->dtype &&
-           softmax->axis == request->inputs[0]->type.shape.rank - 1;
-}
-
 static cm_status run_custom(const cm_task *task, cm_storage *const slots[]) {
     cm_array few[CM_FEW_INPUTS] = {{0}}, outputs[CM_MAX_OUTPUTS];
     cm_array *inputs = CM_ROOM(few, task->input_count);
@@ -61,7 +45,7 @@ static const struct {
     [CM_FAMILY_ASSEMBLE] = {cm_cpu_assemble, NULL},
     [CM_FAMILY_ELEMENTWISE] = {cm_cpu_elementwise, NULL},
     [CM_FAMILY_CHAIN] = {cm_cpu_any_chain, cm_cpu_takes_chain},
-    [CM_FAMILY_REDUCE] = {cm_cpu_reduce, is_plain_reduction},
+    [CM_FAMILY_REDUCE] = {cm_cpu_reduce, cm_cpu_takes_reduction},
     [CM_FAMILY_GATHER] = {cm_cpu_gather, NULL},
     [CM_FAMILY_SCATTER_ADD] = {cm_cpu_scatter_add, is_not_half},
     [CM_FAMILY_SORT] = {cm_cpu_argsort, NULL},
@@ -70,7 +54,9 @@ static const struct {
     [CM_FAMILY_CONV] = {cm_cpu_conv, is_not_half},
     [CM_FAMILY_POOL] = {cm_cpu_pool, has_pool},
     [CM_FAMILY_CHANNELS_LAST] = {cm_cpu_channels_last, NULL},
-    [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, is_f32_rows},
+    [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, cm_cpu_takes_softmax},
+    [CM_FAMILY_NORM] = {cm_cpu_norm, cm_cpu_takes_norm},
+    [CM_FAMILY_ATTENTION] = {cm_cpu_attention, cm_cpu_takes_attention},
     [CM_FAMILY_RANDOM] = {cm_cpu_uniform, has_no_body},
     [CM_FAMILY_STORED] = {cm_cpu_stored, NULL},
     [CM_FAMILY_PACKED] = {cm_cpu_packed, NULL},

@@ -1,7 +1,6 @@
-/* Floats accumulate in double, and integers in 64 bits. */
-#include "cpu/cpu.h"
-
-#include "ops/reduce.h"
+/* Any reduction of any type, but for those of tally.c. Floats accumulate in double, and integers in
+ * 64 bits. */
+#include "cpu/reduce.h"
 
 #include <math.h>
 
@@ -49,21 +48,24 @@ struct reduction {
     combiner *combine;
     const char *x;
     char *y;
-    cm_layout kept, reduced; /* the input's axes, of each sort */
-    bool across;             /* the innermost axis is kept */
-    cm_element start;        /* the result for no elements, as a lane */
+    cm_reduction_axes axes;
+    cm_element start; /* the result for no elements, as a lane */
 };
 
 static void add_run(const struct reduction *r, struct tally *tally, int64_t from, int64_t count,
                     int64_t place) {
     const char *x = r->x + from * (int64_t)cm_dtype_size(r->dtype);
-    if (r->dtype == CM_F32 && r->reducer == CM_REDUCE_SUM && !r->across) {
-        tally->best.f64[0] += cm_kernels_in_use()->sum((const float *)x, count);
-        return;
+    if (r->dtype == CM_F32 && r->reducer >= CM_REDUCE_ARGMAX && !r->axes.across) {
+        /* Most runs hold nothing better than what came before. */
+        double best = tally->best.f64[0];
+        cm_kernels_in_use()->rows->tally(r->reducer == CM_REDUCE_ARGMAX ? CM_TALLY_MAX
+                                                                        : CM_TALLY_MIN,
+                                         &best, (const float *)x, NULL, &(cm_lines){1, count});
+        if (best == tally->best.f64[0]) return;
     }
     union lanes values;
     cm_convert(r->lane, &values, 1, r->dtype, x, 1, count);
-    r->combine(r->reducer, tally, &values, count, place, r->across);
+    r->combine(r->reducer, tally, &values, count, place, r->axes.across);
 }
 
 static int64_t run_length(const cm_layout *layout, int64_t at, int64_t end) {
@@ -77,10 +79,12 @@ static void reduce_outputs(const struct reduction *r, int64_t first, int64_t cou
         tally.best.u64[i] = r->start.u64;
         tally.places[i] = 0;
     }
-    int64_t base = cm_layout_locate(&r->kept, first), total = cm_layout_count(&r->reduced);
+    int64_t base = cm_layout_locate(&r->axes.kept, first),
+            total = cm_layout_count(&r->axes.reduced);
     for (int64_t at = 0, step; at < total; at += step) {
-        step = r->across ? 1 : run_length(&r->reduced, at, total);
-        add_run(r, &tally, base + cm_layout_locate(&r->reduced, at), r->across ? count : step, at);
+        step = r->axes.across ? 1 : run_length(&r->axes.reduced, at, total);
+        add_run(r, &tally, base + cm_layout_locate(&r->axes.reduced, at),
+                r->axes.across ? count : step, at);
     }
     if (r->reducer >= CM_REDUCE_ARGMAX)
         memcpy((int64_t *)r->y + first, tally.places, (size_t)count * sizeof(int64_t));
@@ -93,26 +97,41 @@ static void reduce_range(void *context, int64_t first, int64_t end, void *scratc
     (void)scratch;
     const struct reduction *r = context;
     for (int64_t at = first, count; at < end; at += count) {
-        count = r->across ? run_length(&r->kept, at, end) : 1;
+        count = r->axes.across ? run_length(&r->axes.kept, at, end) : 1;
         reduce_outputs(r, at, count);
     }
 }
 
+static void sort_axes(cm_reduction_axes *sorted, const cm_layout *x, int64_t axes) {
+    for (int axis = 0; axis < x->rank; axis++) {
+        cm_layout *sort = axes >> axis & 1 ? &sorted->reduced : &sorted->kept;
+        sort->sizes[sort->rank] = x->sizes[axis];
+        sort->strides[sort->rank++] = x->strides[axis];
+        if (x->sizes[axis] != 1) sorted->across = sort == &sorted->kept;
+    }
+    cm_layout_collapse(&sorted->kept, 1);
+    cm_layout_collapse(&sorted->reduced, 1);
+}
+
+static bool is_tallied(int reducer, cm_dtype dtype) {
+    return dtype == CM_F32 &&
+           (reducer == CM_REDUCE_SUM || reducer == CM_REDUCE_MAX || reducer == CM_REDUCE_MIN ||
+            reducer == CM_REDUCE_MEAN || reducer == CM_REDUCE_MOMENTS);
+}
+
+bool cm_cpu_takes_reduction(const cm_request *request) {
+    if (((const cm_reduce_attributes *)request->attributes)->dtype) return false;
+    return !request->op->body || is_tallied(request->op->variant, request->inputs[0]->type.dtype);
+}
+
 cm_status cm_cpu_reduce(const cm_task *task, cm_storage *const slots[]) {
     const cm_layout *x = &task->inputs->layout;
-    int64_t axes = ((const cm_reduce_attributes *)task->attributes)->axes;
     struct reduction r = {(cm_reducer)task->op->variant, x->dtype,
                           cm_dtype_is_float(x->dtype) ? CM_F64 : cm_lane_dtype(x->dtype),
                           .x = cm_first(task->inputs, slots), .y = cm_first(task->outputs, slots)};
+    sort_axes(&r.axes, x, ((const cm_reduce_attributes *)task->attributes)->axes);
+    if (is_tallied(r.reducer, x->dtype)) return cm_cpu_tally(task, slots, &r.axes);
     r.combine = r.lane == CM_F64 ? combine_f64 : r.lane == CM_I64 ? combine_i64 : combine_u64;
-    for (int axis = 0; axis < x->rank; axis++) {
-        cm_layout *sort = axes >> axis & 1 ? &r.reduced : &r.kept;
-        sort->sizes[sort->rank] = x->sizes[axis];
-        sort->strides[sort->rank++] = x->strides[axis];
-        if (x->sizes[axis] != 1) r.across = sort == &r.kept;
-    }
-    cm_layout_collapse(&r.kept, 1);
-    cm_layout_collapse(&r.reduced, 1);
 
     bool rising = r.reducer == CM_REDUCE_MAX || r.reducer == CM_REDUCE_ARGMAX;
     double start = r.reducer == CM_REDUCE_SUM       ? 0
@@ -125,7 +144,7 @@ cm_status cm_cpu_reduce(const cm_task *task, cm_storage *const slots[]) {
     cm_convert(r.lane, &r.start, 1, x->dtype, &lowest_or_highest, 1, 1);
 
     /* Going across, a thread's share must be wide enough to fill cache lines. */
-    int64_t cost = cm_layout_count(&r.reduced);
-    return cm_cpu_ranges(cm_layout_count(&r.kept), r.across ? CM_MIN(cost, CM_GRAIN / 128) : cost,
-                         0, reduce_range, &r);
+    int64_t cost = cm_layout_count(&r.axes.reduced);
+    return cm_cpu_ranges(cm_layout_count(&r.axes.kept),
+                         r.axes.across ? CM_MIN(cost, CM_GRAIN / 128) : cost, 0, reduce_range, &r);
 }

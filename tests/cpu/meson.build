@@ -1,1 +1,3 @@
-check_programs += {'cpu': {'sources': files('chains.c', 'images.c', 'kernels.c', 'stored.c')}}
+check_programs += {
+  'cpu': {'sources': files('chains.c', 'images.c', 'kernels.c', 'rows.c', 'stored.c')},
+}
