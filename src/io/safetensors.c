@@ -1,6 +1,8 @@
 /* The safetensors format: a header's length in 8 bytes, the header in JSON, then the elements of
  * every tensor with no gaps, all little-endian. The header gives each name a "dtype", a "shape",
  * and "data_offsets" from the end of the header. */
+#include "io/safetensors.h"
+
 #include "io/array.h"
 #include "io/foreign.h"
 #include "trace/apply.h"
@@ -10,7 +12,6 @@
 #include <cameo/state_dict.h>
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 
 enum { LENGTH_BYTES = 8, LONGEST_HEADER = 100000000, WIDEST_ELEMENT = 8 };
@@ -141,7 +142,7 @@ static cm_status read_entries(const struct source *file, json_t *header, const c
     return CM_OK;
 }
 
-static cm_status read_file(const char *path, const cm_named **result) {
+cm_status cm_read_annotated(const char *path, const cm_named **tensors, json_t *metadata) {
     CM_TRY(check_host());
     if (!path) return cm_raise(CM_ERROR_ARGUMENT, "cannot read a file: its path is NULL");
     struct source file = {path};
@@ -169,7 +170,10 @@ static cm_status read_file(const char *path, const cm_named **result) {
     if (!header)
         return cm_raise(CM_ERROR_FORMAT, "'%s' is damaged: at byte %d of its header, %s", path,
                         error.position, error.text);
-    cm_status status = read_entries(&file, header, result);
+    json_t *found = json_object_get(header, metadata_key);
+    cm_status status = metadata && json_is_object(found) && json_object_update(metadata, found)
+                           ? cm_status_of(cm_fail_memory())
+                           : read_entries(&file, header, tensors);
     json_decref(header);
     return status;
 }
@@ -177,7 +181,7 @@ static cm_status read_file(const char *path, const cm_named **result) {
 const cm_named *cm_read_safetensors(const char *path) {
     static const cm_named none;
     const cm_named *list = &none;
-    read_file(path, &list);
+    cm_read_annotated(path, &list, NULL);
     return list;
 }
 
@@ -239,7 +243,8 @@ static void place_entries(struct entry entries[], size_t count) {
     }
 }
 
-static cm_status write_file(const char *path, const cm_named tensors[], cm_dtype floats) {
+cm_status cm_write_annotated(const char *path, const cm_named tensors[], cm_dtype floats,
+                             json_t *metadata) {
     CM_TRY(check_host());
     if (floats && !cm_dtype_is_float(floats))
         return cm_raise(CM_ERROR_ARGUMENT, "floats cannot be written as %s", cm_dtype_name(floats));
@@ -262,8 +267,10 @@ static cm_status write_file(const char *path, const cm_named tensors[], cm_dtype
     if (!writer) return CM_ERROR_FILE;
     /* The transformers library asks whose layouts a file has. */
     json_t *header = json_pack("{s:{s:s}}", metadata_key, "format", "pt");
+    bool made = header &&
+                (!metadata || !json_object_update(json_object_get(header, metadata_key), metadata));
     cm_status status =
-        header ? write_header(writer, header, entries, count) : cm_status_of(cm_fail_memory());
+        made ? write_header(writer, header, entries, count) : cm_status_of(cm_fail_memory());
     json_decref(header);
     CM_TRY(status);
     qsort(entries, count, sizeof *entries, by_offset);
@@ -278,7 +285,7 @@ cm_status cm_write_safetensors_with(const char *path, const cm_named tensors[],
     cm_scope scope = cm_scope_begin();
     cm_no_grad();
     /* A file's own errors name it already. */
-    cm_status status = write_file(path, tensors, options.dtype);
+    cm_status status = cm_write_annotated(path, tensors, options.dtype, NULL);
     if (status && status != CM_ERROR_FILE) cm_explain("cannot write '%s'", path ? path : "");
     return cm_scope_leave(scope);
 }
