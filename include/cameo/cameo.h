@@ -5,6 +5,7 @@
 #include <cameo/arrange.h>
 #include <cameo/autograd.h>
 #include <cameo/base.h>
+#include <cameo/checkpoint.h>
 #include <cameo/control.h>
 #include <cameo/create.h>
 #include <cameo/custom.h>
@@ -24,6 +25,7 @@
 #include <cameo/operator.h>
 #include <cameo/ops.h>
 #include <cameo/optimizer.h>
+#include <cameo/parameters.h>
 #include <cameo/partition.h>
 #include <cameo/precision.h>
 #include <cameo/print.h>
@@ -41,6 +43,7 @@
 #include <cameo/state_dict.h>
 #include <cameo/storage.h>
 #include <cameo/tensor.h>
+#include <cameo/trainer.h>
 #include <cameo/values.h>
 
 #endif

@@ -22,6 +22,18 @@ typedef enum cm_rate_schedule {
     CM_STEP_DECAY    /* at once, and again after each as many steps */
 } cm_rate_schedule;
 
+/* Parameters that differ from the rest. Each belongs to the first group whose pattern it matches,
+ * as in parameters.h:  .groups = CM_GROUPS({"*.bias", .no_decay = true}, {"body.*", .rate_factor =
+ * 0.1})
+ */
+typedef struct cm_parameter_group {
+    const char *pattern;
+    double rate_factor;  /* multiplies the optimizer's rate: 1 */
+    double weight_decay; /* the optimizer's */
+    bool no_decay;
+} cm_parameter_group;
+#define CM_GROUPS(...) ((const cm_parameter_group[]){__VA_ARGS__, {0}})
+
 /* Setting an option that the method does not have is an error. */
 typedef struct cm_optimizer_options {
     size_t size;
@@ -55,6 +67,9 @@ typedef struct cm_optimizer_options {
     bool loss_scaling;
     double initial_scale;    /* 65536 */
     int64_t growth_interval; /* 2000 */
+
+    const cm_parameter_group *groups;
+    bool manual_schedule; /* its steps are calls of cm_scheduler_step, and not the optimizer's */
     char end_;
 } cm_optimizer_options;
 
@@ -88,6 +103,9 @@ CM_API cm_status cm_zero_grad(cm_optimizer *optimizer);
 /* The loss times the present scale, which is 1 without loss scaling. */
 CM_API cm_tensor *cm_scale_loss(cm_optimizer *optimizer, cm_tensor *loss);
 
+/* Moves a `manual_schedule` on. cm_fit does so after each epoch. */
+CM_API cm_status cm_scheduler_step(cm_optimizer *optimizer);
+
 /* The rate before any schedule. A new one reaches compiled steps without tracing them again. */
 CM_API cm_status cm_set_learning_rate(cm_optimizer *optimizer, double rate);
 CM_API double cm_learning_rate(cm_optimizer *optimizer);
@@ -102,7 +120,7 @@ CM_API double cm_gradient_norm(cm_optimizer *optimizer);
 /* The variables that hold its state, listed as cm_variables does: "optimizer.learning_rate",
  * "optimizer.steps" (a count for each parameter), and moments such as "0.weight.exp_avg". Options
  * add "optimizer.schedule_steps", "optimizer.loss_scale", "optimizer.finite_steps" and
- * "optimizer.gradient_norm". */
+ * "optimizer.gradient_norm". A parameter has no moments until it has been trainable. */
 CM_API const cm_named *cm_optimizer_variables(cm_optimizer *optimizer);
 
 #endif

@@ -2,6 +2,7 @@ library_sources += files(
   'layers.c',
   'module.c',
   'norms.c',
+  'parameters.c',
   'recurrent.c',
   'state_dict.c',
   'storage.c',

@@ -49,6 +49,8 @@ static const char *conflict_in(const cm_optimizer_options *options) {
     if (options->schedule && !options->decay_steps) return "the schedule needs decay_steps";
     if (!options->schedule && (options->decay_steps || options->decay_factor != 0))
         return "decay_steps and decay_factor need a schedule";
+    if (options->manual_schedule && !options->schedule && !options->warmup_steps)
+        return "manual_schedule needs a schedule or a warm-up";
     if (!options->loss_scaling && (options->initial_scale != 0 || options->growth_interval))
         return "initial_scale and growth_interval need loss_scaling";
     return NULL;
@@ -72,12 +74,8 @@ static cm_step_attributes step_from(const cm_optimizer_options *options) {
 }
 
 static cm_update_attributes update_from(const cm_optimizer_options *options, unsigned kind) {
-    double decay =
-        options->no_decay ? 0 : or_default(options->weight_decay, kind == ADAMW ? 0.01 : 0);
     cm_update_attributes update = {
         .beta1 = options->momentum,
-        .decay = kind == ADAMW ? decay : 0,
-        .penalty = kind == ADAMW ? 0 : decay,
         .limit = options->clip_value,
         .nesterov = options->nesterov,
         .rescales = options->loss_scaling || options->clip_norm > 0,
@@ -91,9 +89,12 @@ static cm_update_attributes update_from(const cm_optimizer_options *options, uns
 
 static cm_optimizer *make(unsigned kind, cm_module *module, double rate,
                           const cm_optimizer_options *given, const char *function) {
-    static const char *const moments[CM_UPDATE_COUNT][CM_MOST_UPDATED - 1] = {
-        [CM_UPDATE_MOMENTUM] = {"momentum_buffer"},
-        [CM_UPDATE_ADAM] = {"exp_avg", "exp_avg_sq"},
+    static const struct {
+        const char *name, *moments[CM_MOST_UPDATED - 1];
+    } variants[CM_UPDATE_COUNT] = {
+        [CM_UPDATE_SGD] = {"sgd"},
+        [CM_UPDATE_MOMENTUM] = {"sgd with momentum", {"momentum_buffer"}},
+        [CM_UPDATE_ADAM] = {"adam", {"exp_avg", "exp_avg_sq"}},
     };
     CM_READ_OPTIONS(cm_optimizer_options, options, given);
     CM_REQUIRE(check_ranges(&options, kind, function));
@@ -102,9 +103,19 @@ static cm_optimizer *make(unsigned kind, cm_module *module, double rate,
     cm_optimizer_variant variant = kind != SGD            ? CM_UPDATE_ADAM
                                    : options.momentum > 0 ? CM_UPDATE_MOMENTUM
                                                           : CM_UPDATE_SGD;
-    cm_method method = {&cm_update_ops[variant], moments[variant], update_from(&options, kind),
-                        step_from(&options), or_default(options.initial_scale, 65536)};
-    return cm_optimizer_new(module, rate, &method, function);
+    cm_method method = {
+        .name = variants[variant].name,
+        .moments = variants[variant].moments,
+        .op = &cm_update_ops[variant],
+        .update = update_from(&options, kind),
+        .step = step_from(&options),
+        .initial_scale = or_default(options.initial_scale, 65536),
+        .decays_weight = kind == ADAMW,
+        .manual_schedule = options.manual_schedule,
+    };
+    double decay = or_default(options.weight_decay, kind == ADAMW ? 0.01 : 0);
+    cm_set_decay(&method.update, &method, options.no_decay ? 0 : decay);
+    return cm_optimizer_new(module, rate, &method, options.groups, function);
 }
 
 cm_optimizer *cm_sgd_with(cm_module *module, double learning_rate,

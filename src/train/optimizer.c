@@ -1,8 +1,11 @@
 #include "train/optimizer.h"
 
 #include "base/folder.h"
+#include "base/pattern.h"
 #include "nn/module.h"
+#include "trace/provider.h"
 #include "trace/trace.h"
+#include "trace/variable.h"
 
 #include <cameo/ops.h>
 #include <cameo/storage.h>
@@ -14,8 +17,9 @@ static void destroy_optimizer(void *object) {
     cm_optimizer *optimizer = object;
     for (size_t i = 0; optimizer->variables && i < optimizer->count * optimizer->width; i++)
         cm_release(optimizer->variables[i]);
-    for (size_t i = 0; optimizer->paths && i < optimizer->count; i++) free(optimizer->paths[i]);
-    free(optimizer->paths);
+    for (size_t i = 0; optimizer->trainees && i < optimizer->count; i++)
+        free(optimizer->trainees[i].path);
+    free(optimizer->trainees);
     free(optimizer->variables);
     for (int i = 0; i < CM_STEP_OUTPUTS; i++) cm_release(optimizer->controls[i]);
 }
@@ -41,19 +45,71 @@ static void make_controls(cm_optimizer *optimizer, cm_device *device) {
     controls[CM_STEP_STREAK] = filled_variable(CM_F32, CM_SCALAR_SHAPE, 0, device);
 }
 
-static void make_state(cm_optimizer *optimizer, const cm_named parameters[]) {
-    size_t count = optimizer->count;
-    optimizer->variables = cm_allocate(count * optimizer->width, sizeof(cm_tensor *));
-    for (size_t i = 0; optimizer->variables && i < count; i++) {
-        cm_tensor *parameter = optimizer->variables[i] = cm_retain(parameters[i].tensor);
-        for (size_t moment = 1; moment < optimizer->width; moment++)
-            optimizer->variables[moment * count + i] = filled_variable(
-                cm_working_dtype(parameter), parameter->type.shape, 0, cm_device_of(parameter));
+cm_tensor *cm_zeros_for(cm_tensor *parameter, cm_dtype dtype) {
+    cm_trace *trace = cm_trace_switch(NULL);
+    cm_tensor *zeros =
+        cm_compact(cm_full(dtype, parameter->type.shape, 0), cm_device_of(parameter));
+    cm_trace_switch(trace);
+    return zeros;
+}
+
+cm_status cm_make_moments(cm_optimizer *optimizer, size_t i) {
+    cm_tensor *parameter = optimizer->variables[i];
+    for (size_t moment = 1; moment < optimizer->width; moment++) {
+        cm_tensor **place = &optimizer->variables[moment * optimizer->count + i];
+        if (*place) continue;
+        cm_scope scope = cm_scope_begin();
+        cm_tensor *zeros = cm_zeros_for(parameter, cm_working_dtype(parameter));
+        cm_tensor *variable = cm_status_of(zeros) ? zeros : cm_variable_empty(&zeros->type);
+        if (!cm_status_of(variable)) cm_variable_set(*place = cm_retain(variable), zeros);
+        CM_TRY(cm_scope_leave(scope));
     }
-    optimizer->paths = cm_allocate(count, sizeof(char *));
-    for (size_t i = 0; optimizer->paths && i < count; i++)
-        optimizer->paths[i] = cm_copy_string(parameters[i].name);
+    return CM_OK;
+}
+
+static cm_status make_state(cm_optimizer *optimizer, const cm_named parameters[]) {
+    optimizer->variables = cm_allocate(optimizer->count * optimizer->width, sizeof(cm_tensor *));
+    optimizer->trainees = cm_allocate(optimizer->count, sizeof(cm_trainee));
+    if (!optimizer->variables || !optimizer->trainees) return CM_ERROR_MEMORY;
+    for (size_t i = 0; i < optimizer->count; i++) {
+        optimizer->variables[i] = cm_retain(parameters[i].tensor);
+        optimizer->trainees[i] =
+            (cm_trainee){cm_copy_string(parameters[i].name), optimizer->method.update, 1};
+    }
     make_controls(optimizer, cm_device_of(parameters[0].tensor));
+    return cm_scope_status();
+}
+
+static cm_status apply_group(cm_optimizer *optimizer, const cm_parameter_group *group, bool taken[],
+                             const char *function) {
+    if (!(group->rate_factor >= 0 && group->weight_decay >= 0 &&
+          isfinite(group->rate_factor + group->weight_decay)))
+        return cm_raise(
+            CM_ERROR_ARGUMENT,
+            "%s: the group '%s' cannot have a rate_factor of %g and a weight_decay of %g", function,
+            group->pattern, group->rate_factor, group->weight_decay);
+    bool found = false;
+    for (size_t i = 0; i < optimizer->count; i++) {
+        cm_trainee *trainee = &optimizer->trainees[i];
+        if (taken[i] || !cm_matches(group->pattern, trainee->path)) continue;
+        taken[i] = found = true;
+        if (group->rate_factor > 0) trainee->rate_factor = group->rate_factor;
+        if (group->no_decay || group->weight_decay > 0)
+            cm_set_decay(&trainee->update, &optimizer->method,
+                         group->no_decay ? 0 : group->weight_decay);
+    }
+    if (found) return CM_OK;
+    return cm_raise(CM_ERROR_ARGUMENT, "%s: no parameter falls into the group '%s'", function,
+                    group->pattern);
+}
+
+static cm_status apply_groups(cm_optimizer *optimizer, const cm_parameter_group groups[],
+                              const char *function) {
+    bool *taken = cm_temporary(optimizer->count, sizeof *taken);
+    if (!taken) return CM_ERROR_MEMORY;
+    for (; groups && groups->pattern; groups++)
+        CM_TRY(apply_group(optimizer, groups, taken, function));
+    return CM_OK;
 }
 
 /* All but those in Q8, whose moments would take more memory than Q8 saves. */
@@ -66,7 +122,7 @@ static const cm_named *parameters_of(cm_module *module) {
 }
 
 cm_optimizer *cm_optimizer_new(cm_module *module, double rate, const cm_method *method,
-                               const char *function) {
+                               const cm_parameter_group groups[], const char *function) {
     CM_REQUIRE(cm_check_module(module, function));
     if (cm_tracing())
         return cm_fail(CM_ERROR_TRACE, "%s: make the optimizer before tracing", function);
@@ -81,8 +137,8 @@ cm_optimizer *cm_optimizer_new(cm_module *module, double rate, const cm_method *
         optimizer->method = *method;
         optimizer->width = (size_t)cm_output_count(method->op);
         while (parameters[optimizer->count].name) optimizer->count++;
-        make_state(optimizer, parameters);
-        cm_set_learning_rate(optimizer, rate);
+        if (!make_state(optimizer, parameters) && !apply_groups(optimizer, groups, function))
+            cm_set_learning_rate(optimizer, rate);
     }
     return cm_scope_return(scope, optimizer);
 }
@@ -97,6 +153,18 @@ cm_status cm_set_learning_rate(cm_optimizer *optimizer, double rate) {
     cm_scope scope = cm_scope_begin();
     if (!cm_assign(optimizer->controls[CM_STEP_RATE], cm_scalar(rate)))
         optimizer->learning_rate = rate;
+    return cm_scope_leave(scope);
+}
+
+cm_status cm_scheduler_step(cm_optimizer *optimizer) {
+    CM_TRY(cm_check(optimizer, &cm_optimizer_class, __func__));
+    if (!optimizer->method.manual_schedule)
+        return cm_raise(CM_ERROR_ARGUMENT,
+                        "%s: a schedule moves with each step, unless it is a manual_schedule",
+                        __func__);
+    cm_scope scope = cm_scope_begin();
+    cm_tensor *done = optimizer->controls[CM_STEP_SCHEDULED];
+    cm_assign(done, cm_add(done, cm_scalar(1)));
     return cm_scope_leave(scope);
 }
 
@@ -150,11 +218,15 @@ const cm_named *cm_optimizer_variables(cm_optimizer *optimizer) {
         if (optimizer->controls[i])
             list[length++] = (cm_named){names[i], cm_share(optimizer->controls[i])};
     for (size_t i = 0; i < count; i++) {
+        if (cm_variable_is_trainable(optimizer->variables[i]) && cm_make_moments(optimizer, i))
+            return &none;
         for (size_t moment = 1; moment < optimizer->width; moment++) {
-            const char *name =
-                cm_format("%s.%s", optimizer->paths[i], optimizer->method.moments[moment - 1]);
+            cm_tensor *variable = optimizer->variables[moment * count + i];
+            if (!variable) continue;
+            const char *name = cm_format("%s.%s", optimizer->trainees[i].path,
+                                         optimizer->method.moments[moment - 1]);
             if (!name) return &none;
-            list[length++] = (cm_named){name, cm_share(optimizer->variables[moment * count + i])};
+            list[length++] = (cm_named){name, cm_share(variable)};
         }
     }
     return list;

@@ -1,0 +1,14 @@
+/* The built-in losses and metrics. */
+#ifndef CM_TRAIN_METRICS_H
+#define CM_TRAIN_METRICS_H
+
+#include <cameo/trainer.h>
+
+/* Gives a metric without `compute` the built-in one of its name. `loss` is the trainer's, already
+ * resolved, which says what the model's outputs mean; or NULL when `metric` is that loss. */
+cm_status cm_resolve_metric(cm_metric *metric, const cm_metric *loss);
+
+bool cm_is_built_in(const cm_metric *metric);
+bool cm_higher_is_better(const cm_metric *metric);
+
+#endif

@@ -1,0 +1,59 @@
+/* A trainer's parts. trainer.c makes one, trainer_steps.c runs its steps, trainer_export.c writes
+ * its model, and fit.c loops over epochs. */
+#ifndef CM_TRAIN_TRAINER_H
+#define CM_TRAIN_TRAINER_H
+
+#include "base/object.h"
+
+#include <cameo/trainer.h>
+
+/* How a step runs. It moves down this list when a trace fails, and never back. */
+typedef enum cm_step_manner {
+    CM_WITH_DYNAMIC_SIZES,
+    CM_WITH_FIXED_SIZES,
+    CM_EAGERLY
+} cm_step_manner;
+
+enum { CM_KEPT_SIGNATURES = 8 };
+
+typedef struct cm_compiled_step {
+    cm_step_manner manner;
+    struct cm_signed_function {
+        uint64_t signature; /* a hash of its inputs' types */
+        cm_function *function;
+    } kept[CM_KEPT_SIGNATURES];
+    size_t made;
+} cm_compiled_step;
+
+enum { CM_WHOLE_STEP, CM_GRADIENT_STEP, CM_OPTIMIZER_STEP, CM_EVALUATION_STEP, CM_STEP_KINDS };
+
+/* A model, and what a step of it is called. The lists end in NULL. */
+typedef struct cm_trainer_side {
+    cm_module *model;
+    cm_model *file; /* that it was loaded from, or NULL; the module holds it */
+    cm_port *ports; /* of its inputs; NULL if they were not stated */
+    int input_count;
+    const char **input_names, **output_names; /* of a step */
+    const char **model_outputs;
+} cm_trainer_side;
+
+struct cm_trainer {
+    cm_object object;
+    struct cm_arena *arena;   /* holds its lists and names */
+    cm_trainer_side sides[2]; /* by cm_trainer_graph */
+    cm_optimizer *optimizer;  /* or NULL */
+    cm_metric *metrics;       /* the loss, and then the rest */
+    int metric_count;
+    cm_dtype autocast;
+
+    cm_compiled_step steps[CM_STEP_KINDS];
+    int64_t updates;  /* so far, for messages */
+    int64_t gathered; /* rows in the accumulated gradients */
+};
+
+extern const cm_class cm_trainer_class;
+
+/* What a batch counts for in a mean. */
+int64_t cm_batch_rows(cm_tensor *const batch[]);
+
+#endif
