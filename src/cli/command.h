@@ -53,7 +53,7 @@ struct command {
 };
 
 extern const struct command bench_command, convert_command, diff_command, grad_command,
-    inspect_command, providers_command, run_command, test_command;
+    inspect_command, providers_command, run_command, test_command, train_command;
 /* With the text option. */
 extern const struct command tokenize_command;
 

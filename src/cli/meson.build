@@ -2,6 +2,7 @@
 command_sources = files(
   'bench.c',
   'convert.c',
+  'dataset.c',
   'diff.c',
   'grad.c',
   'inputs.c',
@@ -15,6 +16,7 @@ command_sources = files(
   'step.c',
   'tensors.c',
   'test.c',
+  'train.c',
   'usage.c',
 )
 if get_option('text')

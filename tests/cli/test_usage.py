@@ -5,7 +5,7 @@ from pathlib import Path
 import tap
 from command import CommandTest, identity_model, save_array
 
-COMMANDS = ["run", "test", "inspect", "bench", "convert", "grad", "diff", "providers"]
+COMMANDS = ["run", "test", "inspect", "bench", "convert", "train", "grad", "diff", "providers"]
 if os.environ.get("HAS_TEXT") != "false":
     COMMANDS += ["tokenize"]
 

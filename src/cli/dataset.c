@@ -1,0 +1,208 @@
+#include "dataset.h"
+
+#include "inputs.h"
+#include "print.h"
+#include "tensors.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { IGNORED_CLASS = -100 };
+
+static const char *labels_path, *loss_name;
+
+const struct flag dataset_flags[] = {
+    {"labels", "FILE", "the right answer for each row of the inputs", .text = &labels_path},
+    {"loss", "NAME", "see above (chosen from the labels)", .text = &loss_name},
+    {0},
+};
+
+enum answer { CLASS, YES_OR_NO, NUMBER };
+
+/* Without --loss, the first that fits the labels and the model's last operator is taken. */
+static const struct loss {
+    const char *name;
+    enum answer answer;
+    const char *last_operator;
+} losses[] = {
+    {"log_loss", CLASS, "Softmax"},
+    {"cross_entropy", CLASS},
+    {"binary_log_loss", YES_OR_NO, "Sigmoid"},
+    {"binary_cross_entropy", YES_OR_NO},
+    {"mse", NUMBER},
+    {"l1", NUMBER},
+    {"huber", NUMBER},
+};
+
+static const struct loss *named_loss(void) {
+    for (size_t i = 0; loss_name && i < COUNT(losses); i++)
+        if (!strcmp(losses[i].name, loss_name)) return &losses[i];
+    return NULL;
+}
+
+void check_dataset_flags(void) {
+    if (!labels_path) wrong_usage("train needs --labels FILE");
+    if (loss_name && !named_loss()) wrong_usage("there is no loss '%s'", loss_name);
+}
+
+int64_t fixed_batch_size(const cm_model_info *info) {
+    const cm_port *first = info->inputs;
+    bool is_fixed = first->name && first->shape.rank > 0 && !first->shape.dims[0].expression;
+    return is_fixed ? first->shape.dims[0].size : 0;
+}
+
+/* ---- Inputs ---- */
+
+/* A file has any number of rows, whatever the model says of a batch. The list is for the caller to
+ * free, and has room for the labels. */
+static cm_tensor **read_rows(const cm_model_info *info) {
+    struct runner runner = {.initializers = (const cm_port[]){{0}}};
+    while (info->inputs[runner.input_count].name) runner.input_count++;
+    cm_port *ports = or_exit(calloc((size_t)runner.input_count + 1, sizeof *ports));
+    for (int i = 0; i < runner.input_count; i++) {
+        ports[i] = info->inputs[i];
+        ports[i].shape.dims[0] = cm_dim_named("rows");
+    }
+    runner.inputs = ports;
+    cm_tensor **tensors = or_exit(calloc((size_t)runner.input_count + 2, sizeof(cm_tensor *)));
+    if (!runner.input_count) cm_fail(CM_ERROR_ARGUMENT, "the model has no inputs to train on");
+    if (!cm_scope_status()) read_inputs(&runner, tensors);
+    for (int i = 0; i < runner.input_count && !cm_scope_status(); i++) {
+        if (!tensors[i])
+            cm_fail(CM_ERROR_ARGUMENT, "input '%s' (%s) is missing: give it with --input",
+                    ports[i].name, port_type(&ports[i]).chars);
+        else if (!holds_numbers(tensors[i]) || !cm_rank(tensors[i]))
+            cm_fail(CM_ERROR_UNSUPPORTED, "input '%s' is %s, which has no rows of numbers",
+                    ports[i].name, tensor_type(tensors[i]).chars);
+    }
+    free(ports);
+    return tensors;
+}
+
+/* The model's first output for the first rows. */
+static cm_tensor *try_model(cm_module *net, cm_tensor *const inputs[], int count, int64_t rows) {
+    cm_scope scope = cm_scope_begin();
+    cm_tensor **first = or_exit(calloc((size_t)count + 1, sizeof(cm_tensor *)));
+    for (int i = 0; i < count; i++) first[i] = cm_slice(inputs[i], 0, 0, rows);
+    cm_no_grad();
+    cm_set_training(net, false);
+    cm_tensor *output = cm_at(cm_forward_list(net, first), 0);
+    cm_set_training(net, true);
+    free(first);
+    if (!cm_scope_status() &&
+        (!holds_numbers(output) || !cm_dtype_is_float(cm_dtype_of(output)) || !cm_rank(output)))
+        cm_fail(CM_ERROR_UNSUPPORTED, "the model's first output is %s, which no loss can train",
+                tensor_type(output).chars);
+    return cm_scope_return(scope, output);
+}
+
+/* ---- Labels ---- */
+
+/* The operator that gives the first output, looking through an Identity at the end. */
+static const char *last_operator(const cm_model_info *info) {
+    const char *found = "";
+    for (const cm_model_node *node = info->nodes; node->name; node++) {
+        if (strcmp(node->op, "Identity") != 0) found = node->op;
+        if (node->outputs[0] && !strcmp(node->outputs[0], info->outputs[0].name)) break;
+    }
+    return found;
+}
+
+/* Whether they have the output's shape, but for the rows; otherwise they can only be classes. */
+static bool are_elementwise(cm_tensor *labels, cm_tensor *output) {
+    return cm_element_count(labels) / cm_size(labels, 0) ==
+           cm_element_count(output) / cm_size(output, 0);
+}
+
+static enum answer guess_answer(const struct elements *labels, bool elementwise, int64_t width) {
+    if (!elementwise) return CLASS;
+    bool is_one_hot = width > 1;
+    double ones = 0;
+    for (int64_t i = 0; i < labels->count; i++) {
+        if (labels->values[i] != 0 && labels->values[i] != 1) return NUMBER;
+        ones += labels->values[i];
+        if ((i + 1) % width == 0) is_one_hot &= (int64_t)ones == (i + 1) / width;
+    }
+    return is_one_hot ? CLASS : YES_OR_NO;
+}
+
+static const struct loss *choose_loss(enum answer answer, const char *operator) {
+    const struct loss *loss = losses;
+    while (loss->answer != answer ||
+           (loss->last_operator && strcmp(loss->last_operator, operator) != 0))
+        loss++;
+    return loss;
+}
+
+/* With `classes`, each is one of that many. */
+static cm_status check_labels(const struct elements *labels, int64_t rows, enum answer answer,
+                              int64_t classes) {
+    for (int64_t i = 0; i < labels->count; i++) {
+        double label = labels->values[i];
+        bool fits = answer == NUMBER ? isfinite(label)
+                    : classes        ? label == IGNORED_CLASS ||
+                                    (label >= 0 && label < (double)classes && label == floor(label))
+                              : label >= 0 && label <= 1;
+        if (fits) continue;
+        char *wanted = answer == NUMBER ? format_text("a finite number")
+                       : classes
+                           ? format_text("one of the model's classes, 0 to %" PRId64, classes - 1)
+                           : format_text("a probability");
+        cm_fail(CM_ERROR_RANGE, "row %" PRId64 " of '%s' holds %s, which is not %s",
+                i / (labels->count / rows) + 1, labels_path, element_text(labels, i, 9).chars,
+                wanted);
+        free(wanted);
+        return CM_ERROR_RANGE;
+    }
+    return CM_OK;
+}
+
+static cm_tensor *read_labels(const cm_model_info *info, cm_tensor *output, int64_t rows,
+                              struct dataset *dataset) {
+    cm_tensor *labels = read_value(labels_path, &(cm_port){"labels", CM_F32, {.rank = -1}});
+    if (cm_status_of(labels)) return labels;
+    if (!holds_numbers(labels) || !cm_rank(labels) || cm_size(labels, 0) != rows)
+        return cm_fail(CM_ERROR_SHAPE, "the inputs have %" PRId64 " rows, but '%s' holds %s", rows,
+                       labels_path, tensor_type(labels).chars);
+    struct elements elements;
+    if (read_elements(labels, &elements)) return NULL;
+    bool elementwise = are_elementwise(labels, output);
+    int64_t width = cm_rank(output) > 1 ? cm_size(output, -1) : 1;
+    const struct loss *loss = named_loss();
+    if (!loss) loss = choose_loss(guess_answer(&elements, elementwise, width), last_operator(info));
+    dataset->loss = loss->name;
+    dataset->has_classes = loss->answer != NUMBER;
+    bool are_classes = loss->answer == CLASS && !elementwise;
+    if (check_labels(&elements, rows, loss->answer, are_classes ? width : 0)) return NULL;
+    return cm_cast(labels, are_classes ? CM_I64 : CM_F32);
+}
+
+static cm_status pair_up(const cm_model_info *info, cm_module *net, cm_tensor *tensors[],
+                         int64_t batch_size, struct dataset *dataset) {
+    int count = 0;
+    int64_t rows = cm_size(tensors[0], 0), fixed = fixed_batch_size(info);
+    for (; tensors[count]; count++)
+        if (cm_size(tensors[count], 0) != rows)
+            return FAIL(CM_ERROR_SHAPE, "input '%s' has %" PRId64 " rows, and '%s' has %" PRId64,
+                        info->inputs[0].name, rows, info->inputs[count].name,
+                        cm_size(tensors[count], 0));
+    if (rows < fixed || !rows)
+        return FAIL(CM_ERROR_SHAPE, "the inputs have %" PRId64 " rows, too few for a batch", rows);
+    cm_tensor *output = try_model(net, tensors, count, fixed ? fixed : 1);
+    TRY(cm_status_of(output));
+    if (!cm_element_count(output)) return FAIL(CM_ERROR_SHAPE, "the model's first output is empty");
+    tensors[count] = read_labels(info, output, rows, dataset);
+    TRY(cm_scope_status());
+    dataset->loader = cm_loader_new(tensors, batch_size, .shuffle = true, .drop_last = fixed > 1);
+    return cm_status_of(dataset->loader);
+}
+
+cm_status read_dataset(const cm_model_info *info, cm_module *net, int64_t batch_size,
+                       struct dataset *dataset) {
+    cm_tensor **tensors = read_rows(info);
+    if (!cm_scope_status()) pair_up(info, net, tensors, batch_size, dataset);
+    free(tensors);
+    return cm_scope_status();
+}

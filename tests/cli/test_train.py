@@ -1,0 +1,259 @@
+"""cameo train, judged by ONNX Runtime and numpy."""
+
+import csv
+import json
+import signal
+import struct
+import subprocess
+import zlib
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import onnx
+import onnxruntime
+import tap
+from command import CAMEO, FLOAT, CommandTest, save_array, save_model
+from onnx import helper, numpy_helper
+
+TRAIN = ["train", "model.onnx", "--input", "x.npy", "--labels", "y.npy", "--provider", "cpu"]
+
+
+def network(width=3, last="Identity", batch="rows", inputs=("x",)):
+    """Two layers, body and head, on the sum of the inputs."""
+    random = np.random.default_rng(0)
+    shapes = {"body.weight": (8, 4), "body.bias": 8, "head.weight": (width, 8), "head.bias": width}
+    weights = {name: random.normal(0, 0.5, size).astype("f") for name, size in shapes.items()}
+    nodes = [
+        helper.make_node("Sum", inputs, ["sum"]),
+        helper.make_node("Gemm", ["sum", "body.weight", "body.bias"], ["inner"], transB=1),
+        helper.make_node("Tanh", ["inner"], ["hidden"]),
+        helper.make_node("Gemm", ["hidden", "head.weight", "head.bias"], ["raw"], transB=1),
+        helper.make_node(last, ["raw"], ["scores"]),
+    ]
+    ports = [(name, FLOAT, [batch, 4]) for name in inputs]
+    save_model("model.onnx", nodes, ports, [("scores", FLOAT, [batch, width])], weights)
+    return weights
+
+
+def problem(rows=90):
+    x = np.random.default_rng(1).normal(size=(rows, 4)).astype("f")
+    labels = x[:, :3].argmax(1)
+    save_array("x.npy", x)
+    save_array("y.npy", labels, np.int64)
+    return x, labels
+
+
+def predict(x, path="out.onnx"):
+    onnx.checker.check_model(path, full_check=True)
+    return onnxruntime.InferenceSession(path).run(["scores"], {"x": x})[0]
+
+
+def weights_of(path="out.onnx"):
+    return {t.name: numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer}
+
+
+def history():
+    with open("history.csv") as file:
+        return list(csv.DictReader(file))
+
+
+class Train(CommandTest):
+    def train(self, *arguments, **options):
+        return self.cameo(*TRAIN, "-o", "out.onnx", *arguments, **options)
+
+    def changed(self, before):
+        after = weights_of()
+        return {name for name in before if not np.array_equal(before[name], after[name])}
+
+    def test_it_learns_and_keeps_the_names_and_axes(self):
+        network()
+        x, labels = problem()
+        done = self.train(
+            *["--epochs", "15", "--rate", "0.05", "--schedule", "cosine", "--validation", "0.2"],
+            *["--history", "history.csv", "--plot", "loss.svg"],
+        )
+        self.assertGreater(np.mean(predict(x).argmax(1) == labels), 0.9)
+        self.assertIn("training 67 of 67 values:\n  body.weight: F32 [8, 4]\n", done.stdout)
+        self.assertIn("cross_entropy on 72 rows, with 18 held out", done.stdout)
+        self.assertIn("epoch 15/15  loss", done.stderr)
+        old, new = (onnx.load(path).graph for path in ("model.onnx", "out.onnx"))
+        self.assertEqual((old.input, old.output), (new.input, new.output))
+        self.assertFalse(Path("out.onnx.checkpoint").exists())
+
+        rows = history()
+        self.assertEqual([int(row["step"]) for row in rows], list(range(3, 46, 3)))
+        self.assertAlmostEqual(float(rows[4]["rate"]), 0.05 * 0.75)
+        plot = ElementTree.parse("loss.svg")
+        lines = [
+            np.array([point.split(",") for point in line.get("points").split()], float)
+            for line in plot.iterfind(".//{*}polyline")
+        ]
+        self.assertEqual([len(line) for line in lines], [45, 15])
+        losses = [float(row["val_loss"]) for row in rows]
+        self.assertAlmostEqual(np.corrcoef(lines[1][:, 1], losses)[0, 1], -1, 5)
+
+    def test_a_step_is_that_of_numpy(self):
+        for batch, flags in [("rows", ["90"]), ("rows", ["40", "--accumulate", "3"]), (1, ["90"])]:
+            with self.subTest(batch=batch, flags=flags):
+                w = network(batch=batch)
+                x, labels = problem()
+                hidden = np.tanh(x @ w["body.weight"].T + w["body.bias"])
+                shares = np.exp(hidden @ w["head.weight"].T + w["head.bias"])
+                error = shares / shares.sum(1, keepdims=True) - np.eye(3)[labels]
+                self.train("--optimizer", "sgd", "--rate", "0.5", "--batch-size", *flags)
+                expected = w["head.weight"] - 0.5 * error.T @ hidden / 90
+                np.testing.assert_allclose(weights_of()["head.weight"], expected, atol=1e-5)
+
+    def test_the_loss_suits_the_labels_and_the_model(self):
+        x, classes = problem()
+        one_hot, yes = np.eye(3)[classes], x[:, 0] > 0
+
+        def picked(shares):
+            return -np.log(shares[np.arange(90), classes]).mean()
+
+        def binary(shares):
+            return -np.log(np.where(yes, shares[:, 0], 1 - shares[:, 0])).mean()
+
+        def of_logits(y):
+            return picked(np.exp(y) / np.exp(y).sum(1, keepdims=True))
+
+        cases = [
+            ("cross_entropy", 3, "Identity", classes[:, None].astype("f"), of_logits),
+            ("cross_entropy", 3, "Identity", one_hot, of_logits),
+            ("log_loss", 3, "Softmax", classes.astype("u1"), picked),
+            ("binary_log_loss", 1, "Sigmoid", yes, binary),
+            ("binary_cross_entropy", 1, "Identity", yes, lambda y: binary(1 / (1 + np.exp(-y)))),
+            ("mse", 1, "Identity", x[:, 0], lambda y: np.mean((y[:, 0] - x[:, 0]) ** 2)),
+        ]
+        for name, width, last, labels, loss in cases:
+            with self.subTest(name):
+                network(width, last)
+                save_array("y.npy", labels, labels.dtype)
+                done = self.train("--batch-size", "90", "--history", "history.csv")
+                self.assertIn(f"\n{name} on 90 rows", done.stdout)
+                expected = loss(predict(x, "model.onnx"))
+                self.assertAlmostEqual(float(history()[0]["loss"]), expected, 5)
+
+    def test_it_trains_only_what_it_lists(self):
+        before = network()
+        problem()
+        cases = [
+            (["--train", "head.*"], ["head.weight", "head.bias"]),
+            (["--freeze", "*.weight"], ["body.bias", "head.bias"]),
+            (["--train", "*.weight", "--freeze", "head*"], ["body.weight"]),
+        ]
+        for flags, names in cases:
+            listed = [line for line in self.train(*flags).stdout.splitlines() if line[0] == " "]
+            self.assertEqual([line.split(":")[0].strip() for line in listed], names)
+            self.assertEqual(self.changed(before), set(names))
+
+        done = self.train("--lora", "body.weight", "--lora-rank", "2", "--train", "head.bias")
+        self.assertIn("body.weight.lora_A: F32 [2, 4]", done.stdout)
+        self.assertEqual(self.changed(before), {"body.weight", "head.bias"})
+        self.assertEqual(set(weights_of()), set(before))
+        update = weights_of()["body.weight"] - before["body.weight"]
+        self.assertEqual(np.linalg.matrix_rank(update, 1e-6), 2)
+
+    def test_inputs_go_by_name(self):
+        network(inputs=("x", "other"))
+        problem()
+        self.assert_fails([*TRAIN, "-o", "out.onnx"], "input 'other' (F32 [rows, 4]) is missing")
+        save_array("short.npy", np.zeros((5, 4)))
+        self.assert_fails([*TRAIN, "-o", "out.onnx", "--input", "other=short.npy"], "90 rows", "5")
+        self.train("--input", "other=x.npy")
+
+    def test_early_stopping_writes_the_best_epoch(self):
+        network()
+        problem()
+        save_array("y.npy", np.random.default_rng(2).integers(0, 3, 90), np.int64)
+        flags = ["--rate", "0.05", "--validation", "0.3", "--history", "history.csv"]
+        done = self.train(*flags, "--epochs", "99", "--patience", "3")
+        best = np.argmin([float(row["val_loss"]) for row in history()]) + 1
+        self.assertIn(f"epoch {best} of {best + 3} was the best", done.stdout)
+        stopped = Path("out.onnx").read_bytes()
+        self.train(*flags, "--epochs", str(best))
+        self.assertEqual(Path("out.onnx").read_bytes(), stopped)
+
+    def test_ctrl_c_saves_and_resume_goes_on_exactly(self):
+        network()
+        problem()
+        flags = ["--batch-size", "4", "--history", "history.csv", "--seed", "3"]
+        command = [CAMEO, *TRAIN, "-o", "out.onnx", *flags, "--epochs", "1000000"]
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, text=True, **pipes) as process:
+            self.assertIn("epoch 1/", process.stderr.readline())
+            process.send_signal(signal.SIGINT)
+            self.assertIn("add --resume to go on", process.stderr.read())
+        self.assertEqual(process.returncode, 1)
+        self.assertFalse(Path("out.onnx").exists())
+
+        flags += ["--epochs", str(len(history()) + 2)]
+        self.assert_fails([*TRAIN, "-o", "out.onnx"], "exists: go on from it with --resume")
+        self.assert_fails([*TRAIN, "-o", "out.onnx", "--resume", "--rate", "1"], "--rate 0.001")
+        self.assertIn("going on after step", self.train(*flags, "--resume").stderr)
+        resumed = Path("out.onnx").read_bytes(), history()
+        self.train(*flags)
+        self.assertEqual((Path("out.onnx").read_bytes(), history()), resumed)
+
+    def test_a_checkpoint_is_as_the_manual_says(self):
+        network()
+        problem()
+        self.train("--checkpoint", "run.safetensors", "--epochs", "2")
+        data = Path("run.safetensors").read_bytes()
+        start = 8 + struct.unpack("<Q", data[:8])[0]
+        header = json.loads(data[8:start])
+        metadata = header.pop("__metadata__")
+        stated = metadata.pop("cameo.checksum")
+        covered = "".join(f"{key}\0{value}\0" for key, value in sorted(metadata.items())).encode()
+        elements = {}
+        for name, entry in sorted(header.items()):
+            first, end = entry["data_offsets"]
+            elements[name] = data[start + first : start + end]
+            sizes = np.array([len(entry["shape"]), *entry["shape"]], "<i8").tobytes()
+            covered += f"{name}\0{entry['dtype']}\0".encode() + sizes + elements[name]
+        self.assertEqual(stated, f"crc32:{zlib.crc32(covered):08x}")
+        self.assertEqual((metadata["cameo.checkpoint"], metadata["int.steps"]), ("1", "6"))
+        self.assertEqual(elements["head.weight"], weights_of()["head.weight"].tobytes())
+
+        Path("run.safetensors").write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+        again = [*TRAIN, "-o", "out.onnx", "--checkpoint", "run.safetensors", "--resume"]
+        self.assert_fails(again, "'run.safetensors' is damaged")
+
+    def test_a_nan_stops_it_with_the_step_and_the_op(self):
+        network(last="Log")
+        problem()
+        done = self.train(status=1)
+        self.assertRegex(done.stderr, r"step 1: .* not finite: log.* made a NaN")
+        self.assertFalse(Path("out.onnx").exists())
+
+    def test_bad_labels_and_flags_are_named(self):
+        network()
+        _, labels = problem()
+        command = [*TRAIN, "-o", "out.onnx"]
+        self.assert_fails([*command, "--freeze", "fc.*"], "no parameter matches 'fc.*'")
+        self.assert_fails([*command, "--freeze", "*"], "nothing is left to train")
+        self.assert_fails([*TRAIN, "-o", "absent/out.onnx"], "cannot write 'absent/out.onnx'")
+        self.assert_fails(TRAIN, "needs -o", status=2)
+        for flags in [
+            ["--loss", "hinge"],
+            ["--optimizer", "lion"],
+            ["--schedule", "cyclic"],
+            ["--momentum", "0.9"],
+            ["--validation", "20"],
+            ["--lora-rank", "4"],
+            ["--decay-steps", "5"],
+        ]:
+            self.assert_fails([*command, *flags], flags[0].strip("-"), status=2)
+        for values, cause in [
+            (np.r_[labels[:89], 3], "row 90 of 'y.npy' holds 3, which is not one of the model's"),
+            (labels + 0.5, "row 1 of"),
+            (np.full((90, 3), np.nan), "holds nan, which is not a finite number"),
+            (labels[:80], "the inputs have 90 rows, but 'y.npy' holds F32 [80]"),
+        ]:
+            save_array("y.npy", values)
+            self.assert_fails(command, cause)
+
+
+if __name__ == "__main__":
+    tap.main()
