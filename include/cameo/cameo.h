@@ -8,6 +8,7 @@
 #include <cameo/checkpoint.h>
 #include <cameo/control.h>
 #include <cameo/create.h>
+#include <cameo/csv.h>
 #include <cameo/custom.h>
 #include <cameo/data.h>
 #include <cameo/device.h>
@@ -16,6 +17,7 @@
 #include <cameo/finetune.h>
 #include <cameo/function.h>
 #include <cameo/functional.h>
+#include <cameo/image.h>
 #include <cameo/manager.h>
 #include <cameo/measure.h>
 #include <cameo/memory.h>

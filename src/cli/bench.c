@@ -176,6 +176,6 @@ const struct command bench_command = {
     .description = "Times an ONNX model, and measures the process's peak resident memory.\n"
                    "Inputs that are not given are made up. With --train it repeats a training\n"
                    "step on that one batch, and the file is not changed.",
-    .flags = {input_flags, dim_flags, flags, runtime_flags},
+    .flags = {input_flags, dim_flags, flags, image_flags, table_flags, runtime_flags},
     .run = bench,
 };

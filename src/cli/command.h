@@ -46,7 +46,7 @@ struct command {
     bool many_operands, operand_is_optional;
     const char *summary;         /* a line for the list of commands */
     const char *description;     /* for its own --help */
-    const struct flag *flags[4]; /* its own list, then lists that it shares */
+    const struct flag *flags[8]; /* its own list, then lists that it shares */
     /* It runs inside a scope, whose first error main prints. If it fails and leaves no error there,
      * it has printed its own messages. */
     cm_status (*run)(struct words operands);

@@ -210,6 +210,6 @@ const struct command diff_command = {
         "Runs an ONNX model as --provider says and as --against says, and compares every\n"
         "value. Either may name an optimization level instead. Inputs that are not given\n"
         "are made up. The exit status is 1 if the two disagree.",
-    .flags = {input_flags, dim_flags, flags, runtime_flags},
+    .flags = {input_flags, dim_flags, flags, image_flags, table_flags, runtime_flags},
     .run = diff,
 };

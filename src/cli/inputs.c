@@ -6,12 +6,11 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static struct words arguments;
 
 const struct flag input_flags[] = {
-    {"input", "[NAME=]FILE", "a .npy or .pb file; without names, inputs fill in order",
+    {"input", "[NAME=]FILE", ".npy, .pb, IDX, CSV, PNG or JPEG; unnamed go in order",
      .repeated = &arguments},
     {0},
 };
@@ -102,10 +101,6 @@ static cm_status load(const cm_port *port, const char *path, cm_tensor **slot) {
     return check_input(port, x, path);
 }
 
-static bool exists(const char *path) {
-    return access(path, F_OK) == 0;
-}
-
 /* The input that an argument names, or -1 if it is all a path. Both names and paths may hold '=',
  * so the reading whose file exists wins. */
 static int named_input(const struct runner *runner, const char *argument) {
@@ -114,10 +109,10 @@ static int named_input(const struct runner *runner, const char *argument) {
         const char *name = port_at(runner, i)->name;
         size_t length = name ? strlen(name) : 0;
         if (!name || strncmp(argument, name, length) != 0 || argument[length] != '=') continue;
-        if (exists(argument + length + 1)) return i;
+        if (data_exists(argument + length + 1)) return i;
         found = i;
     }
-    return exists(argument) ? -1 : found;
+    return data_exists(argument) ? -1 : found;
 }
 
 static cm_status refuse(const struct runner *runner, const char *argument, const char *problem) {
@@ -131,7 +126,7 @@ cm_status read_inputs(const struct runner *runner, cm_tensor *tensors[]) {
     for (int i = 0; i < arguments.count; i++) {
         const char *argument = arguments.items[i];
         int index = named_input(runner, argument);
-        if (index < 0 && strchr(argument, '=') && !exists(argument))
+        if (index < 0 && strchr(argument, '=') && !data_exists(argument))
             return refuse(runner, argument, "is no file, and names no input");
         if (index < 0) continue;
         const cm_port *port = port_at(runner, index);

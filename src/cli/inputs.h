@@ -2,6 +2,7 @@
 #ifndef CLI_INPUTS_H
 #define CLI_INPUTS_H
 
+#include "files.h"
 #include "runtime.h"
 
 /* --input [NAME=]FILE */

@@ -170,6 +170,6 @@ const struct command run_command = {
     .operand = "MODEL",
     .summary = "run a model on inputs from files",
     .description = "Runs an ONNX model once, and prints a summary of each output.",
-    .flags = {input_flags, flags, runtime_flags},
+    .flags = {input_flags, flags, image_flags, table_flags, runtime_flags},
     .run = run,
 };

@@ -1,6 +1,6 @@
 #include "tensors.h"
 
-#include "command.h"
+#include "files.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -28,7 +28,7 @@ cm_tensor *read_value(const char *path, const cm_port *port) {
     bool is_proto = dot ? find_format(dot + 1) == find_format("pb") : false;
     const cm_container *container = port->container;
     bool may_be_tensor = !container || (container->kind == CM_VALUE_OPTIONAL && !container->inner);
-    return is_proto || !may_be_tensor ? read_proto(path, port) : cm_read_npy(path);
+    return is_proto || !may_be_tensor ? read_proto(path, port) : read_data(path, port);
 }
 
 cm_tensor *read_proto(const char *path, const cm_port *port) {

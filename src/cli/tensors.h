@@ -13,8 +13,8 @@ struct format {
 /* NULL if there is no such format. */
 const struct format *find_format(const char *extension);
 
-/* The message for the port's kind of value. A tensor is read as .npy unless the path ends in .pb.
- */
+/* The message for the port's kind of value. Unless the path ends in .pb, a tensor is read as
+ * files.h says. */
 cm_tensor *read_proto(const char *path, const cm_port *port);
 cm_tensor *read_value(const char *path, const cm_port *port);
 

@@ -8,6 +8,7 @@
 #include "trace/trace.h"
 
 #include <cameo/autograd.h>
+#include <cameo/image.h>
 
 #include <inttypes.h>
 #include <math.h>
@@ -293,6 +294,12 @@ int64_t cm_loader_batches(const cm_loader *loader) {
 int64_t cm_loader_position(const cm_loader *loader) {
     if (cm_check(loader, &loader_class, __func__)) return 0;
     return batches_from(loader, 0) - batches_from(loader, loader->taken);
+}
+
+const char *const *cm_loader_classes(const cm_loader *loader) {
+    static const char *const none[] = {NULL};
+    if (cm_check(loader, &loader_class, __func__)) return none;
+    return loader->source->classes ? loader->source->classes : none;
 }
 
 /* ---- Dividing ---- */

@@ -1,7 +1,7 @@
 check_programs += {
   'io': {
-    'sources': files('files.c', 'loader.c', 'print.c', 'progress.c'),
-    'dependencies': dependency('zlib'),
+    'sources': files('csv.c', 'files.c', 'images.c', 'loader.c', 'print.c', 'progress.c'),
+    'dependencies': [dependency('libjpeg'), dependency('libpng'), dependency('zlib')],
   },
 }
 

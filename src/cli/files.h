@@ -1,0 +1,16 @@
+/* Data files, read to suit the port that they are for: arrays, tables and images. */
+#ifndef CLI_FILES_H
+#define CLI_FILES_H
+
+#include "images.h"
+
+extern const struct flag table_flags[];
+
+/* By its name, and as .npy if that says nothing. A table's may end in ":COLUMN,..." or, for all
+ * but those, ":^COLUMN,...". */
+cm_tensor *read_data(const char *argument, const cm_port *port);
+
+/* Whether the file that such an argument names is there. */
+bool data_exists(const char *argument);
+
+#endif
