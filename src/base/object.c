@@ -1,5 +1,7 @@
 #include "base/object.h"
 
+#include "base/scope.h"
+
 #include <stdlib.h>
 
 static cm_object *counted(const void *handle) {
@@ -19,24 +21,36 @@ void *cm_retain(void *handle) {
 
 /* Objects that die while another is being destroyed wait in a list, so that a history of any length
  * is freed without recursion. */
-void cm_release(void *handle) {
-    static _Thread_local cm_object *dead;
-    static _Thread_local bool destroying;
-
-    if (!handle) return;
-    cm_object *object = counted(handle);
-    if (is_static(object)) return;
-    if (atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) != 1) return;
-    object->next_dead = dead;
-    dead = object;
-    if (destroying) return;
-    destroying = true;
-    while ((object = dead)) {
-        dead = object->next_dead;
-        if (object->class->destroy) object->class->destroy(object);
+static void bury(cm_object *object) {
+    static _Thread_local struct dying {
+        cm_object *waiting;
+        bool destroying;
+    } thread;
+    struct dying *dying = cm_found_once(&thread);
+    object->next_dead = dying->waiting;
+    dying->waiting = object;
+    if (dying->destroying) return;
+    dying->destroying = true;
+    while ((object = dying->waiting)) {
+        dying->waiting = object->next_dead;
+        object->class->destroy(object);
         free(object);
     }
-    destroying = false;
+    dying->destroying = false;
+}
+
+void cm_release(void *handle) {
+    if (!handle) return;
+    cm_object *object = counted(handle);
+    /* The only holder need not tell anyone. */
+    long references = atomic_load_explicit(&object->references, memory_order_acquire);
+    if (references > 1)
+        references = atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel);
+    if (references != 1) return;
+    if (object->class->destroy)
+        bury(object);
+    else
+        free(object);
 }
 
 bool cm_is_unshared(const void *object) {

@@ -19,13 +19,11 @@ struct frame {
     struct cm_precision *precision;
 };
 
-struct token {
-    struct frame outer;
-    size_t mark, serial;
-};
-_Static_assert(sizeof(struct token) <= sizeof(cm_scope), "the token must fit in a cm_scope");
+/* The words of a token: the enclosing frame, and then the scope's own mark and serial. They are
+ * moved singly, since a processor is slow to copy whole what it has just pieced together. */
+enum { OUTER_MARK, DEPTH, OUTER_SERIAL, LOST_ERROR, NO_GRAD, PRECISION, MARK, SERIAL };
 
-static _Thread_local struct {
+static _Thread_local struct stack {
     void **owned;
     size_t count, capacity, scopes_begun;
     struct frame frame;
@@ -34,13 +32,13 @@ static _Thread_local struct {
 
 static pthread_key_t exit_key;
 
-static void release_down_to(size_t mark) {
-    while (thread.count > mark) cm_release(thread.owned[--thread.count]);
+static void release_down_to(struct stack *stack, size_t mark) {
+    while (stack->count > mark) cm_release(stack->owned[--stack->count]);
 }
 
 static void end_thread(void *unused) {
     (void)unused;
-    release_down_to(0);
+    release_down_to(&thread, 0);
     cm_set_last_error(NULL);
     free(thread.owned);
     memset(&thread, 0, sizeof thread);
@@ -50,18 +48,22 @@ static void make_exit_key(void) {
     pthread_key_create(&exit_key, end_thread);
 }
 
-static bool push(void *object) {
-    if (thread.count == thread.capacity) {
-        static pthread_once_t once = PTHREAD_ONCE_INIT;
-        pthread_once(&once, make_exit_key);
-        size_t capacity = thread.capacity ? 2 * thread.capacity : 256;
-        void **owned = realloc(thread.owned, capacity * sizeof *owned);
-        if (!owned) return false;
-        thread.owned = owned;
-        thread.capacity = capacity;
-        pthread_setspecific(exit_key, &thread);
-    }
-    thread.owned[thread.count++] = object;
+static bool grow(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_exit_key);
+    size_t capacity = thread.capacity ? 2 * thread.capacity : 256;
+    void **owned = realloc(thread.owned, capacity * sizeof *owned);
+    if (!owned) return false;
+    thread.owned = owned;
+    thread.capacity = capacity;
+    pthread_setspecific(exit_key, &thread);
+    return true;
+}
+
+static inline bool push(void *object) {
+    struct stack *stack = cm_found_once(&thread);
+    if (stack->count == stack->capacity && !grow()) return false;
+    stack->owned[stack->count++] = object;
     return true;
 }
 
@@ -87,43 +89,50 @@ void cm_scope_replace_error(const void *cause, void *error) {
 }
 
 /* Makes the first error above `mark` the thread's last. */
-static cm_status first_failure(size_t mark) {
-    for (size_t i = mark; i < thread.count; i++) {
-        if (!cm_status_of(thread.owned[i])) continue;
-        cm_set_last_error(thread.owned[i]);
+static cm_status first_failure(const struct stack *stack, size_t mark) {
+    for (size_t i = mark; i < stack->count; i++) {
+        if (!cm_status_of(stack->owned[i])) continue;
+        cm_set_last_error(stack->owned[i]);
         return cm_last_status();
     }
-    return thread.frame.lost_error ? cm_status_of(cm_fail_memory()) : CM_OK;
+    return stack->frame.lost_error ? cm_status_of(cm_fail_memory()) : CM_OK;
 }
 
 cm_scope cm_scope_begin(void) {
-    struct token token = {thread.frame, thread.count, ++thread.scopes_begun};
-    cm_scope scope = {{0}};
-    memcpy(&scope, &token, sizeof token);
-    if (token.outer.depth < KNOWN_DEPTHS) thread.serials[token.outer.depth] = token.serial;
-    thread.frame.mark = thread.count;
-    thread.frame.depth++;
-    thread.frame.serial = token.serial;
-    thread.frame.lost_error = false;
-    return scope;
+    struct stack *stack = cm_found_once(&thread);
+    struct frame outer = stack->frame;
+    size_t mark = stack->count, serial = ++stack->scopes_begun;
+    if (outer.depth < KNOWN_DEPTHS) stack->serials[outer.depth] = serial;
+    stack->frame.mark = mark;
+    stack->frame.depth++;
+    stack->frame.serial = serial;
+    stack->frame.lost_error = false;
+    return (cm_scope){{outer.mark, outer.depth, outer.serial, outer.lost_error, outer.no_grad,
+                       (uintptr_t)outer.precision, mark, serial}};
 }
 
-static bool is_open(const struct token *token) {
-    size_t depth = token->outer.depth;
-    if (depth >= thread.frame.depth) return false;
-    if (depth < KNOWN_DEPTHS) return token->serial == thread.serials[depth];
-    return token->serial == thread.frame.serial ||
-           (depth + 1 < thread.frame.depth && token->mark <= thread.frame.mark);
+static bool is_open(const struct stack *stack, const uint64_t token[]) {
+    if (token[DEPTH] >= stack->frame.depth) return false;
+    if (token[DEPTH] < KNOWN_DEPTHS) return token[SERIAL] == stack->serials[token[DEPTH]];
+    return token[SERIAL] == stack->frame.serial ||
+           (token[DEPTH] + 1 < stack->frame.depth && token[MARK] <= stack->frame.mark);
 }
 
 cm_status cm_scope_end(cm_scope scope) {
-    struct token token;
-    memcpy(&token, &scope, sizeof token);
-    if (!is_open(&token))
+    struct stack *stack = cm_found_once(&thread);
+    const uint64_t *token = scope.private_;
+    if (!is_open(stack, token))
         return cm_raise(CM_ERROR_ARGUMENT, "cm_scope_end: the scope has already ended");
-    cm_status status = first_failure(token.mark);
-    release_down_to(token.mark);
-    thread.frame = token.outer;
+    cm_status status = first_failure(stack, (size_t)token[MARK]);
+    release_down_to(stack, (size_t)token[MARK]);
+    stack->frame = (struct frame){
+        (size_t)token[OUTER_MARK],
+        (size_t)token[DEPTH],
+        (size_t)token[OUTER_SERIAL],
+        token[LOST_ERROR],
+        token[NO_GRAD],
+        (struct cm_precision *)(uintptr_t)token[PRECISION], // NOLINT(performance-no-int-to-ptr)
+    };
     return status;
 }
 
@@ -140,7 +149,7 @@ cm_status cm_scope_leave(cm_scope scope) {
 }
 
 cm_status cm_scope_status(void) {
-    return first_failure(thread.frame.mark);
+    return first_failure(&thread, thread.frame.mark);
 }
 
 bool cm_scope_is_open(void) {

@@ -28,6 +28,7 @@ library_sources += files(
   'random.c',
   'reduce.c',
   'select.c',
+  'shortcut.c',
   'softmax.c',
   'stored.c',
   'tally.c',

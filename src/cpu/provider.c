@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "cpu/image.h"
+#include "cpu/shortcut.h"
 #include "ops/assemble.h"
 #include "ops/custom.h"
 
@@ -68,6 +69,7 @@ static const struct {
 static cm_status open_cpu(cm_device *device, int index) {
     (void)index;
     cm_cpu_prepare_blas();
+    cm_offer_shortcut(cm_cpu_shortcut);
     snprintf(device->description, sizeof device->description, "cpu (%s)",
              cm_kernels_in_use()->name);
     return CM_OK;

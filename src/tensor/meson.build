@@ -4,6 +4,7 @@ library_sources += files(
   'dim_algebra.c',
   'dtype.c',
   'layout.c',
+  'like.c',
   'narrow.c',
   'strings.c',
   'tensor.c',

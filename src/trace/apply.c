@@ -70,7 +70,18 @@ static cm_tensor *run_eagerly(const cm_request *request) {
     return cm_with_history(request, cm_evaluate(request));
 }
 
+/* Whether there is nothing to check, read, capture, convert or remember before computing on it. */
+static bool is_ready(const cm_tensor *x) {
+    return cm_is(x, &cm_tensor_class) && x->storage && !x->trace && !x->requires_grad &&
+           x->type.dtype == CM_F32;
+}
+
 cm_tensor *cm_apply(const cm_op *op, const void *attributes, cm_tensor *const inputs[], int count) {
+    int ready = 0;
+    while (ready < count && is_ready(inputs[ready])) ready++;
+    if (ready == count && !cm_tracing() && !cm_current_precision())
+        return cm_evaluate(&(cm_request){op, attributes, inputs, count});
+
     cm_tensor *few[CM_FEW_INPUTS], **resolved = CM_ROOM(few, count);
     if (!resolved) return cm_failure();
     for (int i = 0; i < count; i++) {

@@ -1,6 +1,7 @@
 /* Computing one request now, on the device of its inputs. */
 #include "trace/apply.h"
 #include "trace/provider.h"
+#include "trace/shortcut.h"
 #include "trace/trace.h"
 
 #include <cameo/autograd.h>
@@ -53,7 +54,7 @@ static cm_tensor *run_kernel(cm_device *device, const cm_request *request, const
     cm_storage **slots = CM_ROOM(few_slots, input_count + output_count);
     if (!operands || !slots) return cm_failure();
 
-    cm_tensor *outputs[CM_MAX_OUTPUTS] = {NULL};
+    cm_tensor *outputs[CM_MAX_OUTPUTS];
     bool empty = true;
     for (int i = 0; i < input_count + output_count; i++) {
         cm_tensor *x;
@@ -92,7 +93,7 @@ static cm_tensor *run_body(const cm_request *request) {
     return result;
 }
 
-cm_tensor *cm_evaluate(const cm_request *request) {
+static cm_tensor *take_long_way(const cm_request *request) {
     const cm_op *op = request->op;
     cm_type types[CM_MAX_OUTPUTS];
     CM_REQUIRE(cm_infer_request(request, types));
@@ -108,4 +109,16 @@ cm_tensor *cm_evaluate(const cm_request *request) {
     if (cm_can_decompose(request)) return run_body(request);
     return cm_fail(CM_ERROR_UNSUPPORTED, "%s: %s has no kernel for this",
                    cm_request_text(request).chars, device->name);
+}
+
+static _Atomic(cm_shortcut *) offered_shortcut;
+
+void cm_offer_shortcut(cm_shortcut *offered) {
+    offered_shortcut = offered;
+}
+
+cm_tensor *cm_evaluate(const cm_request *request) {
+    cm_shortcut *shortcut = request->op->family == CM_FAMILY_ELEMENTWISE ? offered_shortcut : NULL;
+    cm_tensor *result = shortcut ? shortcut(request) : NULL;
+    return result ? result : take_long_way(request);
 }

@@ -14,9 +14,9 @@ static void destroy_node(void *object) {
 }
 
 bool cm_keeps_history(const cm_request *request) {
-    if (request->op->no_gradient || !cm_grad_enabled()) return false;
     for (int i = 0; i < request->input_count; i++)
-        if (request->inputs[i]->requires_grad) return true;
+        if (request->inputs[i]->requires_grad)
+            return !request->op->no_gradient && cm_grad_enabled();
     return false;
 }
 
