@@ -1,14 +1,15 @@
 /* No session is opened, run or freed while a manager is locked. */
+#include "session/manager.h"
+
 #include "base/folder.h"
 #include "session/session.h"
-
-#include <cameo/manager.h>
 
 #include <stdlib.h>
 
 struct member {
     char *name;
     cm_session *session;
+    cm_service *service; /* may be NULL */
 };
 
 struct cm_manager {
@@ -24,6 +25,7 @@ static void destroy_manager(void *object) {
     for (size_t i = 0; i < manager->members.count; i++) {
         free(manager->members.items[i].name);
         cm_release(manager->members.items[i].session);
+        cm_release(manager->members.items[i].service);
     }
     free(manager->members.items);
     cm_release(manager->defaults.registry);
@@ -64,49 +66,63 @@ static cm_status raise_taken(const char *name) {
     return cm_raise(CM_ERROR_ARGUMENT, "there is already a model '%s'", name);
 }
 
-cm_status cm_manager_add(cm_manager *manager, const char *name, cm_session *session) {
-    CM_TRY(check_name(manager, name, __func__));
-    CM_TRY(cm_check_session(session, __func__));
-    struct member member = {cm_copy_string(name), session};
+cm_status cm_manager_put(cm_manager *manager, const char *name, cm_session *session,
+                         cm_service *service, const char *function) {
+    CM_TRY(check_name(manager, name, function));
+    CM_TRY(cm_check_session(session, function));
+    struct member member = {cm_copy_string(name), session, service};
     if (!member.name) return CM_ERROR_MEMORY;
     cm_lock(&manager->lock);
     bool is_taken = find(manager, name), added = !is_taken && cm_push(&manager->members, member);
     if (added) cm_retain(session);
+    if (added) cm_retain(service);
     cm_unlock(&manager->lock);
     if (added) return CM_OK;
     free(member.name);
     return is_taken ? raise_taken(name) : CM_ERROR_MEMORY;
 }
 
-cm_status cm_manager_load_with(cm_manager *manager, const char *name, const char *path,
-                               const cm_session_options *given) {
-    CM_TRY(check_name(manager, name, "cm_manager_load"));
+cm_status cm_manager_add(cm_manager *manager, const char *name, cm_session *session) {
+    return cm_manager_put(manager, name, session, NULL, __func__);
+}
+
+cm_status cm_manager_prepare(cm_manager *manager, const char *name, cm_session_options *options,
+                             const char *function) {
+    CM_TRY(check_name(manager, name, function));
     cm_lock(&manager->lock);
     bool is_taken = find(manager, name);
     cm_unlock(&manager->lock);
     if (is_taken) return raise_taken(name);
+    cm_apply_preset(options);
+    cm_fill_options(options, &manager->defaults);
+    if (!options->log_id) options->log_id = name;
+    return CM_OK;
+}
+
+cm_status cm_manager_load_with(cm_manager *manager, const char *name, const char *path,
+                               const cm_session_options *given) {
     CM_READ_OPTIONS(cm_session_options, options, given);
-    cm_apply_preset(&options);
-    cm_fill_options(&options, &manager->defaults);
-    if (!options.log_id) options.log_id = name;
+    CM_TRY(cm_manager_prepare(manager, name, &options, "cm_manager_load"));
     cm_scope scope = cm_scope_begin();
     cm_manager_add(manager, name, cm_session_open_with(path, &options));
     return cm_scope_leave(scope);
 }
 
-/* A reference to the session of that name, which `removes` takes from the manager. NULL, with the
- * error raised, if there is none. */
-static cm_session *take(cm_manager *manager, const char *name, bool removes) {
+/* References to the session and the service of that name, which `removes` takes from the manager.
+ * Both are NULL, with the error raised, if there is none. */
+static struct member take(cm_manager *manager, const char *name, bool removes) {
     cm_text known = {0};
     cm_lock(&manager->lock);
     struct member *member = find(manager, name), *members = manager->members.items;
     cm_session *session = member ? member->session : NULL;
+    cm_service *service = member ? member->service : NULL;
     if (member && removes) {
         free(member->name);
         memmove(member, member + 1,
                 (--manager->members.count - (size_t)(member - members)) * sizeof *member);
     } else {
         cm_retain(session);
+        cm_retain(service);
     }
     for (size_t i = 0; !session && i < manager->members.count; i++)
         cm_append(&known, "%s'%s'", i ? ", " : "", members[i].name);
@@ -114,30 +130,42 @@ static cm_session *take(cm_manager *manager, const char *name, bool removes) {
     if (!session)
         cm_fail(CM_ERROR_ARGUMENT, "there is no model '%s'; there are: %s", name,
                 known.length ? known.chars : "none");
-    return session;
+    return (struct member){NULL, session, service};
 }
 
 cm_session *cm_manager_find(cm_manager *manager, const char *name) {
     CM_REQUIRE(check_name(manager, name, __func__));
-    cm_session *session = take(manager, name, false);
-    return session ? cm_own(session) : cm_failure();
+    struct member found = take(manager, name, false);
+    cm_release(found.service);
+    return found.session ? cm_own(found.session) : cm_failure();
+}
+
+cm_service *cm_manager_service(cm_manager *manager, const char *name, const char *function) {
+    CM_REQUIRE(check_name(manager, name, function));
+    struct member found = take(manager, name, false);
+    CM_REQUIRE(!found.session);
+    cm_release(found.session);
+    return found.service ? cm_own(found.service) : NULL;
 }
 
 cm_status cm_manager_unload(cm_manager *manager, const char *name) {
     CM_TRY(check_name(manager, name, __func__));
-    cm_session *session = take(manager, name, true);
-    cm_release(session);
-    return session ? CM_OK : CM_ERROR_ARGUMENT;
+    struct member found = take(manager, name, true);
+    cm_release(found.service);
+    cm_release(found.session);
+    return found.session ? CM_OK : CM_ERROR_ARGUMENT;
 }
 
 /* ---- All at once ---- */
 
 /* One that cannot be timed does not stop the others. */
-static bool time_one(cm_managed *model, const cm_benchmark_options *options) {
+static bool time_one(cm_managed *model, cm_service *service, const cm_benchmark_options *options) {
     cm_benchmark *kept = cm_temporary(1, sizeof *kept);
     if (!kept) return false;
     cm_scope scope = cm_scope_begin();
-    const cm_benchmark *measured = cm_session_benchmark_with(model->session, NULL, options);
+    const cm_benchmark *measured = service
+                                       ? service->benchmark(service, options)
+                                       : cm_session_benchmark_with(model->session, NULL, options);
     if (measured) *kept = *measured;
     if (cm_scope_end(scope)) return (model->problem = cm_format("%s", cm_last_error()));
     model->benchmark = kept;
@@ -150,17 +178,19 @@ static const cm_managed *const *list(cm_manager *manager, const cm_benchmark_opt
     size_t count = manager->members.count;
     cm_managed *models = cm_temporary(count, sizeof *models);
     const cm_managed **all = cm_temporary(count + 1, sizeof(cm_managed *));
-    bool fine = models && all;
+    cm_service **services = cm_temporary(count, sizeof(cm_service *));
+    bool fine = models && all && services;
     for (size_t i = 0; fine && i < count; i++) {
         const struct member *member = &manager->members.items[i];
         models[i] =
             (cm_managed){cm_format("%s", member->name), cm_share(member->session), .problem = ""};
-        fine = models[i].name && !cm_status_of(models[i].session);
+        if (member->service) services[i] = cm_share(member->service);
+        fine = models[i].name && !cm_status_of(models[i].session) && !cm_status_of(services[i]);
     }
     cm_unlock(&manager->lock);
     for (size_t i = 0; fine && i < count; i++) {
         all[i] = &models[i];
-        fine = (!options || time_one(&models[i], options)) &&
+        fine = (!options || time_one(&models[i], services[i], options)) &&
                (models[i].memory = cm_session_memory(models[i].session));
     }
     return fine ? all : NULL;

@@ -75,12 +75,14 @@ static double quantile(const struct samples *samples, double fraction) {
     return samples->ms[below] + (place - (double)below) * (samples->ms[above] - samples->ms[below]);
 }
 
-/* One of the first two is set. */
+/* It has a session, a function or work. */
 struct subject {
     cm_session *session;
     cm_function *function;
     cm_tensor *const *inputs;
     const cm_run_options *run;
+    void (*work)(void *context);
+    void *context;
 };
 
 /* The last result is let go first, so that the call can write over it. */
@@ -107,8 +109,10 @@ static cm_status measure(const struct subject *subject, const cm_benchmark_optio
         cm_scope scope = cm_scope_begin();
         if (subject->session)
             cm_session_run_with(subject->session, subject->inputs, subject->run);
-        else
+        else if (subject->function)
             call_function(subject, result);
+        else
+            subject->work(subject->context);
         CM_TRY(cm_scope_leave(scope));
         double ms = (cm_seconds() - start) * 1e3;
         if (!i) result->first_run_ms = ms;
@@ -166,6 +170,11 @@ const cm_benchmark *cm_function_benchmark_with(cm_function *function, cm_tensor 
                                                const cm_benchmark_options *options) {
     if (cm_check_function(function, "cm_function_benchmark")) return NULL;
     return benchmark((struct subject){NULL, function, inputs}, options);
+}
+
+const cm_benchmark *cm_time_work(void (*work)(void *context), void *context,
+                                 const cm_benchmark_options *options) {
+    return benchmark((struct subject){.work = work, .context = context}, options);
 }
 
 /* ---- Counts ---- */

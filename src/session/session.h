@@ -79,6 +79,10 @@ cm_status cm_check_run_options(const cm_session *session, const cm_run_options *
 /* Checks them, and fills in the defaults. */
 cm_status cm_complete_benchmark_options(cm_benchmark_options *options);
 
+/* A benchmark of any work, which runs in a scope of its own, and fails by failing that. */
+const cm_benchmark *cm_time_work(void (*work)(void *context), void *context,
+                                 const cm_benchmark_options *options);
+
 /* Room in the session's arena for `count` items and the zeroed one that ends them. */
 void *cm_session_list(cm_session *session, size_t count, size_t size);
 
