@@ -8,6 +8,9 @@ export_gallery = executable('export_gallery',
   'export_gallery.c', 'gallery/functions.c', 'gallery/images.c', 'gallery/sequences.c',
   dependencies: cameo_dep,
 )
+if get_option('text')
+  executable('semantic_search', 'semantic_search.c', dependencies: cameo_dep)
+endif
 
 # Plug-ins. One is found by itself if it is named cameo-*.so, in a folder on CAMEO_PLUGIN_PATH.
 provider_plugin = shared_module('cameo-example', 'provider_plugin.c',

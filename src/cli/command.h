@@ -55,7 +55,7 @@ struct command {
 extern const struct command bench_command, convert_command, diff_command, grad_command,
     inspect_command, providers_command, run_command, test_command, train_command;
 /* With the text option. */
-extern const struct command tokenize_command;
+extern const struct command classify_command, embed_command, generate_command, tokenize_command;
 
 /* Sets the command's flags from the arguments that follow its name, and returns the operands.
  * Exits after --help, and on wrong usage. */

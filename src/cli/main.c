@@ -6,10 +6,10 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &run_command,      &test_command, &inspect_command, &bench_command,     &convert_command,
-    &train_command,    &grad_command, &diff_command,    &providers_command,
+    &run_command,      &test_command,     &inspect_command, &bench_command,     &convert_command,
+    &train_command,    &grad_command,     &diff_command,    &providers_command,
 #ifndef CM_NO_TEXT
-    &tokenize_command,
+    &tokenize_command, &classify_command, &embed_command,   &generate_command,
 #endif
 };
 

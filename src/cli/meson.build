@@ -23,7 +23,11 @@ command_sources = files(
 )
 if get_option('text')
   command_sources += files(
+    'classify.c',
+    'embed.c',
+    'generate.c',
     'lines.c',
+    'pipelines.c',
     'texts.c',
     'tokenize.c',
   )

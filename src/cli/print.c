@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The cause of the first failed write to stdout. */
 static int write_failure;
@@ -87,6 +88,19 @@ void print_line(const char *format, ...) {
     check_write(puts(line));
     check_write(fflush(stdout));
     free(line);
+}
+
+void print_piece(const char *text, size_t length) {
+    bool escapes = isatty(STDOUT_FILENO);
+    for (size_t at = 0, step; at < length; at += step) {
+        uint32_t code;
+        step = decode((const unsigned char *)text + at, &code);
+        bool is_plain = step && (!escapes || !is_control(code) || code == '\n' || code == '\t');
+        if (!is_plain) step = 1;
+        check_write(is_plain ? (fwrite(text + at, step, 1, stdout) ? 0 : EOF)
+                             : printf("\\x%02x", (unsigned char)text[at]));
+    }
+    check_write(fflush(stdout));
 }
 
 void print_message_list(const char *format, va_list arguments) {

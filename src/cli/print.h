@@ -12,6 +12,10 @@
 
 void print_line(const char *format, ...) CM_PRINTF_(1, 2);
 
+/* The exception: part of a text of any lines, which is UTF-8. A file or a pipe gets it as it is,
+ * and a terminal with only its newlines and tabs unescaped. */
+void print_piece(const char *text, size_t length);
+
 /* "cameo: ..." on stderr. */
 void print_message(const char *format, ...) CM_PRINTF_(1, 2);
 void print_message_list(const char *format, va_list arguments) CM_PRINTF_(1, 0);

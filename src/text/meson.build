@@ -3,3 +3,4 @@ if not get_option('text')
 endif
 
 subdir('tokenizer')
+subdir('pipeline')

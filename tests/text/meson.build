@@ -2,6 +2,17 @@ if not get_option('text')
   subdir_done()
 endif
 
+check_programs += {
+  'pipelines': {'sources': files('../session/fixtures.c', 'pipelines.c', 'sampler.c')},
+}
+python_programs += {
+  'command_pipelines': {
+    'script': files('test_pipelines.py'),
+    'env': {'CAMEO': cameo_command.full_path()},
+    'depends': cameo_command,
+  },
+}
+
 if python.found() and run_command(python, '-c', 'import tokenizers', check: false).returncode() == 0
   python_programs += {
     'tokenizer_components': {
