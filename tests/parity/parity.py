@@ -12,6 +12,7 @@ import exports
 import layers
 import models
 import pipelines
+import text
 import tokenizing
 import training
 
@@ -24,7 +25,7 @@ def main():
         "--models",
         type=Path,
         default=build / "models",
-        help="where to keep 6 GB of downloads and exports",
+        help="where to keep 9 GB of downloads and exports",
     )
     options = parser.parse_args(sys.argv[2:])
     with tempfile.TemporaryDirectory(prefix="cameo-parity-") as scratch:
@@ -34,6 +35,7 @@ def main():
         checks |= dict(exports.checks(build, Path(scratch), options.models))
         checks |= dict(pipelines.checks(build, Path(scratch)))
         checks |= dict(tokenizing.checks(build, options.models))
+        checks |= dict(text.checks(build, Path(scratch), options.models))
         if unknown := [name for name in options.names if not fnmatch.filter(checks, name)]:
             parser.error(f"there is no check named {', '.join(unknown)}")
         patterns, failures = options.names or ["*"], 0
