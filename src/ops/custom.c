@@ -28,6 +28,7 @@ static void destroy_custom(void *object) {
     cm_custom_op *op = object;
     for (size_t i = 0; i < op->copies.count; i++) free(op->copies.items[i]);
     free(op->copies.items);
+    cm_release(op->held);
 }
 
 static const cm_class custom_class = {"custom op", destroy_custom};
@@ -185,16 +186,37 @@ static void lacks_gradient(const cm_pullback *pullback) {
             cm_control_of(pullback->op)->custom->full_name);
 }
 
-cm_tensor *cm_call_kernel(cm_custom_op *op, const cm_operator_options *definition, int output_count,
-                          cm_tensor *const inputs[]) {
+/* NULL on failure. */
+static cm_control *kernel_control(cm_custom_op *op, const cm_operator_options *definition,
+                                  int output_count) {
     op->definition = definition;
     cm_control *control = cm_control_new(CM_CONTROL_CUSTOM, op->name, output_count);
-    if (!control) return cm_failure();
+    if (!control) return NULL;
     control->custom = cm_retain(op);
     control->op.family = definition->kernel ? CM_FAMILY_CUSTOM : CM_NO_KERNEL;
     control->op.gradient = lacks_gradient;
     control->op.can_fail = true;
+    return control;
+}
 
+cm_tensor *cm_apply_call_out(const cm_call_out *call, cm_tensor *const inputs[]) {
+    cm_custom_op *op = cm_object_new(&custom_class, sizeof *op);
+    if (!op) return cm_failure();
+    op->name = op->full_name = call->name;
+    op->held = cm_retain(call->object);
+    op->is_urgent = call->is_urgent;
+    cm_operator_options given = {.kernel = call->kernel, .context = call->object};
+    const cm_operator_options *definition = keep(op, &given, sizeof given, 0);
+    cm_control *control = definition ? kernel_control(op, definition, 1) : NULL;
+    if (!control) return cm_failure();
+    control->outputs[0] = call->result;
+    return cm_at(cm_control_apply(control, inputs, NULL, 0, NULL), 0);
+}
+
+cm_tensor *cm_call_kernel(cm_custom_op *op, const cm_operator_options *definition, int output_count,
+                          cm_tensor *const inputs[]) {
+    cm_control *control = kernel_control(op, definition, output_count);
+    if (!control) return cm_failure();
     cm_port ports[CM_MAX_OUTPUTS] = {{0}};
     for (int i = 0; inputs[0] && i < output_count; i++)
         ports[i] = (cm_port){"", inputs[0]->type.dtype, inputs[0]->type.shape};

@@ -1,5 +1,5 @@
 /* Choosing each node's device, and the order of the nodes. */
-#include "ops/control.h"
+#include "ops/custom.h"
 #include "runtime/plan.h"
 
 #include <stdlib.h>
@@ -92,6 +92,7 @@ static cm_status sink_islands(cm_plan *plan) {
 /* ---- The order ---- */
 
 struct rank {
+    size_t stage;     /* the urgent calls that come before it */
     size_t crossings; /* between devices, on the longest way to the node */
     size_t device;    /* its place in the chain */
     size_t depth;     /* kernels on the longest way to it; equal ones are independent */
@@ -100,10 +101,36 @@ struct rank {
 
 static int by_rank(const void *a, const void *b) {
     const struct rank *x = a, *y = b;
+    if (x->stage != y->stage) return x->stage < y->stage ? -1 : 1;
     if (x->crossings != y->crossings) return x->crossings < y->crossings ? -1 : 1;
     if (x->device != y->device) return x->device < y->device ? -1 : 1;
     if (x->depth != y->depth) return x->depth < y->depth ? -1 : 1;
     return x->node < y->node ? -1 : 1;
+}
+
+/* An urgent call ends a stage, which has what that call needs and no earlier one did. A node that
+ * none needs is in the stage of its latest input, or in the next if that is the call itself. */
+static void set_stages(const cm_plan *plan, struct rank ranks[]) {
+    cm_node *const *nodes = plan->graph->nodes.items;
+    size_t count = plan->graph->nodes.count, calls = 0;
+    for (size_t n = 0; n < count; n++)
+        ranks[n].stage = cm_is_urgent(nodes[n]->request.op) ? calls++ : SIZE_MAX;
+    for (size_t n = calls ? count : 0; n--;) {
+        for (int i = 0; i < nodes[n]->request.input_count; i++) {
+            ptrdiff_t from = producer_of(plan, nodes[n]->request.inputs[i]);
+            if (from >= 0) ranks[from].stage = CM_MIN(ranks[from].stage, ranks[n].stage);
+        }
+    }
+    for (size_t n = 0; n < count; n++) {
+        if (ranks[n].stage != SIZE_MAX) continue;
+        ranks[n].stage = 0;
+        for (int i = 0; calls && i < nodes[n]->request.input_count; i++) {
+            ptrdiff_t from = producer_of(plan, nodes[n]->request.inputs[i]);
+            if (from < 0) continue;
+            size_t stage = ranks[from].stage + cm_is_urgent(nodes[from]->request.op);
+            ranks[n].stage = CM_MAX(ranks[n].stage, stage);
+        }
+    }
 }
 
 /* Gathers each device's nodes into as few stretches as their inputs allow and, for threads across
@@ -130,6 +157,7 @@ static cm_status order_nodes(cm_plan *plan) {
         }
         rank->depth += spreads && !request->op->view;
     }
+    set_stages(plan, ranks);
     qsort(ranks, count, sizeof *ranks, by_rank);
     for (size_t n = 0; n < count; n++) plan->order[n] = ranks[n].node;
     return CM_OK;
