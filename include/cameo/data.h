@@ -17,6 +17,11 @@ CM_API cm_status cm_write_npy(const char *path, cm_tensor *x);
 
 typedef struct cm_loader cm_loader;
 
+/* Gives the batch to use in place of `batch`, a list, as a tensor or a tuple with as many rows. It
+ * runs as a cm_rows_callback does. `is_held_out` is for the part that cm_loader_split returns,
+ * which should not be augmented. */
+typedef cm_tensor *cm_batch_transform(void *context, cm_tensor *const batch[], bool is_held_out);
+
 typedef struct cm_loader_options {
     size_t size;
     cm_device *device; /* where batches go: the host by default */
@@ -25,6 +30,8 @@ typedef struct cm_loader_options {
     /* How many batches a thread of the loader's prepares ahead, within the epoch. By default two
      * of images and none of anything else; -1 is none. The batches are the same either way. */
     int prefetch;
+    cm_batch_transform *transform;
+    void *transform_context; /* it must outlive the loader */
     char end_;
 } cm_loader_options;
 

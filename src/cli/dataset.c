@@ -43,7 +43,8 @@ static const struct loss *named_loss(void) {
 }
 
 void check_dataset_flags(void) {
-    if (!labels_path) wrong_usage("train needs --labels FILE");
+    if (!labels_path && !input_folder()) wrong_usage("train needs --labels FILE");
+    if (labels_path && input_folder()) wrong_usage("a folder of images has its own labels");
     if (loss_name && !named_loss()) wrong_usage("there is no loss '%s'", loss_name);
 }
 
@@ -159,9 +160,20 @@ static cm_status check_labels(const struct elements *labels, int64_t rows, enum 
     return CM_OK;
 }
 
+/* A table that is not of numbers may be of words. If it is neither, the first error stands. */
+static cm_tensor *read_label_file(void) {
+    const cm_port port = {"labels", CM_F32, {.rank = -1}};
+    cm_scope scope = cm_scope_begin();
+    cm_tensor *labels = read_value(labels_path, &port);
+    if (!cm_status_of(labels)) return cm_scope_return(scope, labels);
+    cm_scope_end(scope);
+    labels = read_classes(labels_path);
+    return labels ? labels : read_value(labels_path, &port);
+}
+
 static cm_tensor *read_labels(const cm_model_info *info, cm_tensor *output, int64_t rows,
                               struct dataset *dataset) {
-    cm_tensor *labels = read_value(labels_path, &(cm_port){"labels", CM_F32, {.rank = -1}});
+    cm_tensor *labels = read_label_file();
     if (cm_status_of(labels)) return labels;
     if (!holds_numbers(labels) || !cm_rank(labels) || cm_size(labels, 0) != rows)
         return cm_fail(CM_ERROR_SHAPE, "the inputs have %" PRId64 " rows, but '%s' holds %s", rows,
@@ -199,8 +211,59 @@ static cm_status pair_up(const cm_model_info *info, cm_module *net, cm_tensor *t
     return cm_status_of(dataset->loader);
 }
 
+/* ---- Folders of images ---- */
+
+/* With one logit for two classes, a label is its yes or no. */
+static bool labels_are_floats;
+
+static cm_tensor *arrange_batch(void *port, cm_tensor *const batch[], bool is_held_out) {
+    (void)is_held_out;
+    return cm_tuple(arrange_images(port, batch[0]),
+                    labels_are_floats ? cm_cast(batch[1], CM_F32) : batch[1]);
+}
+
+static cm_loader *open_folder(const cm_model_info *info, const cm_image_options *options,
+                              int64_t batch_size, bool shuffle) {
+    return cm_image_loader(input_folder(), options, batch_size, .shuffle = shuffle,
+                           .drop_last = fixed_batch_size(info) > 1, .prefetch = shuffle ? 0 : -1,
+                           .transform = arrange_batch, .transform_context = (void *)info->inputs);
+}
+
+static cm_status read_folder(const cm_model_info *info, cm_module *net, int64_t batch_size,
+                             struct dataset *dataset) {
+    const char *folder = input_folder();
+    if (!info->inputs[0].name || info->inputs[1].name)
+        return FAIL(CM_ERROR_ARGUMENT, "the folder '%s' needs a model of one input", folder);
+    cm_image_options options;
+    TRY(choose_image_options(info->inputs, folder, &options));
+    int64_t rows = fixed_batch_size(info) ? fixed_batch_size(info) : 1, count = 0;
+    cm_loader *probe = open_folder(info, &options, rows, false);
+    cm_tensor *const *first = cm_loader_next(probe);
+    TRY(cm_scope_status());
+    if (!first) return FAIL(CM_ERROR_SHAPE, "'%s' has too few images for a batch", folder);
+    cm_tensor *output = try_model(net, first, 1, rows);
+    TRY(cm_status_of(output));
+
+    const char *const *classes = cm_loader_classes(probe);
+    while (classes[count]) count++;
+    int64_t width = cm_element_count(output) / rows;
+    labels_are_floats = width == 1 && count == 2;
+    enum answer answer = labels_are_floats ? YES_OR_NO : CLASS;
+    if (count > width && !labels_are_floats)
+        return FAIL(CM_ERROR_SHAPE, "'%s' has %" PRId64 " classes, and the model only %" PRId64,
+                    folder, count, width);
+    const struct loss *loss =
+        named_loss() ? named_loss() : choose_loss(answer, last_operator(info));
+    if (loss->answer != answer)
+        return FAIL(CM_ERROR_ARGUMENT, "%s does not suit the classes of '%s'", loss->name, folder);
+    print_classes(classes);
+    *dataset = (struct dataset){open_folder(info, &options, batch_size, true), loss->name, true};
+    return cm_status_of(dataset->loader);
+}
+
 cm_status read_dataset(const cm_model_info *info, cm_module *net, int64_t batch_size,
                        struct dataset *dataset) {
+    if (input_folder()) return read_folder(info, net, batch_size, dataset);
     cm_tensor **tensors = read_rows(info);
     if (!cm_scope_status()) pair_up(info, net, tensors, batch_size, dataset);
     free(tensors);

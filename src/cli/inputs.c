@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct words arguments;
 
@@ -14,6 +15,14 @@ const struct flag input_flags[] = {
      .repeated = &arguments},
     {0},
 };
+
+const char *input_folder(void) {
+    if (arguments.count != 1) return NULL;
+    char *inside = format_text("%s/.", arguments.items[0]);
+    bool is_folder = !access(inside, F_OK);
+    free(inside);
+    return is_folder ? arguments.items[0] : NULL;
+}
 
 static int place_count(const struct runner *runner) {
     return runner->input_count + 1 + runner->initializer_count;

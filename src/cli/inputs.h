@@ -8,6 +8,9 @@
 /* --input [NAME=]FILE */
 extern const struct flag input_flags[];
 
+/* The argument of the only --input, if that is a folder, or else NULL. */
+const char *input_folder(void);
+
 /* A NULL for each input, one to end that list, and then one for each initializer that may be
  * overridden, and a last one. For the caller to free. */
 cm_tensor **blank_inputs(const struct runner *runner);

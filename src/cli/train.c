@@ -339,6 +339,6 @@ const struct command train_command = {
         "  classes    cross_entropy, or log_loss if the model ends in a softmax\n"
         "  yes or no  binary_cross_entropy, or binary_log_loss if it ends in a sigmoid\n"
         "  numbers    mse, l1 or huber",
-    .flags = {input_flags, dataset_flags, flags},
+    .flags = {input_flags, dataset_flags, flags, image_flags, table_flags},
     .run = train,
 };

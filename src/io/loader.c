@@ -90,22 +90,30 @@ static int64_t member_at(const cm_loader *loader, int64_t index) {
 
 /* ---- Reading ---- */
 
-static cm_tensor *check_batch(cm_tensor *batch, int64_t count) {
-    if (!batch) return cm_fail(CM_ERROR_ARGUMENT, "cm_loader_next: the callback returned NULL");
-    CM_REQUIRE(cm_pass(batch));
-    int size = cm_tuple_size(batch);
-    if (!size) return cm_fail(CM_ERROR_ARGUMENT, "cm_loader_next: the callback gave no tensors");
+/* Its tensors without their history, as a list. NULL on failure. */
+static cm_tensor **unpack_batch(cm_tensor *batch, int64_t count, const char *maker) {
+    if (cm_pass(batch)) return NULL;
+    int size = batch ? cm_tuple_size(batch) : 0;
+    if (!size) cm_fail(CM_ERROR_ARGUMENT, "cm_loader_next: the %s gave NULL or no tensors", maker);
     cm_tensor **items = cm_temporary((size_t)size + 1, sizeof(cm_tensor *));
-    if (!items) return cm_failure();
-    for (int i = 0; i < size; i++) {
+    for (int i = 0; i < size && !cm_scope_status(); i++) {
         cm_tensor *x = items[i] = cm_detach(cm_at(batch, i));
-        CM_REQUIRE(cm_status_of(x));
-        if (!cm_rank(x) || cm_size(x, 0) != count)
-            return cm_fail(CM_ERROR_SHAPE,
-                           "cm_loader_next: the callback gave %s for %" PRId64 " rows",
-                           cm_type_text(&x->type).chars, count);
+        if (!cm_status_of(x) && (!cm_rank(x) || cm_size(x, 0) != count))
+            cm_fail(CM_ERROR_SHAPE, "cm_loader_next: the %s gave %s for %" PRId64 " rows", maker,
+                    cm_type_text(&x->type).chars, count);
     }
-    return cm_tuple_of(items);
+    return cm_scope_status() ? NULL : items;
+}
+
+static cm_tensor *read_rows(const cm_loader *loader, const int64_t rows[], int64_t count) {
+    const cm_loader_options *options = &loader->options;
+    const cm_source *source = loader->source;
+    cm_tensor **items = unpack_batch(source->read(source->context, rows, count), count, "callback");
+    if (items && options->transform)
+        items =
+            unpack_batch(options->transform(options->transform_context, items, loader->is_held_out),
+                         count, "transform");
+    return items ? cm_tuple_of(items) : NULL;
 }
 
 /* The batch at `start` in this epoch, as a tuple. */
@@ -123,12 +131,11 @@ static cm_tensor *read_batch(const cm_loader *loader, int64_t start) {
     /* From the last block down, as the shuffles go up from the first. */
     uint64_t block = ~((uint64_t)loader->epoch * (uint64_t)loader->rows + (uint64_t)first);
     cm_key generator = {random_word(loader->key, block)}, *outer = cm_use_generator(&generator);
-    cm_source *source = loader->source;
-    cm_lock(&source->lock);
-    cm_tensor *batch = source->read(source->context, rows, count);
-    cm_unlock(&source->lock);
+    cm_lock(&loader->source->lock);
+    cm_tensor *batch = read_rows(loader, rows, count);
+    cm_unlock(&loader->source->lock);
     cm_use_generator(outer);
-    return cm_scope_return(scope, check_batch(batch, count));
+    return cm_scope_return(scope, batch);
 }
 
 static void run_fetch(cm_errand *errand) {
@@ -247,7 +254,7 @@ cm_loader *cm_loader_over(cm_source *source, int64_t batch_size, const cm_loader
     source->lock = (cm_mutex)CM_MUTEX_INIT;
     cm_loader *loader = make(source, batch_size, options);
     CM_REQUIRE(cm_status_of(loader));
-    if (options.shuffle || source->may_draw) loader->key = cm_take_draws(1);
+    if (options.shuffle || options.transform || source->may_draw) loader->key = cm_take_draws(1);
     return loader;
 }
 

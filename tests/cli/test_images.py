@@ -6,10 +6,12 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import tap
-from command import FLOAT, INT64, CommandTest, identity_model
-from onnx import TensorProto
+from command import FLOAT, INT64, CommandTest, identity_model, save_model
 from PIL import Image, ImageOps
+
+from onnx import TensorProto, helper
 
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 OPEN = ("n", 3, "h", "w")
@@ -183,6 +185,50 @@ class Inputs(CommandTest):
         )
         actual = self.read("a-idx3-ubyte.gz", ("n", 16))
         np.testing.assert_allclose(actual, pixels.reshape(2, 16) / 255, rtol=2e-7)
+
+
+class Training(CommandTest):
+    def train(self, shape, classes, *flags, status=0):
+        """A linear model."""
+        nodes = [
+            helper.make_node("Flatten", ["x"], ["f"]),
+            helper.make_node("MatMul", ["f", "w"], ["y"]),
+        ]
+        weights = {"w": np.zeros((np.prod(shape), classes), np.float32)}
+        save_model(
+            "m.onnx", nodes, [("x", FLOAT, ["n", *shape])], [("y", FLOAT, ["n", classes])], weights
+        )
+        settings = ["-o", "out.onnx", "--provider=cpu", "--threads=1", "--rate=0.1", "--epochs=8"]
+        return self.cameo("train", "m.onnx", *settings, *flags, status=status).stderr
+
+    def logits(self, x):
+        return onnxruntime.InferenceSession("out.onnx").run(None, {"x": np.float32(x)})[0]
+
+    def test_a_folder_of_images(self):
+        for color in ("red", "blue"):
+            Path("set", color).mkdir(parents=True)
+            for i in range(5):
+                Image.new("RGB", (5 + i, 9), color).save(f"set/{color}/{i}.jpg")
+        blue_and_red = np.broadcast_to(np.eye(3)[[2, 0], None, None], (2, 4, 4, 3))
+        said = self.train((4, 4, 3), 2, "--input=set", "--validation=0.2", "--batch-size=3")
+        self.assertIn("the classes are 0 'blue', 1 'red'", said)
+        self.assertEqual(self.logits(blue_and_red).argmax(1).tolist(), [0, 1])
+        self.train((4, 4, 3), 1, "--input=set")
+        self.assertEqual(np.sign(self.logits(blue_and_red)).tolist(), [[-1], [1]])
+        self.assertIn("own labels", self.train((3,), 2, "--input=set", "--labels=a", status=2))
+        Path("set/green").mkdir()
+        save("set/green/a.png")
+        self.assertIn(
+            "3 classes, and the model only 2", self.train((3,), 2, "--input=set", status=1)
+        )
+
+    def test_a_table_with_words_or_numbers_for_labels(self):
+        Path("a.csv").write_text("x;y;kind;code;typo\n1,5;0;rose;1;1\n0;1;iris;0;o\n2;0;rose;1;0\n")
+        for column in ("kind", "code"):
+            self.train((2,), 2, "--input=a.csv:x,y", f"--labels=a.csv:{column}")
+            self.assertEqual(self.logits(np.eye(2)).argmax(1).tolist(), [1, 0])
+        said = self.train((2,), 3, "--input=a.csv:x,y", "--labels=a.csv:typo", status=1)
+        self.assertIn("line 3, column 'typo': 'o' is not a number", said)
 
 
 if __name__ == "__main__":

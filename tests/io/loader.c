@@ -228,6 +228,26 @@ TEST(a_callback_is_checked) {
     assert_fails(cm_callback_loader(give, NULL, 4, 2, .prefetch = -2), CM_ERROR_ARGUMENT, "-2");
 }
 
+static cm_tensor *jitter(void *context, cm_tensor *const batch[], bool is_held_out) {
+    if (context) return context;
+    return cm_tuple(batch[0], is_held_out ? batch[0] : cm_add(batch[0], cm_rand_like(batch[0])));
+}
+
+TEST(a_transform_is_repeatable_and_knows_what_is_held_out) {
+    cm_tensor *x = cm_cast(cm_arange(9), CM_F32);
+    cm_loader *loader = cm_loader_new(CM_TENSORS(x), 4, .transform = jitter, .prefetch = 2);
+    cm_loader *twin = cm_loader_new(CM_TENSORS(x), 4, .transform = jitter);
+    cm_loader_restore(twin, cm_loader_state(loader));
+    assert_go_on_alike(loader, twin, 4);
+    cm_tensor *const *batch = cm_loader_next(cm_loader_split(loader, 0.3));
+    assert_equal(batch[1], batch[0]);
+    batch = cm_loader_next(loader);
+    ck_assert(!same(batch[1], batch[0]));
+    assert_fails(cm_loader_next(
+                     cm_loader_new(CM_TENSORS(x), 4, .transform = jitter, .transform_context = x)),
+                 CM_ERROR_SHAPE, "the transform gave F32 [9] for 4 rows");
+}
+
 /* ---- State ---- */
 
 /* An epoch is four batches and a NULL. */
