@@ -13,3 +13,7 @@ executable('contender', 'cpu/contender.c', workload_sources,
   link_with: machine_probes,
   dependencies: [cameo_dep, math, threads, dependency('jansson')],
 )
+
+if mpi.found()
+  executable('ranks', 'ranks.c', 'models.c', dependencies: cameo_mpi_dep)
+endif

@@ -19,3 +19,7 @@ provider_plugin = shared_module('cameo-example', 'provider_plugin.c',
 custom_operator = shared_module('cameo-example-operators', 'custom_operator.c',
   name_prefix: '', dependencies: cameo_dep,
 )
+
+if mpi.found()
+  data_parallel = executable('data_parallel', 'data_parallel.c', dependencies: cameo_mpi_dep)
+endif

@@ -33,4 +33,5 @@ cameo_private_dep = declare_dependency(
   dependencies: library_dependencies,
 )
 
+subdir('mpi')
 subdir('cli')

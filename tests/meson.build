@@ -38,7 +38,7 @@ python_programs = {}
 foreach folder : [
   'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx',
   'session', 'train', 'text',
-  'cli', 'project', 'parity',
+  'cli', 'mpi', 'project', 'parity',
 ]
   subdir(folder)
 endforeach

@@ -6,6 +6,7 @@
 #include <cameo/autograd.h>
 #include <cameo/base.h>
 #include <cameo/checkpoint.h>
+#include <cameo/cluster.h>
 #include <cameo/control.h>
 #include <cameo/create.h>
 #include <cameo/csv.h>

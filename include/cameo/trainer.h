@@ -13,6 +13,7 @@
 #define CAMEO_TRAINER_H
 
 #include <cameo/checkpoint.h>
+#include <cameo/cluster.h>
 #include <cameo/onnx.h>
 
 typedef struct cm_trainer cm_trainer;
@@ -55,6 +56,10 @@ typedef struct cm_trainer_options {
 
     cm_dtype autocast; /* as in precision.h */
     bool eager;        /* run op by op, as happens by itself to a model that cannot be traced */
+
+    /* Trains with its other ranks, from rank 0's variables. cm_fit and cm_validate shard their
+     * loaders and score all ranks' rows. Only rank 0 prints, and reads and writes files. */
+    cm_cluster *cluster;
     char end_;
 } cm_trainer_options;
 

@@ -14,6 +14,7 @@ static _Thread_local cm_key *own_generator;
 
 void cm_seed(uint64_t seed) {
     cm_set_generator_state((cm_key){seed, 0});
+    cm_set_generator_stream(0);
 }
 
 cm_key cm_take_draws(int64_t count) {

@@ -17,7 +17,7 @@ cm_key cm_generator_state(void);
 void cm_set_generator_state(cm_key key);
 
 /* Processes with one state draw different numbers if their streams differ. A stream is an offset
- * in the top bits of the count of draws; the first is 0. */
+ * in the top bits of the count of draws; cm_seed goes back to stream 0. */
 void cm_set_generator_stream(int stream);
 
 /* Has this thread draw from `generator`, or from the process's for NULL. Returns the one before. */

@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "io/loader.h"
 #include "tensor/tensor.h"
+#include "train/cluster.h"
 #include "train/history.h"
 #include "train/metrics.h"
 #include "train/optimizer.h"
@@ -32,9 +33,33 @@ struct fit {
     cm_fit_options options;
     cm_history history;
     cm_fit_state *state;
+    bool writes;         /* as rank 0 does */
     int monitored;       /* among the scores */
     cm_checkpoint *best; /* for `restore_best`: the variables that training changes */
 };
+
+/* All but the frozen parameters, which would only make checkpoints larger. NULL on failure. */
+static const cm_named *changing_variables(cm_module *model) {
+    cm_named *list = (cm_named *)cm_variables(model), *end = list;
+    const cm_named *parameter = cm_parameters(model);
+    if (cm_scope_status()) return NULL;
+    for (const cm_named *named = list; named->name; named++) {
+        bool is_parameter = named->tensor == parameter->tensor;
+        parameter += is_parameter;
+        if (!is_parameter || cm_requires_grad(named->tensor)) *end++ = *named;
+    }
+    end->name = NULL;
+    return list;
+}
+
+/* Each rank's running statistics follow its own rows, until this gives all those of rank 0. */
+static cm_status align_ranks(const cm_trainer *trainer) {
+    if (cm_cluster_size(trainer->cluster) == 1) return CM_OK;
+    cm_scope scope = cm_scope_begin();
+    cm_share_variables(trainer->cluster,
+                       changing_variables(trainer->sides[CM_TRAINING_GRAPH].model));
+    return cm_scope_leave(scope);
+}
 
 /* ---- Scores ---- */
 
@@ -50,16 +75,24 @@ static cm_sums new_sums(const cm_trainer *trainer) {
                      trainer->metric_count};
 }
 
-/* Sets `*weighted_loss` to what it added for the loss. */
-static cm_status add_batch(cm_sums *sums, cm_tensor *results, int64_t rows, double *weighted_loss) {
+static cm_status add_batch(cm_sums *sums, cm_tensor *results, int64_t rows) {
     CM_TRY(cm_status_of(results));
     sums->values[0] += (double)rows;
-    for (int i = 0; i < sums->metrics; i++) {
-        double weighted = (double)rows * cm_item(cm_member_at(results, i));
-        sums->values[1 + i] += weighted;
-        if (!i) *weighted_loss = weighted;
-    }
+    for (int i = 0; i < sums->metrics; i++)
+        sums->values[1 + i] += (double)rows * cm_item(cm_member_at(results, i));
     return cm_scope_status();
+}
+
+/* The same for one batch of each rank. Sets `*weighted_loss` to what it added for the loss. */
+static cm_status add_batches(const cm_trainer *trainer, cm_sums *sums, cm_tensor *results,
+                             int64_t rows, double *weighted_loss) {
+    cm_sums batch = new_sums(trainer);
+    if (!batch.values) return CM_ERROR_MEMORY;
+    CM_TRY(add_batch(&batch, results, rows));
+    CM_TRY(cm_cluster_sum(trainer->cluster, batch.values, 1 + (size_t)batch.metrics));
+    for (int i = 0; i <= batch.metrics; i++) sums->values[i] += batch.values[i];
+    *weighted_loss = batch.values[1];
+    return CM_OK;
 }
 
 static cm_status check_batches(cm_loader *loader) {
@@ -68,18 +101,31 @@ static cm_status check_batches(cm_loader *loader) {
     return cm_raise(CM_ERROR_ARGUMENT, "the loader has no batches");
 }
 
+static cm_status add_epoch(cm_trainer *trainer, cm_loader *loader, cm_sums *sums) {
+    for (cm_tensor *const *batch; (batch = cm_loader_next(loader));) {
+        cm_scope scope = cm_scope_begin();
+        add_batch(sums, cm_eval_step(trainer, batch), cm_batch_rows(batch));
+        CM_TRY(cm_scope_leave(scope));
+    }
+    return cm_scope_status();
+}
+
+/* Among ranks, each row is scored once, and the loader is left whole. */
 static cm_status validate(cm_trainer *trainer, cm_loader *loader, cm_score scores[]) {
+    cm_cluster *cluster = trainer->cluster;
+    int ranks = cm_cluster_size(cluster);
     cm_sums sums = new_sums(trainer);
     if (!sums.values) return CM_ERROR_MEMORY;
     CM_TRY(check_batches(loader));
     CM_TRY(cm_loader_rewind(loader));
-    for (cm_tensor *const *batch; (batch = cm_loader_next(loader));) {
-        cm_scope scope = cm_scope_begin();
-        add_batch(&sums, cm_eval_step(trainer, batch), cm_batch_rows(batch), &(double){0});
-        CM_TRY(cm_scope_leave(scope));
-    }
+    CM_TRY(cm_distribute(cluster, NULL, NULL, loader));
+    if (ranks > 1) cm_loader_shard_exactly(loader, cm_cluster_rank(cluster), ranks);
+    cm_status status = add_epoch(trainer, loader, &sums);
+    if (ranks > 1) cm_loader_shard(loader, 0, 1);
+    CM_TRY(status);
+    CM_TRY(cm_cluster_sum(cluster, sums.values, 1 + (size_t)sums.metrics));
     cm_set_means(scores, &sums);
-    return cm_scope_status();
+    return CM_OK;
 }
 
 /* The metrics' names with no values yet, and `twice` for validation. NULL on failure. */
@@ -101,7 +147,7 @@ const cm_score *cm_validate(cm_trainer *trainer, cm_loader *loader) {
         cm_check(trainer, &cm_trainer_class, __func__) ? NULL : new_scores(trainer, false);
     if (!scores) return &none;
     cm_scope scope = cm_scope_begin();
-    validate(trainer, loader, scores);
+    if (!align_ranks(trainer)) validate(trainer, loader, scores);
     return cm_scope_leave(scope) ? &none : scores;
 }
 
@@ -133,20 +179,6 @@ static cm_status keep_best(struct fit *fit, const cm_named variables[]) {
     return CM_OK;
 }
 
-/* All but the frozen parameters, which would only make checkpoints larger. NULL on failure. */
-static const cm_named *changing_variables(cm_module *model) {
-    cm_named *list = (cm_named *)cm_variables(model), *end = list;
-    const cm_named *parameter = cm_parameters(model);
-    if (cm_scope_status()) return NULL;
-    for (const cm_named *named = list; named->name; named++) {
-        bool is_parameter = named->tensor == parameter->tensor;
-        parameter += is_parameter;
-        if (!is_parameter || cm_requires_grad(named->tensor)) *end++ = *named;
-    }
-    end->name = NULL;
-    return list;
-}
-
 /* ---- Checkpoints ---- */
 
 static cm_checkpoint_options parts_of(const struct fit *fit) {
@@ -156,7 +188,7 @@ static cm_checkpoint_options parts_of(const struct fit *fit) {
 
 static cm_status save_checkpoint(struct fit *fit) {
     const cm_fit_options *options = &fit->options;
-    if (!options->checkpoint) return CM_OK;
+    if (!options->checkpoint || !fit->writes) return CM_OK;
     cm_scope scope = cm_scope_begin();
     cm_checkpoint_options parts = parts_of(fit);
     cm_checkpoint *checkpoint = cm_checkpoint_new_with(fit->model, &parts);
@@ -186,7 +218,10 @@ static cm_status load_own_part(struct fit *fit, cm_checkpoint *checkpoint) {
 
 static cm_status resume(struct fit *fit) {
     const char *path = fit->options.checkpoint;
-    cm_checkpoint *checkpoint = cm_checkpoint_open(path);
+    bool exists = fit->writes && cm_exists(path);
+    CM_TRY(cm_broadcast(fit->trainer->cluster, &exists, sizeof exists));
+    if (!exists) return CM_OK;
+    cm_checkpoint *checkpoint = cm_open_shared_checkpoint(fit->trainer->cluster, path);
     CM_TRY(cm_status_of(checkpoint));
     if (load_own_part(fit, checkpoint)) return cm_explain("cannot restore '%s'", path);
     cm_checkpoint_options parts = parts_of(fit);
@@ -228,8 +263,11 @@ static void print_epoch(const struct fit *fit) {
 
 /* ---- The loops ---- */
 
+/* One rank's wish stops them all. */
 static bool should_stop(struct fit *fit, cm_fit_callback *callback) {
-    fit->state->stopped = callback && callback(fit->options.context, fit->state);
+    double wishes = callback && callback(fit->options.context, fit->state);
+    if (!cm_scope_status()) cm_cluster_sum(fit->trainer->cluster, &wishes, 1);
+    fit->state->stopped = wishes > 0;
     return fit->state->stopped;
 }
 
@@ -247,8 +285,9 @@ static cm_status take_step(struct fit *fit, int64_t count, cm_progress *bar) {
             return cm_raise(CM_ERROR_ARGUMENT, "something else is taking the loader's batches");
         cm_scope scope = cm_scope_begin();
         double loss = 0;
-        add_batch(&history->epoch, (is_whole ? cm_train_on_batch : cm_train_step)(trainer, batch),
-                  cm_batch_rows(batch), &loss);
+        add_batches(trainer, &history->epoch,
+                    (is_whole ? cm_train_on_batch : cm_train_step)(trainer, batch),
+                    cm_batch_rows(batch), &loss);
         CM_TRY(cm_scope_leave(scope));
         total += loss;
         cm_set_means(history->scores, &history->epoch);
@@ -314,13 +353,14 @@ static cm_status try_checkpoint_path(struct fit *fit) {
 static cm_status run_epochs(struct fit *fit) {
     const cm_fit_options *options = &fit->options;
     cm_fit_state *state = fit->state;
-    if (options->checkpoint) CM_TRY(in_scope(try_checkpoint_path, fit));
-    if (options->resume && cm_exists(options->checkpoint)) CM_TRY(in_scope(resume, fit));
+    if (options->checkpoint && fit->writes) CM_TRY(in_scope(try_checkpoint_path, fit));
+    if (options->resume) CM_TRY(in_scope(resume, fit));
     fit->trainer->updates = fit->history.steps;
     update_state(fit);
     CM_TRY(write_reports(fit));
     while (state->epochs < options->epochs && !state->stopped && !state->stopped_early) {
         CM_TRY(in_scope(take_steps, fit));
+        CM_TRY(align_ranks(fit->trainer));
         if (!state->stopped) CM_TRY(in_scope(end_epoch, fit));
         CM_TRY(write_reports(fit));
     }
@@ -361,6 +401,12 @@ static cm_status set_up(struct fit *fit) {
     if (options->validation && options->validation == fit->loader)
         fault = "validation needs a loader of its own";
     if (fault) return cm_raise(CM_ERROR_ARGUMENT, "cm_fit: %s", fault);
+    CM_TRY(cm_distribute(fit->trainer->cluster, NULL, NULL, fit->loader));
+    fit->writes = !cm_cluster_rank(fit->trainer->cluster);
+    if (!fit->writes) {
+        options->progress = NULL;
+        options->log = options->plot = NULL;
+    }
     CM_TRY(check_batches(fit->loader));
     if (options->validation && check_batches(options->validation)) return cm_explain("validation");
     if (!options->epochs) options->epochs = 1;

@@ -1,8 +1,11 @@
 library_sources += files(
   'accumulate.c',
+  'average.c',
   'blocks.c',
   'checkpoint.c',
   'checkpoint_file.c',
+  'cluster.c',
+  'cluster_state.c',
   'fit.c',
   'history.c',
   'lora.c',

@@ -15,6 +15,7 @@
 
 static void destroy_optimizer(void *object) {
     cm_optimizer *optimizer = object;
+    cm_release(optimizer->cluster);
     for (size_t i = 0; optimizer->variables && i < optimizer->count * optimizer->width; i++)
         cm_release(optimizer->variables[i]);
     for (size_t i = 0; optimizer->trainees && i < optimizer->count; i++)

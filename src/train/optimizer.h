@@ -40,6 +40,9 @@ struct cm_optimizer {
     /* Variables, by the outputs of cm_op_step_controls; NULL for those that are not kept. */
     cm_tensor *controls[CM_STEP_OUTPUTS];
     double learning_rate; /* as it was given */
+
+    struct cm_cluster *cluster; /* that its gradients are averaged over, or NULL */
+    atomic_int clusters_joined; /* a flag that a trace depends on */
 };
 
 extern const cm_class cm_optimizer_class;

@@ -2,6 +2,7 @@
 #include "autograd/autograd.h"
 #include "trace/trace.h"
 #include "trace/variable.h"
+#include "train/cluster.h"
 #include "train/optimizer.h"
 
 #include <cameo/autograd.h>
@@ -111,11 +112,20 @@ cm_tensor *cm_finite_loss(cm_optimizer *optimizer, cm_tensor *loss, cm_tensor *g
     return cm_status_of(controls) ? controls : if_finite(optimizer, loss, controls);
 }
 
+/* An exported step is one process's. */
+static cm_status average(cm_optimizer *optimizer, cm_tensor *gradients[]) {
+    if (cm_tracing() && cm_tracing()->for_export) return CM_OK;
+    if (!cm_read_flag(optimizer, &optimizer->clusters_joined)) return CM_OK;
+    return cm_average_gradients(optimizer->cluster, optimizer->variables, gradients,
+                                optimizer->count);
+}
+
 /* A NULL gradient leaves its parameter alone. A loss at `checked` is replaced by its
  * cm_finite_loss. */
 static cm_status take_step(cm_optimizer *optimizer, cm_tensor *gradients[], cm_tensor **checked) {
     if (!device_for(optimizer, gradients))
         return checked ? check_reached(optimizer, gradients) : CM_OK;
+    CM_TRY(average(optimizer, gradients));
     size_t most = optimizer->count * optimizer->width + CM_STEP_OUTPUTS;
     cm_tensor **room = cm_temporary(2 * most, sizeof(cm_tensor *));
     if (!room) return CM_ERROR_MEMORY;

@@ -19,6 +19,7 @@ static void destroy_trainer(void *object) {
             cm_release(trainer->steps[kind].kept[i].function);
     for (size_t i = 0; i < CM_COUNT(trainer->sides); i++) cm_release(trainer->sides[i].model);
     cm_release(trainer->optimizer);
+    cm_release(trainer->cluster);
     cm_release(trainer->arena);
 }
 
@@ -190,7 +191,10 @@ static cm_status set_up(cm_trainer *trainer, cm_module *model, cm_optimizer *opt
     cm_module *eval_model = options->eval_model ? options->eval_model : model;
     CM_TRY(set_up_side(trainer, CM_TRAINING_GRAPH, model, options));
     CM_TRY(set_up_side(trainer, CM_EVALUATION_GRAPH, eval_model, options));
-    return eval_model == model ? CM_OK : share_variables(eval_model, model);
+    if (eval_model != model) CM_TRY(share_variables(eval_model, model));
+    trainer->cluster =
+        cm_retain(options->cluster || !optimizer ? options->cluster : optimizer->cluster);
+    return cm_distribute(trainer->cluster, model, optimizer, NULL);
 }
 
 cm_trainer *cm_trainer_new_with(cm_module *model, cm_optimizer *optimizer,

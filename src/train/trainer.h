@@ -42,6 +42,7 @@ struct cm_trainer {
     struct cm_arena *arena;   /* holds its lists and names */
     cm_trainer_side sides[2]; /* by cm_trainer_graph */
     cm_optimizer *optimizer;  /* or NULL */
+    cm_cluster *cluster;      /* or NULL */
     cm_metric *metrics;       /* the loss, and then the rest */
     int metric_count;
     cm_dtype autocast;

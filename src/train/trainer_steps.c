@@ -2,6 +2,7 @@
 #include "base/map.h"
 #include "nn/module.h"
 #include "ops/control.h"
+#include "ops/random.h"
 #include "trace/trace.h"
 #include "train/metrics.h"
 #include "train/optimizer.h"
@@ -177,6 +178,7 @@ static cm_tensor *without_history(cm_tensor *tuple) {
 
 /* Reading a result is what brings a device's failure to light. */
 static cm_tensor *run(cm_trainer *trainer, int kind, cm_tensor *const inputs[]) {
+    if (trainer->cluster) cm_set_generator_stream(cm_cluster_rank(trainer->cluster));
     for (cm_compiled_step *step = &trainer->steps[kind];; step->manner++) {
         cm_scope scope = cm_scope_begin();
         cm_set_grad_enabled(true);
@@ -215,9 +217,12 @@ static cm_tensor *unchecked_step(void *context, cm_tensor *const batch[]) {
 static void diagnose(cm_trainer *trainer, cm_tensor *const batch[]) {
     cm_tensor **moved = beside_model(&trainer->sides[CM_TRAINING_GRAPH], batch);
     const char *cause = moved ? cm_find_nan(unchecked_step, trainer, moved) : NULL;
+    const char *otherwise = cm_cluster_size(trainer->cluster) > 1
+                                ? "the cause is on another rank, or the gradients' norm overflows"
+                                : "the gradients are so large that their norm overflows";
     if (cause)
         cm_fail(CM_ERROR_RANGE, "the loss or its gradient is not finite: %s",
-                *cause ? cause : "the gradients are so large that their norm overflows");
+                *cause ? cause : otherwise);
 }
 
 static cm_tensor *train(cm_trainer *trainer, int kind, cm_tensor *const inputs[],

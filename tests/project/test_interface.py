@@ -72,7 +72,7 @@ class Interface(unittest.TestCase):
         included = re.findall(
             r"#include <cameo/(.*)>", (ROOT / "include/cameo/cameo.h").read_text()
         )
-        self.assertCountEqual([*included, "cameo.h"], [header.name for header in HEADERS])
+        self.assertCountEqual([*included, "cameo.h", "mpi.h"], [header.name for header in HEADERS])
 
     def test_the_shape_macros_work_in_c_and_cxx(self):
         for compiler in (C, CXX):
