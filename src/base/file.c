@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/threads.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -81,6 +83,35 @@ cm_status cm_read_at(cm_reader *reader, uint64_t offset, void *bytes, size_t siz
         if (count > 0) done += (size_t)count;
     }
     return CM_OK;
+}
+
+struct pieces {
+    int descriptor;
+    const cm_file_piece *items;
+    atomic_bool fell_short;
+};
+
+static void try_piece(void *context, int64_t item, void *scratch) {
+    (void)scratch;
+    struct pieces *pieces = context;
+    cm_file_piece piece = pieces->items[item];
+    if (pread(pieces->descriptor, piece.memory, piece.size, (off_t)piece.offset) !=
+        (ssize_t)piece.size)
+        pieces->fell_short = true;
+}
+
+/* A worker cannot raise an error, so after any trouble this thread starts again. */
+cm_status cm_read_pieces(cm_reader *reader, const cm_file_piece items[], size_t count) {
+    struct pieces pieces = {reader->descriptor, items};
+    cm_parallel((int64_t)count, 0, try_piece, &pieces);
+    for (size_t i = 0; pieces.fell_short && i < count; i++)
+        CM_TRY(cm_read_at(reader, items[i].offset, items[i].memory, items[i].size));
+    return CM_OK;
+}
+
+bool cm_is_regular_file(const char *path) {
+    struct stat facts;
+    return path && !stat(path, &facts) && S_ISREG(facts.st_mode);
 }
 
 struct cm_writer {

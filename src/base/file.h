@@ -19,6 +19,16 @@ typedef struct cm_reader cm_reader;
 cm_reader *cm_reader_open(const char *path, uint64_t *size);
 cm_status cm_read_at(cm_reader *reader, uint64_t offset, void *bytes, size_t size);
 
+/* The same for many parts, on all threads. */
+typedef struct cm_file_piece {
+    uint64_t offset;
+    size_t size;
+    void *memory;
+} cm_file_piece;
+cm_status cm_read_pieces(cm_reader *reader, const cm_file_piece items[], size_t count);
+
+bool cm_is_regular_file(const char *path);
+
 /* A new file beside the one that it is to replace. Unless committed, it is removed when the
  * current scope ends. */
 typedef struct cm_writer cm_writer;

@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include "base/error.h"
+#include "base/system.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,9 @@ void *cm_allocate(size_t count, size_t size) {
 }
 
 void *cm_allocate_raw(size_t bytes) {
-    return checked(malloc(bytes ? bytes : 1));
+    void *memory = malloc(bytes ? bytes : 1);
+    if (memory && bytes > CM_HUGE_PAGE) cm_want_huge_pages(memory, bytes);
+    return checked(memory);
 }
 
 char *cm_copy_string(const char *text) {

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -109,4 +110,11 @@ int cm_terminal_columns(FILE *stream) {
 
 void cm_yield(void) {
     sched_yield();
+}
+
+void cm_want_huge_pages(void *memory, size_t bytes) {
+    size_t skipped = -(uintptr_t)memory & (CM_HUGE_PAGE - 1);
+    if (bytes < skipped + CM_HUGE_PAGE) return;
+    madvise((char *)memory + skipped, (bytes - skipped) / CM_HUGE_PAGE * CM_HUGE_PAGE,
+            MADV_HUGEPAGE);
 }

@@ -25,6 +25,11 @@ typedef struct cm_host_memory {
 } cm_host_memory;
 cm_host_memory cm_host_memory_now(void);
 
+/* Asks that the whole huge pages in this memory be used as such, which spares a kernel that streams
+ * through it most of its address translations, and first use most of its faults. */
+#define CM_HUGE_PAGE ((size_t)2 << 20)
+void cm_want_huge_pages(void *memory, size_t bytes);
+
 /* False if no GPU's driver has a file in `devices`, the system's folder of them, so that none need
  * be started to find out. */
 bool cm_shows_gpu(const char *devices);

@@ -37,7 +37,7 @@ int cm_threads(void) {
 
 struct area {
     void *memory;
-    size_t bytes;
+    size_t bytes, alignment;
 };
 
 enum { WORKER_AREA, SHARED_AREA, AREAS };
@@ -70,11 +70,13 @@ static void *reserve(struct area *area, size_t bytes) {
         set_up();
         pthread_setspecific(exit_key, areas);
         free(area->memory);
-        area->memory = cm_allocate_raw(bytes < SIZE_MAX / 2 ? bytes + CM_CACHE_LINE : SIZE_MAX / 2);
-        area->bytes = bytes;
+        /* Within a huge page, a block that should fit a cache does. */
+        area->alignment = bytes > CM_HUGE_PAGE / 4 ? CM_HUGE_PAGE : CM_CACHE_LINE;
+        area->bytes = cm_round_up(CM_MIN(bytes, SIZE_MAX / 2), area->alignment);
+        area->memory = cm_allocate_raw(area->bytes + area->alignment);
         if (!area->memory) return NULL;
     }
-    return (char *)area->memory + (-(uintptr_t)area->memory & (CM_CACHE_LINE - 1));
+    return (char *)area->memory + (-(uintptr_t)area->memory & (area->alignment - 1));
 }
 
 void *cm_shared_scratch(size_t bytes) {

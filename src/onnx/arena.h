@@ -13,6 +13,10 @@ cm_arena *cm_arena_new(void);
 void *cm_arena_allocate(cm_arena *arena, size_t bytes);
 char *cm_arena_format(cm_arena *arena, const char *format, ...) CM_PRINTF_(2, 3);
 
+/* Has the next large allocations lie side by side, up to so many bytes, where they can have huge
+ * pages. They are then freed together. It does nothing for a few bytes, or a second time. */
+cm_status cm_arena_reserve(cm_arena *arena, size_t bytes);
+
 /* A large allocation has a storage to itself, which a tensor can share. NULL for the others. */
 cm_storage *cm_arena_storage(const cm_arena *arena, const void *memory);
 

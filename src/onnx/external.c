@@ -95,6 +95,7 @@ static cm_status read_elements(const struct reading *reading, cm_tensor_proto *t
         return cm_raise(CM_ERROR_FORMAT,
                         "'%s' has %" PRIu64 " bytes, too few for %" PRIu64 " at offset %" PRIu64,
                         location, size, length, offset);
+    CM_TRY(cm_arena_reserve(reading->arena, left));
     uint8_t *elements = cm_arena_allocate(reading->arena, length);
     if (!elements) return CM_ERROR_MEMORY;
     CM_TRY(cm_read_at(reader, offset, elements, length));

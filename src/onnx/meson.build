@@ -91,6 +91,7 @@ library_sources += files(
   'import/windows.c',
   'model.c',
   'names.c',
+  'outline.c',
   'part.c',
   'roles.c',
   'save.c',

@@ -5,6 +5,7 @@
 #include "onnx/functions.h"
 #include "onnx/import/operators.h"
 #include "onnx/import/stored.h"
+#include "onnx/outline.h"
 #include "onnx/sparse.h"
 #include "onnx/tensor.h"
 #include "onnx/wire.h"
@@ -414,7 +415,8 @@ static cm_model *read_model(const struct source *source) {
     CM_REQUIRE(!arena);
     cm_model_proto *proto =
         source->memory ? cm_parse_message(*source->memory, source->name, descriptor, kind, arena)
-                       : cm_read_message(source->path, descriptor, kind, arena);
+                       : cm_read_in_outline(source->path, arena);
+    if (!proto && !source->memory) proto = cm_read_message(source->path, descriptor, kind, arena);
     CM_REQUIRE(!proto);
     if (!proto->graph || proto->ir_version < 1)
         return cm_fail(CM_ERROR_FORMAT, "'%s' is not %s: it has no %s", source->name, kind,

@@ -5,8 +5,6 @@ enum { MOST_DEPTH = 100, MOST_BYTES = INT32_MAX };
 /* Unpacking may take this much, twice the bytes of data, and EXPANSION times the rest. */
 enum { BASE_BUDGET = 1 << 20, EXPANSION = 64 };
 
-enum wire_type { VARINT = 0, FIXED_64 = 1, SIZED = 2, FIXED_32 = 5 };
-
 /* ---- A scan before unpacking, which would recurse without limit and cannot say what is wrong */
 
 struct scan {
@@ -14,22 +12,22 @@ struct scan {
     size_t data_bytes; /* in strings, raw data and skipped fields, which do not expand */
 };
 
-static bool read_varint(struct scan *scan, const uint8_t *end, uint64_t *value) {
+bool cm_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
     *value = 0;
-    for (int shift = 0; shift < 64 && scan->at < end; shift += 7) {
-        uint8_t byte = *scan->at++;
+    for (int shift = 0; shift < 64 && *at < end; shift += 7) {
+        uint8_t byte = *(*at)++;
         *value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80) return true;
     }
     return false;
 }
 
-static enum wire_type wire_type_of(ProtobufCType type) {
-    if (type == PROTOBUF_C_TYPE_FLOAT) return FIXED_32;
-    if (type == PROTOBUF_C_TYPE_DOUBLE) return FIXED_64;
+static cm_wire_type wire_type_of(ProtobufCType type) {
+    if (type == PROTOBUF_C_TYPE_FLOAT) return CM_WIRE_FIXED_32;
+    if (type == PROTOBUF_C_TYPE_DOUBLE) return CM_WIRE_FIXED_64;
     bool sized = type == PROTOBUF_C_TYPE_STRING || type == PROTOBUF_C_TYPE_BYTES ||
                  type == PROTOBUF_C_TYPE_MESSAGE;
-    return sized ? SIZED : VARINT;
+    return sized ? CM_WIRE_SIZED : CM_WIRE_VARINT;
 }
 
 /* Returns what is wrong at `scan->at`, or NULL. */
@@ -38,19 +36,20 @@ static const char *scan_message(struct scan *scan, const uint8_t *end,
     if (depth > MOST_DEPTH) return "messages are nested too deeply";
     while (scan->at < end) {
         uint64_t tag, value = 0;
-        if (!read_varint(scan, end, &tag)) return "a field is cut short";
+        if (!cm_read_varint(&scan->at, end, &tag)) return "a field is cut short";
         uint64_t wire = tag & 7;
-        if (tag < 8 || tag > UINT32_MAX || (wire > SIZED && wire != FIXED_32))
+        if (tag < 8 || tag > UINT32_MAX || (wire > CM_WIRE_SIZED && wire != CM_WIRE_FIXED_32))
             return "no field starts like this";
-        if ((wire == VARINT || wire == SIZED) && !read_varint(scan, end, &value))
+        if ((wire == CM_WIRE_VARINT || wire == CM_WIRE_SIZED) &&
+            !cm_read_varint(&scan->at, end, &value))
             return "a field is cut short";
-        uint64_t size = wire == SIZED ? value : wire == FIXED_64 ? 8 : wire == FIXED_32 ? 4 : 0;
+        uint64_t size = cm_payload_bytes(wire, value);
         if (size > (size_t)(end - scan->at)) return "a field is cut short";
 
         const uint8_t *next = scan->at + size;
         const ProtobufCFieldDescriptor *field =
             protobuf_c_message_descriptor_get_field(descriptor, (unsigned)(tag >> 3));
-        bool packed = field && field->label == PROTOBUF_C_LABEL_REPEATED && wire == SIZED;
+        bool packed = field && field->label == PROTOBUF_C_LABEL_REPEATED && wire == CM_WIRE_SIZED;
         if (field && !packed && wire != wire_type_of(field->type))
             return "a field has the wrong type";
         if (field && field->type == PROTOBUF_C_TYPE_STRING && memchr(scan->at, 0, size))
@@ -58,7 +57,7 @@ static const char *scan_message(struct scan *scan, const uint8_t *end,
         if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
             const char *problem = scan_message(scan, next, field->descriptor, depth + 1);
             if (problem) return problem;
-        } else if (!field || wire_type_of(field->type) != VARINT) {
+        } else if (!field || wire_type_of(field->type) != CM_WIRE_VARINT) {
             scan->data_bytes += size;
         }
         scan->at = next;

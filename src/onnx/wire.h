@@ -8,6 +8,27 @@
 
 #include <cameo/onnx.h>
 
+/* The low three bits of a field's tag. */
+typedef enum cm_wire_type {
+    CM_WIRE_VARINT = 0,
+    CM_WIRE_FIXED_64 = 1,
+    CM_WIRE_SIZED = 2,
+    CM_WIRE_FIXED_32 = 5
+} cm_wire_type;
+
+enum { CM_MOST_VARINT_BYTES = 10 };
+
+/* Moves `*at` past it. False if it is cut short. */
+bool cm_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);
+
+/* What follows a field's tag and, if it has one, its varint. */
+static inline uint64_t cm_payload_bytes(uint64_t wire, uint64_t varint) {
+    return wire == CM_WIRE_SIZED      ? varint
+           : wire == CM_WIRE_FIXED_64 ? 8
+           : wire == CM_WIRE_FIXED_32 ? 4
+                                      : 0;
+}
+
 /* The message in a file, which lasts as long as `arena`, or NULL on failure. `kind` completes
  * "'path' is not", as in "an ONNX model". */
 void *cm_read_message(const char *path, const ProtobufCMessageDescriptor *descriptor,

@@ -33,6 +33,24 @@ cm_storage *cm_storage_on_host(size_t bytes) {
     return storage;
 }
 
+struct part {
+    cm_storage storage, *whole;
+};
+
+static void destroy_part(void *object) {
+    cm_release(((struct part *)object)->whole);
+}
+
+cm_storage *cm_storage_within(cm_storage *whole, size_t offset, size_t bytes) {
+    static const cm_class class = {"storage", destroy_part};
+    struct part *part = cm_allocate_raw(sizeof *part);
+    if (!part) return NULL;
+    *part = (struct part){{.memory = (char *)whole->memory + offset, bytes, cm_new_ids(1)},
+                          cm_retain(whole)};
+    cm_object_start(&part->storage.object, &class);
+    return &part->storage;
+}
+
 cm_tensor *cm_tensor_bare(const cm_type *type) {
     cm_tensor *x = cm_allocate_raw(sizeof *x);
     if (!x) return cm_failure();

@@ -40,6 +40,8 @@ uint64_t cm_new_ids(int count);
 
 /* For the caller to release; NULL on failure. The contents are not set. */
 cm_storage *cm_storage_on_host(size_t bytes);
+/* The same for a part of such a storage, which it holds, from a multiple of 64. */
+cm_storage *cm_storage_within(cm_storage *whole, size_t offset, size_t bytes);
 
 /* Whether its memory is the program's, which may be aligned only to its elements. It must never be
  * written, nor become a variable's. */

@@ -2,6 +2,8 @@
 #include "onnx/cases.h"
 
 #include "base/file.h"
+#include "onnx/outline.h"
+#include "onnx/wire.h"
 #include "ops/random.h"
 
 #include <stdio.h>
@@ -123,5 +125,50 @@ TEST_EACH(a_damaged_file_loads_or_is_refused_by_name, export_case_count()) {
         copy[words[0] % whole.size] ^= (uint8_t)(1 << words[1] % 8);
         survives(copy, whole.size);
         if (trial % 8 == 0) ck_assert(!survives(whole.data, words[2] % whole.size));
+    }
+}
+
+/* ---- Large files, whose weights are read apart from the rest ---- */
+
+static cm_bytes large_file(cm_module *net) {
+    cm_export(net, "large.onnx", CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(1, 7))));
+    cm_bytes whole = {0};
+    ck_assert(!cm_read_file("large.onnx", &whole));
+    return whole;
+}
+
+/* Whether it opens; if so, to what protobuf-c makes of the whole file. */
+static bool opens_as_in_memory(const uint8_t *bytes, size_t size) {
+    write_bytes("changed.onnx", bytes, size);
+    cm_scope scope = cm_scope_begin();
+    cm_arena *arena = cm_arena_new();
+    const ProtobufCMessage *apart = (void *)cm_read_in_outline("changed.onnx", arena);
+    if (apart) {
+        void *whole = cm_parse_message((cm_bytes){bytes, size}, "", apart->descriptor, "", arena);
+        assert_ok();
+        const cm_storage *a = cm_pack_message(apart), *b = cm_pack_message(whole);
+        ck_assert(a->bytes == b->bytes && !memcmp(a->memory, b->memory, a->bytes));
+    }
+    ck_assert(!cm_scope_end(scope));
+    return apart;
+}
+
+TEST(a_large_file_is_read_in_outline_or_left_to_be_read_whole) {
+    cm_module *net =
+        cm_nn_sequential(cm_nn_linear(7, 1100), cm_nn_linear(1100, 1001), cm_nn_linear(1001, 1));
+    cm_bytes whole = large_file(net);
+    ck_assert(opens_as_in_memory(whole.data, whole.size));
+    cm_tensor *x = cm_randn(CM_SHAPE(1, 7));
+    assert_equal(cm_forward(cm_import("large.onnx"), x), cm_forward(net, x));
+    ck_assert(!opens_as_in_memory(whole.data, whole.size / 2));
+    assert_fails(cm_model_open("changed.onnx"), CM_ERROR_FORMAT, "cut short");
+
+    /* Each byte of the headers before the largest weight. */
+    uint8_t *copy = memcpy(cm_temporary(whole.size, 1), whole.data, whole.size);
+    uint8_t *weight = memmem(copy, whole.size, cm_data(cm_member(net, "1.weight")), 64);
+    for (int back = 1; back < 32; back++) {
+        weight[-back] ^= (uint8_t)(1 << back % 8);
+        opens_as_in_memory(copy, whole.size);
+        weight[-back] ^= (uint8_t)(1 << back % 8);
     }
 }
