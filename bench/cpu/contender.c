@@ -25,7 +25,7 @@ static const char *asked(const char *key) {
 /* ---- Kinds of work ---- */
 
 static void open_session(void) {
-    work.session = cm_session_open(asked("model"), .provider = "cpu");
+    work.session = cm_session_open(asked("model"), .provider = "cpu", .quantize_activations = true);
 }
 
 static cm_tensor *infer(void) {

@@ -48,6 +48,7 @@ typedef struct cm_session_options {
 
     cm_optimization optimization;
     const char *optimized_path; /* saves the model there, as ONNX, with its constants folded */
+    bool quantize_activations;  /* for products with Q8 weights, as in <cameo/storage.h> */
 
     int threads;        /* within one op on the CPU: cm_threads() */
     int branch_threads; /* for ops on the CPU that do not depend on each other: 1 */

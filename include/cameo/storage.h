@@ -17,8 +17,8 @@
 typedef struct cm_storage_options {
     size_t size;
     int block; /* Q8: elements that share a scale; 32 */
-    /* Q8: lets the CPU round activations to Q8 too, and multiply integers, where a product sums
-     * along the weight's rows. That adds about as much error as the weights have. */
+    /* Q8: lets the CPU round both factors of a product to 16-bit integers, where that is faster. It
+     * adds far less error than the weights have. */
     bool quantize_activations;
     char end_;
 } cm_storage_options;

@@ -6,7 +6,7 @@
 
 static const char *provider, *optimization, *options_path, *log_level;
 static struct words plugins;
-static bool no_fallback;
+static bool no_fallback, quantizes;
 static int threads;
 
 const struct flag runtime_flags[] = {
@@ -15,6 +15,7 @@ const struct flag runtime_flags[] = {
     {"no-fallback", NULL, "fail rather than use another provider", .on = &no_fallback},
     {"threads", "N", "CPU threads (all cores)", .count = &threads},
     {"optimization", "LEVEL", "none, basic, extended or all (all)", .text = &optimization},
+    {"quantize-activations", NULL, "multiply by Q8 weights in integers", .on = &quantizes},
     {"options", "FILE", "session options as JSON, which flags override", .text = &options_path},
     {"plugin", "FILE", "load providers or operators from a shared library", .repeated = &plugins},
     {"log", "LEVEL", "verbose, info, warning, error or off (off)", .text = &log_level},
@@ -78,6 +79,7 @@ cm_status start_runtime(void) {
     if (log_level) options.log_level = (cm_log_level)number_in(log_levels, log_level);
     if (options.log_level) options.log = print_log;
     options.no_fallback |= no_fallback;
+    options.quantize_activations |= quantizes;
 
     TRY(load_plugins());
     cm_set_threads(options.threads);

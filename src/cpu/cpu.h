@@ -25,7 +25,7 @@ cm_cpu_kernel cm_cpu_norm, cm_cpu_attention;
 typedef bool cm_cpu_test(const cm_request *request);
 cm_cpu_test cm_cpu_takes_optimizer, cm_cpu_takes_reduction, cm_cpu_takes_softmax, cm_cpu_takes_norm,
     cm_cpu_takes_attention;
-cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv, cm_cpu_packed, cm_cpu_forest;
+cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv, cm_cpu_packed, cm_cpu_forest, cm_cpu_recurrent;
 
 cm_cpu_kernel cm_cpu_argsort, cm_cpu_cumsum;
 

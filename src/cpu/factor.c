@@ -66,16 +66,21 @@ void cm_factor_pack(const cm_factor *b, int64_t depth, int64_t columns, float *p
     }
 }
 
-cm_ahead cm_factor_ahead(const cm_factor *b, int64_t depth, int64_t columns, int64_t tiles) {
-    if (b->step != 1 || depth < 1 || columns < 1) return (cm_ahead){0};
-    int64_t size = (int64_t)cm_dtype_size(b->rows.dtype);
-    cm_ahead ahead = {(const char *)b->rows.values + (b->row * b->rows.length + b->column) * size,
-                      b->by_rows ? columns : depth, (b->by_rows ? depth : columns) * size,
-                      b->rows.length * size};
-    if (ahead.run_bytes == ahead.stride) {
-        ahead.run_bytes *= ahead.runs;
-        ahead.runs = 1;
-    }
-    ahead.lines = cm_ceil_div(ahead.runs * (ahead.run_bytes / LINE_BYTES + 2), tiles);
-    return ahead;
+cm_ahead cm_factor_ahead(const cm_factor *b, int64_t depth, int64_t columns, int64_t tiles,
+                         int64_t steps) {
+    enum { BURST = 4 };
+    if (b->step != 1 || depth < 1 || columns < 1 || steps < 1) return (cm_ahead){0};
+    int64_t size = (int64_t)cm_dtype_size(b->rows.dtype), stride = b->rows.length * size;
+    int64_t runs = b->by_rows ? columns : depth, bytes = (b->by_rows ? depth : columns) * size;
+    uintptr_t first = (uintptr_t)b->rows.values + (uintptr_t)(b->row * stride + b->column * size);
+    int64_t each = cm_ceil_div(bytes, LINE_BYTES) + ((first | (uintptr_t)stride) % LINE_BYTES != 0);
+    int64_t lines = cm_ceil_div(runs * each, tiles);
+    int64_t period = CM_MAX(cm_ceil_div(steps, cm_ceil_div(lines, BURST) * 2) * 2, 8);
+    return (cm_ahead){first & ~(uintptr_t)(LINE_BYTES - 1),
+                      first + (uintptr_t)bytes,
+                      (uintptr_t)bytes,
+                      (uintptr_t)(stride - bytes),
+                      runs,
+                      cm_ceil_div(lines, cm_ceil_div(steps, period)),
+                      period};
 }

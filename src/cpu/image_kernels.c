@@ -6,25 +6,6 @@
 
 #include <math.h>
 
-/* Calls an inlined function for each whole vector of channels, and then for the rest. */
-#define ALONG(count, function, ...)                                         \
-    do {                                                                    \
-        int64_t at = 0;                                                     \
-        for (; at + LANES <= (count); at += LANES) function(__VA_ARGS__, at, LANES); \
-        if (at < (count)) function(__VA_ARGS__, at, (count)-at);            \
-    } while (0)
-
-ALWAYS_INLINE vector get(const float *from, int64_t lanes) {
-    return lanes == LANES ? load(from) : load_part(from, lanes);
-}
-
-ALWAYS_INLINE void put(float *to, vector v, int64_t lanes) {
-    if (lanes == LANES)
-        store(to, v);
-    else
-        store_part(to, v, lanes);
-}
-
 /* ---- Winograd's F(4, 3), along each axis in turn ----
  * Filters are evaluated at 0, A, -A, B, -B and infinity. These points round several times less than
  * 1 and 2 do. The divisors of Lagrange's formula are left to the last of the three transforms. */
@@ -68,7 +49,7 @@ ALWAYS_INLINE void transform_pixel_vector(float *to, int64_t point, const float 
                                           int64_t at, int64_t lanes) {
     vector half[6][6], d[6], t[6];
     for (int j = 0; j < 6; j++) {
-        EACH(i, 6) d[i] = pixels[i * 6 + j] ? get(pixels[i * 6 + j] + at, lanes) : splat(0);
+        EACH(i, 6) d[i] = pixels[i * 6 + j] ? load_lanes(pixels[i * 6 + j] + at, lanes) : splat(0);
         spread_pixels(t, d);
         EACH(i, 6) half[i][j] = t[i];
     }
@@ -112,9 +93,9 @@ struct results {
 ALWAYS_INLINE void transform_sum_vector(struct results *r, const float *sums, int64_t point,
                                         int64_t at, int64_t lanes) {
     const cm_finish *f = &r->finish;
-    vector half[4][6], m[6], y[4], bias = f->bias ? get(f->bias + at, lanes) : splat(0);
+    vector half[4][6], m[6], y[4], bias = f->bias ? load_lanes(f->bias + at, lanes) : splat(0);
     for (int j = 0; j < 6; j++) {
-        EACH(i, 6) m[i] = get(sums + (i * 6 + j) * point + at, lanes);
+        EACH(i, 6) m[i] = load_lanes(sums + (i * 6 + j) * point + at, lanes);
         gather_sums(y, m);
         EACH(i, 4) half[i][j] = y[i];
     }
@@ -124,9 +105,10 @@ ALWAYS_INLINE void transform_sum_vector(struct results *r, const float *sums, in
         EACH(j, 4) {
             if (r->places[i * 4 + j] < 0) continue;
             vector value = y[j] + bias;
-            if (f->addend) value += get(f->addend + r->rows[i * 4 + j] * f->addend_down + at, lanes);
+            if (f->addend)
+                value += load_lanes(f->addend + r->rows[i * 4 + j] * f->addend_down + at, lanes);
             if (f->clamps) value = between(splat(f->low), value, splat(f->high));
-            put(r->y + r->places[i * 4 + j] + at, value, lanes);
+            store_lanes(r->y + r->places[i * 4 + j] + at, value, lanes);
         }
     }
 }
@@ -142,10 +124,10 @@ static bool transform_sums(float *y, const int64_t places[CM_RESULTS],
 /* ---- Max pools ---- */
 
 ALWAYS_INLINE vector best_of(const cm_windows *w, const float *x, int64_t lanes, mask *winner) {
-    vector best = w->taps ? get(x + w->offsets[0], lanes) : splat(-INFINITY);
+    vector best = w->taps ? load_lanes(x + w->offsets[0], lanes) : splat(-INFINITY);
     *winner = (mask){0};
     for (int32_t tap = 1; tap < w->taps; tap++) {
-        vector value = get(x + w->offsets[tap], lanes);
+        vector value = load_lanes(x + w->offsets[tap], lanes);
         mask keeps = (value <= best) | (best != best);
         best = choose(keeps, best, value);
         *winner = (*winner & keeps) | (tap & ~keeps);
@@ -154,7 +136,8 @@ ALWAYS_INLINE vector best_of(const cm_windows *w, const float *x, int64_t lanes,
 }
 
 ALWAYS_INLINE void pool_vector(const cm_windows *w, int64_t i, int64_t at, int64_t lanes) {
-    put(w->y + i * w->y_step + at, best_of(w, w->x + i * w->x_step + at, lanes, &(mask){0}), lanes);
+    store_lanes(w->y + i * w->y_step + at, best_of(w, w->x + i * w->x_step + at, lanes, &(mask){0}),
+                lanes);
 }
 
 static void pool(const cm_windows *windows) {
@@ -165,10 +148,10 @@ static void pool(const cm_windows *windows) {
 ALWAYS_INLINE void pool_vector_back(const cm_windows *w, int64_t i, int64_t at, int64_t lanes) {
     mask winner;
     best_of(w, w->x + i * w->x_step + at, lanes, &winner);
-    vector y = get(w->y + i * w->y_step + at, lanes);
+    vector y = load_lanes(w->y + i * w->y_step + at, lanes);
     for (int32_t tap = 0; tap < w->taps; tap++) {
         float *sum = w->gradient + i * w->x_step + w->offsets[tap] + at;
-        put(sum, get(sum, lanes) + (vector)((mask)y & (winner == tap)), lanes);
+        store_lanes(sum, load_lanes(sum, lanes) + (vector)((mask)y & (winner == tap)), lanes);
     }
 }
 

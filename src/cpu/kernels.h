@@ -103,6 +103,7 @@ typedef struct cm_kernels {
     const cm_stored_kernels *stored;
     const cm_tile_kernels *tiles;
     const struct cm_image_kernels *images;
+    const struct cm_cell_kernels *cells;
 } cm_kernels;
 
 /* The best that the processor runs, or the one that CAMEO_CPU_KERNELS names if it runs that. */

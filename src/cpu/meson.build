@@ -26,6 +26,7 @@ library_sources += files(
   'product.c',
   'provider.c',
   'random.c',
+  'recurrent.c',
   'reduce.c',
   'select.c',
   'shortcut.c',
@@ -38,6 +39,7 @@ library_sources += files(
 
 # These are compiled once for each instruction set.
 kernel_sources = files(
+  'cell_kernels.c',
   'image_kernels.c',
   'kernels.c',
   'move_kernels.c',

@@ -3,9 +3,9 @@
 #include <math.h>
 
 enum {
-    MOST_DEPTH = 384,         /* of a block */
-    MOST_ROWS = 576,          /* that one packing of b serves */
-    PANEL_FLOATS = 128 * 256, /* of b at a time, which stay in the second cache */
+    MOST_DEPTH = 384,               /* of a block */
+    MOST_ROWS = 576,                /* that one packing of b serves */
+    PANEL_FLOATS = 64 * MOST_DEPTH, /* of b at a time, which stay in the second cache */
     MOST_COLUMNS = 1024,
     CHAINED_FLOATS = 4096, /* of the result, that a chain gets at a time */
     MOST_THIN_ROWS = 3,
@@ -47,6 +47,7 @@ cm_multiplication cm_multiplication_part(const cm_multiplication *p, int64_t row
     cm_multiplication part = *p;
     part.tiles.rows = rows;
     part.tiles.columns = columns;
+    part.later_columns += p->tiles.columns - column - columns;
     move_to(&part.tiles, row, column, p->by_column);
     part.b = cm_factor_from(p->b, 0, column);
     part.epilogue = cm_epilogue_from(p->epilogue, row, column);
@@ -137,7 +138,8 @@ static void multiply_rows(const cm_multiplication *p, cm_workspace *workspace) {
     int64_t each_depth = even_block(depth, MOST_DEPTH, 2 * CM_PANEL);
     int64_t widest = PANEL_FLOATS / CM_MAX(each_depth, 1) / CM_PANEL * CM_PANEL;
     int64_t width = even_block(columns, CM_MIN(widest, MOST_COLUMNS), CM_PANEL);
-    int64_t tiles = cm_ceil_div(p->tiles.rows, CM_TILE_ROWS) * cm_ceil_div(width, cm_kernels_in_use()->tiles->width);
+    int64_t tiles = cm_ceil_div(p->tiles.rows, CM_TILE_ROWS) *
+                    cm_ceil_div(width, cm_kernels_in_use()->tiles->width);
     for (int64_t k = 0, end; !k || k < depth; k = CM_MAX(end, 1)) {
         end = CM_MIN(k + each_depth, depth);
         cm_multiplication layer = deeper(*p, k, end - k);
@@ -150,9 +152,16 @@ static void multiply_rows(const cm_multiplication *p, cm_workspace *workspace) {
             prepare_panels(&block, workspace);
             bool wraps = column + width >= columns;
             int64_t next_k = wraps ? end : k, next_column = wraps ? 0 : column + width;
+            int64_t last_column = columns;
+            if (next_k == depth) {
+                next_k = 0;
+                next_column = columns;
+                last_column += p->later_columns;
+            }
             cm_factor next = cm_factor_from(p->b, next_k, next_column);
-            cm_ahead ahead = cm_factor_ahead(&next, CM_MIN(depth - next_k, each_depth),
-                                             CM_MIN(columns - next_column, width), tiles);
+            cm_ahead ahead =
+                cm_factor_ahead(&next, CM_MIN(depth - next_k, each_depth),
+                                CM_MIN(last_column - next_column, width), tiles, block.tiles.depth);
             block.tiles.ahead = ahead.runs ? &ahead : NULL;
             run_tiles(&block);
         }
@@ -209,19 +218,35 @@ static double longest_share(const cm_share_axis *axis, int64_t shares) {
     return (double)CM_MIN(count, axis->count) * axis->size;
 }
 
-void cm_choose_shares(cm_share_axis *rows, cm_share_axis *columns, int64_t depth) {
-    double work = (longest_share(rows, 1) + columns->cost) * longest_share(columns, 1) *
-                  (double)(depth + CM_PANEL);
-    int64_t threads = (int64_t)fmin(cm_threads(), 1 + work / THREAD_WORK);
+/* Returns the cost of all the pairs, if they were as large as the largest. */
+static double share_among(cm_share_axis *rows, cm_share_axis *columns, int64_t pairs) {
     double best = INFINITY;
-    for (int64_t down = 1; down <= threads; down++) {
-        int64_t across = CM_MIN(threads / down, cm_ceil_div(columns->count, columns->unit));
+    for (int64_t down = 1; down <= pairs; down += 1 + down / 16) {
+        int64_t across = CM_MIN(pairs / down, cm_ceil_div(columns->count, columns->unit));
         double height = longest_share(rows, down), width = longest_share(columns, across);
         double cost = height * width + height * rows->cost + width * columns->cost;
         if (cost >= best) continue;
         best = cost;
         rows->shares = down;
         columns->shares = across;
+    }
+    return best * (double)pairs;
+}
+
+/* Cores are seldom equally fast, so each gets several pairs if that costs little. */
+void cm_choose_shares(cm_share_axis *rows, cm_share_axis *columns, int64_t depth) {
+    double work = (longest_share(rows, 1) + columns->cost) * longest_share(columns, 1) *
+                  (double)(depth + CM_PANEL);
+    int64_t threads = (int64_t)fmin(cm_threads(), 1 + work / THREAD_WORK);
+    double least = share_among(rows, columns, threads);
+    for (int64_t each = 8; threads > 1 && each > 2; each--) {
+        cm_share_axis finer[] = {*rows, *columns};
+        if (work < (double)(threads * each * 16 * THREAD_WORK) ||
+            share_among(&finer[0], &finer[1], threads * each) > 1.04 * least)
+            continue;
+        *rows = finer[0];
+        *columns = finer[1];
+        return;
     }
 }
 
@@ -263,8 +288,13 @@ static int64_t depth_shares(const cm_multiplication *p) {
 cm_status cm_multiply_in_parallel(const cm_multiplication *p) {
     const cm_tiles *t = &p->tiles;
     struct shared s = {p,
-                       {t->rows, p->is_thin ? t->rows : 1, 1, t->a_right == 1 ? 4 : 10, 1},
-                       {t->columns, CM_PANEL, 1, p->rounds ? 24 : 12, 1},
+                       {t->rows, p->is_thin ? t->rows : 1, 1,
+                        p->rounds         ? 32
+                        : t->a_right == 1 ? 1.5
+                                          : 10,
+                        1},
+                       {t->columns, p->b.rows.block && !p->b.by_rows ? 2 * CM_PANEL : CM_PANEL, 1,
+                        p->rounds ? 24 : 8, 1},
                        {t->depth, 8, .shares = depth_shares(p)}};
     size_t scratch = p->is_thin ? 0 : cm_workspace_bytes();
     if (s.depth.shares == 1) {
@@ -280,8 +310,9 @@ cm_status cm_multiply_in_parallel(const cm_multiplication *p) {
     for (int64_t row = 0; row < t->rows; row++) {
         static const float one = 1;
         cm_multiplication total = cm_multiplication_part(p, row, 1, 0, t->columns);
-        total.tiles = (cm_tiles){1,       t->columns, s.depth.shares, &one, .b = s.sums + row * t->columns,
-                                 results, CM_PANEL,   total.tiles.y};
+        total.tiles =
+            (cm_tiles){1,       t->columns, s.depth.shares, &one, .b = s.sums + row * t->columns,
+                       results, CM_PANEL,   total.tiles.y};
         run_tiles(&total);
     }
     return CM_OK;

@@ -10,10 +10,11 @@
 typedef struct cm_multiplication {
     cm_tiles tiles; /* its sizes, a, y and `adds` */
     cm_factor b;
-    cm_epilogue epilogue; /* a chain needs a y without a table */
-    bool by_column;       /* see multiply_columns */
-    bool is_thin;         /* b is read where it lies, by each row of a in turn */
-    bool rounds;          /* both factors, to 16-bit integers */
+    cm_epilogue epilogue;  /* a chain needs a y without a table */
+    bool by_column;        /* see multiply_columns */
+    bool is_thin;          /* b is read where it lies, by each row of a in turn */
+    bool rounds;           /* both factors, to 16-bit integers */
+    int64_t later_columns; /* of b past these, which are probably wanted next */
 } cm_multiplication;
 
 /* These set what follows from the sizes, so that all parts of a product go the same way. */
@@ -46,7 +47,7 @@ typedef struct cm_share_axis {
     int64_t shares;
 } cm_share_axis;
 
-/* Sets the shares of both, so that each thread has at most one pair. */
+/* Sets the shares of both. Each pair of shares is an item of work. */
 void cm_choose_shares(cm_share_axis *rows, cm_share_axis *columns, int64_t depth);
 
 /* Where a share starts, or with `share` one past the last, the count. */

@@ -58,6 +58,7 @@ static const struct {
     [CM_FAMILY_SOFTMAX] = {cm_cpu_softmax, cm_cpu_takes_softmax},
     [CM_FAMILY_NORM] = {cm_cpu_norm, cm_cpu_takes_norm},
     [CM_FAMILY_ATTENTION] = {cm_cpu_attention, cm_cpu_takes_attention},
+    [CM_FAMILY_RECURRENT] = {cm_cpu_recurrent, is_f32},
     [CM_FAMILY_RANDOM] = {cm_cpu_uniform, has_no_body},
     [CM_FAMILY_STORED] = {cm_cpu_stored, NULL},
     [CM_FAMILY_PACKED] = {cm_cpu_packed, NULL},

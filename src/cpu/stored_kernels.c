@@ -37,73 +37,100 @@ ALWAYS_INLINE float one_stored(cm_dtype dtype, const void *values, int64_t at) {
      : (w)->dtype == CM_F16 ? function(CM_F16, *(w), __VA_ARGS__) \
                             : function(CM_BF16, *(w), __VA_ARGS__))
 
-/* ---- Walking along a few rows together, a block at a time ---- */
+/* ---- Walking along a few rows together ----
+ * Most of the way goes in whole runs. The rest, and all of a row whose blocks are not whole runs,
+ * goes in steps of a vector or of one element. */
 
 enum { ROWS = 4, RUN = 32, LINE = 64 };
 
 struct walk {
-    int64_t starts[ROWS]; /* of each row among the values */
+    const char *values[ROWS];
     const float *scales[ROWS];
-    int64_t at, end, limit; /* `at` to `end` - 1 share a scale */
-    int64_t block;
+    int64_t at, runs_end, length;
+    int64_t block, block_end;
+    uintptr_t ahead; /* in bytes */
 };
 
+#define EACH_ROW UNROLLED for (int r = 0; r < rows; r++)
+#define EACH_VECTOR UNROLLED for (int64_t n = 0, v = walk.at; n < RUN / LANES; n++, v += LANES)
+
+ALWAYS_INLINE int64_t size_of(cm_dtype dtype) {
+    return dtype == CM_F32 ? 4 : dtype == CM_I8 ? 1 : 2;
+}
+
+/* For row 0. Short rows are fetched some rows ahead, since the processor cannot foresee them. */
+ALWAYS_INLINE struct walk plan_walk(cm_dtype dtype, const cm_stored_rows *w, int64_t first,
+                                    int64_t length) {
+    enum { LONG_ROW = 1 << 13, LEAST_AHEAD = 1 << 13, ALONG_ROW = 1 << 10 };
+    struct walk walk = {.runs_end = length / RUN * RUN, length, 0, INT64_MAX, ALONG_ROW};
+    int64_t bytes = length * size_of(dtype);
+    if (bytes < LONG_ROW)
+        walk.ahead = (uintptr_t)(cm_ceil_div(LEAST_AHEAD, ROWS * bytes + 1) * ROWS * w->length *
+                                 size_of(dtype));
+    if (dtype != CM_I8) return walk;
+    walk.block = first / w->block;
+    walk.block_end = (walk.block + 1) * w->block - first;
+    if (walk.block_end < length && (w->block % RUN || first % RUN)) walk.runs_end = 0;
+    return walk;
+}
+
 /* Past the last of `count` rows, that one is repeated. */
-ALWAYS_INLINE struct walk start_walk(cm_dtype dtype, const cm_stored_rows *w, int rows, int64_t row,
-                                     int64_t count, int64_t first, int64_t length) {
-    int64_t block = dtype == CM_I8 && first ? first / w->block : 0;
-    struct walk walk = {.limit = length, .block = -1};
-    walk.end = dtype == CM_I8 ? block * w->block - first : 0;
-    UNROLLED
-    for (int r = 0; r < rows; r++) {
+ALWAYS_INLINE struct walk start_walk(cm_dtype dtype, const cm_stored_rows *w, struct walk walk,
+                                     int rows, int64_t row, int64_t count, int64_t first) {
+    EACH_ROW {
         int64_t own = row + CM_MIN(r, count - 1);
-        walk.starts[r] = own * w->length + first;
-        if (dtype == CM_I8) walk.scales[r] = w->scales + own * w->blocks + block;
+        walk.values[r] = (const char *)w->values + (own * w->length + first) * size_of(dtype);
+        if (dtype == CM_I8) walk.scales[r] = w->scales + own * w->blocks;
     }
     return walk;
 }
 
-ALWAYS_INLINE bool next_block(cm_dtype dtype, const cm_stored_rows *w, struct walk *walk) {
-    walk->end = dtype == CM_I8 ? CM_MIN(walk->end + w->block, walk->limit) : walk->limit;
+ALWAYS_INLINE void advance(cm_dtype dtype, const cm_stored_rows *w, struct walk *walk,
+                           int64_t step) {
+    walk->at += step;
+    if (dtype != CM_I8 || walk->at < walk->block_end) return;
     walk->block++;
-    return walk->at < walk->limit;
+    walk->block_end += w->block;
 }
 
-ALWAYS_INLINE float scale_of(cm_dtype dtype, const struct walk *walk, int r) {
-    return dtype == CM_I8 ? walk->scales[r][walk->block] : 1;
+ALWAYS_INLINE vector scale_of(cm_dtype dtype, const struct walk *walk, int r) {
+    return splat(dtype == CM_I8 ? walk->scales[r][walk->block] : 1);
 }
 
-/* The same run of the rows that come next. Rows are too short for the processor to foresee that. */
-ALWAYS_INLINE void fetch_next(cm_dtype dtype, const cm_stored_rows *w, const struct walk *walk,
-                              int r) {
-    uintptr_t size = dtype == CM_F32 ? 4 : dtype == CM_I8 ? 1 : 2;
-    uintptr_t rows = dtype == CM_I8 ? 2 * ROWS : ROWS;
-    uintptr_t next = (uintptr_t)w->values +
-                     ((uintptr_t)(walk->starts[r] + walk->at) + rows * (uintptr_t)w->length) * size;
-    UNROLLED
-    for (uintptr_t byte = 0; byte < RUN * size; byte += LINE)
-        __builtin_prefetch((const void *)(next + byte)); // NOLINT(performance-no-int-to-ptr)
+/* Sets the step, and gives that many elements of each row before their scale, and then zeros. */
+ALWAYS_INLINE int64_t load_step(cm_dtype dtype, const struct walk *walk, int rows,
+                                vector values[]) {
+    bool is_whole = walk->at + LANES <= CM_MIN(walk->length, walk->block_end);
+    EACH_ROW values[r] = is_whole ? load_stored(dtype, walk->values[r], walk->at)
+                                  : (vector){one_stored(dtype, walk->values[r], walk->at)};
+    return is_whole ? LANES : 1;
 }
 
-#define EACH_ROW UNROLLED for (int r = 0; r < ROWS; r++)
-#define EACH_VECTOR UNROLLED for (int64_t n = 0, v = walk.at; n < RUN / LANES; n++, v += LANES)
+ALWAYS_INLINE void fetch_run(cm_dtype dtype, const struct walk *walk, int rows) {
+    EACH_ROW {
+        UNROLLED
+        for (int64_t byte = 0; byte < RUN * size_of(dtype); byte += LINE)
+            fetch((uintptr_t)(walk->values[r] + walk->at * size_of(dtype) + byte) + walk->ahead);
+    }
+    if (dtype == CM_I8)
+        fetch((uintptr_t)walk->scales[0] + (uintptr_t)(walk->block * ROWS + 512) * sizeof(float));
+}
 
 /* ---- Expanding ---- */
 
 ALWAYS_INLINE void expand_rows(cm_dtype dtype, cm_stored_rows w, float *y, int64_t y_down,
                                int64_t row, int64_t rows, int64_t first, int64_t length) {
+    const struct walk plan = plan_walk(dtype, &w, first, length);
     for (int64_t i = 0; i < rows; i++, y += y_down) {
-        struct walk walk = start_walk(dtype, &w, 1, row + i, 1, first, length);
-        while (next_block(dtype, &w, &walk)) {
-            float scale = scale_of(dtype, &walk, 0);
-            for (; walk.at + RUN <= walk.end; walk.at += RUN) {
-                EACH_VECTOR
-                store(y + v, load_stored(dtype, w.values, walk.starts[0] + v) * scale);
-            }
-            for (; walk.at + LANES <= walk.end; walk.at += LANES)
-                store(y + walk.at, load_stored(dtype, w.values, walk.starts[0] + walk.at) * scale);
-            for (; walk.at < walk.end; walk.at++)
-                y[walk.at] = one_stored(dtype, w.values, walk.starts[0] + walk.at) * scale;
+        struct walk walk = start_walk(dtype, &w, plan, 1, row + i, 1, first);
+        for (; walk.at < walk.runs_end; advance(dtype, &w, &walk, RUN)) {
+            vector scale = scale_of(dtype, &walk, 0);
+            EACH_VECTOR store(y + v, load_stored(dtype, walk.values[0], v) * scale);
+        }
+        for (int64_t step; walk.at < length; advance(dtype, &w, &walk, step)) {
+            vector values;
+            step = load_step(dtype, &walk, 1, &values);
+            store_part(y + walk.at, values * scale_of(dtype, &walk, 0), step);
         }
     }
 }
@@ -113,47 +140,38 @@ static void expand(float *y, int64_t y_down, const cm_stored_rows *w, int64_t ro
     BY_TYPE(expand_rows, w, y, y_down, row, rows, first, length);
 }
 
-/* ---- Sums of rows ---- */
+/* ---- Sums of rows. Each element takes the same steps, wherever its vector starts. ---- */
 
-/* Every element takes the same steps, so its bits do not depend on where a vector starts. */
-ALWAYS_INLINE vector add_terms(vector sum, const vector factors[], const vector values[],
-                               int rows) {
-    UNROLLED
-    for (int r = 0; r < rows; r++) sum += factors[r] * values[r];
-    return sum;
-}
-
-ALWAYS_INLINE void add_some_rows(cm_dtype dtype, const cm_stored_rows *w, float *y, const float *x,
-                                 int rows, int64_t row, int64_t first, int64_t length) {
-    struct walk walk = start_walk(dtype, w, rows, row, rows, first, length);
-    while (next_block(dtype, w, &walk)) {
-        vector factors[ROWS], values[ROWS];
-        EACH_ROW if (r < rows) factors[r] = splat(x[r]) * splat(scale_of(dtype, &walk, r));
-        for (; walk.at + RUN <= walk.end; walk.at += RUN) {
-            EACH_ROW if (r < rows) fetch_next(dtype, w, &walk, r);
-            EACH_VECTOR {
-                EACH_ROW if (r < rows) values[r] =
-                    load_stored(dtype, w->values, walk.starts[r] + v);
-                store(y + v, add_terms(load(y + v), factors, values, rows));
-            }
+ALWAYS_INLINE void add_some_rows(cm_dtype dtype, const cm_stored_rows *w, struct walk walk,
+                                 float *y, const float *x, int rows) {
+    vector xs[ROWS], factors[ROWS], values[ROWS];
+    EACH_ROW xs[r] = splat(x[r]);
+    for (; walk.at < walk.runs_end; advance(dtype, w, &walk, RUN)) {
+        fetch_run(dtype, &walk, rows);
+        EACH_ROW factors[r] = xs[r] * scale_of(dtype, &walk, r);
+        EACH_VECTOR {
+            vector sum = load(y + v);
+            EACH_ROW sum += factors[r] * load_stored(dtype, walk.values[r], v);
+            store(y + v, sum);
         }
-        for (int64_t step; walk.at < walk.end; walk.at += step) {
-            step = walk.at + LANES <= walk.end ? LANES : 1;
-            EACH_ROW if (r < rows) values[r] =
-                step == 1 ? splat(one_stored(dtype, w->values, walk.starts[r] + walk.at))
-                          : load_stored(dtype, w->values, walk.starts[r] + walk.at);
-            store_part(y + walk.at, add_terms(load_part(y + walk.at, step), factors, values, rows),
-                       step);
-        }
+    }
+    for (int64_t step; walk.at < walk.length; advance(dtype, w, &walk, step)) {
+        step = load_step(dtype, &walk, rows, values);
+        vector sum = step == LANES ? load(y + walk.at) : splat(y[walk.at]);
+        EACH_ROW sum += xs[r] * scale_of(dtype, &walk, r) * values[r];
+        store_part(y + walk.at, sum, step);
     }
 }
 
 ALWAYS_INLINE void add_all_rows(cm_dtype dtype, cm_stored_rows w, float *y, const float *x,
                                 int64_t row, int64_t rows, int64_t first, int64_t length) {
+    const struct walk plan = plan_walk(dtype, &w, first, length);
     int64_t i = 0;
     for (; i + ROWS <= rows; i += ROWS)
-        add_some_rows(dtype, &w, y, x + i, ROWS, row + i, first, length);
-    for (; i < rows; i++) add_some_rows(dtype, &w, y, x + i, 1, row + i, first, length);
+        add_some_rows(dtype, &w, start_walk(dtype, &w, plan, ROWS, row + i, ROWS, first), y, x + i,
+                      ROWS);
+    for (; i < rows; i++)
+        add_some_rows(dtype, &w, start_walk(dtype, &w, plan, 1, row + i, 1, first), y, x + i, 1);
 }
 
 static void add_rows(float *y, const float *x, const cm_stored_rows *w, int64_t row, int64_t rows,
@@ -163,39 +181,34 @@ static void add_rows(float *y, const float *x, const cm_stored_rows *w, int64_t 
 
 /* ---- Dot products ---- */
 
-ALWAYS_INLINE void add_some_dots(cm_dtype dtype, const cm_stored_rows *w, float *y, const float *x,
-                                 int64_t row, int64_t count, int64_t first, int64_t length) {
-    struct walk walk = start_walk(dtype, w, ROWS, row, count, first, length);
-    vector sums[ROWS] = {{0}};
-    quarter rest = {0};
-    while (next_block(dtype, w, &walk)) {
-        for (; walk.at + RUN <= walk.end; walk.at += RUN) {
-            EACH_ROW {
-                vector part = {0};
-                fetch_next(dtype, w, &walk, r);
-                EACH_VECTOR
-                part += load(x + v) * load_stored(dtype, w->values, walk.starts[r] + v);
-                sums[r] += part * scale_of(dtype, &walk, r);
-            }
-        }
-        for (; walk.at + LANES <= walk.end; walk.at += LANES)
-            EACH_ROW sums[r] += load(x + walk.at) * scale_of(dtype, &walk, r) *
-                                load_stored(dtype, w->values, walk.starts[r] + walk.at);
-        for (; walk.at < walk.end; walk.at++) {
-            quarter values;
-            EACH_ROW values[r] =
-                one_stored(dtype, w->values, walk.starts[r] + walk.at) * scale_of(dtype, &walk, r);
-            rest += x[walk.at] * values;
+ALWAYS_INLINE quarter four_dots(cm_dtype dtype, const cm_stored_rows *w, struct walk walk,
+                                const float *x) {
+    const int rows = ROWS;
+    vector sums[ROWS] = {{0}}, values[ROWS];
+    for (; walk.at < walk.runs_end; advance(dtype, w, &walk, RUN)) {
+        fetch_run(dtype, &walk, rows);
+        EACH_ROW {
+            vector part = {0};
+            EACH_VECTOR part += load(x + v) * load_stored(dtype, walk.values[r], v);
+            sums[r] += part * scale_of(dtype, &walk, r);
         }
     }
-    rest += totals(sums[0], sums[1], sums[2], sums[3]);
-    EACH_ROW if (r < count) y[r] += rest[r];
+    for (int64_t step; walk.at < walk.length; advance(dtype, w, &walk, step)) {
+        step = load_step(dtype, &walk, rows, values);
+        vector xs = step == LANES ? load(x + walk.at) : (vector){x[walk.at]};
+        EACH_ROW sums[r] += xs * values[r] * scale_of(dtype, &walk, r);
+    }
+    return totals(sums[0], sums[1], sums[2], sums[3]);
 }
 
 ALWAYS_INLINE void add_all_dots(cm_dtype dtype, cm_stored_rows w, float *y, const float *x,
                                 int64_t row, int64_t rows, int64_t first, int64_t length) {
-    for (int64_t i = 0; i < rows; i += ROWS)
-        add_some_dots(dtype, &w, y + i, x, row + i, rows - i, first, length);
+    const struct walk plan = plan_walk(dtype, &w, first, length);
+    for (int64_t i = 0; i < rows; i += ROWS) {
+        quarter dots =
+            four_dots(dtype, &w, start_walk(dtype, &w, plan, ROWS, row + i, rows - i, first), x);
+        for (int r = 0; r < ROWS && i + r < rows; r++) y[i + r] += dots[r];
+    }
 }
 
 static void add_dots(float *y, const float *x, const cm_stored_rows *w, int64_t row, int64_t rows,

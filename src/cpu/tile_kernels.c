@@ -20,31 +20,22 @@ typedef __m512i integers;
 typedef __m256i integers;
 #endif
 
-ALWAYS_INLINE vector add_product(form how, vector sum, vector a, vector b) {
-#ifdef PAIRWISE
-    if (how == PAIRS) return (vector)((mask)sum + (mask)PAIRWISE(madd_epi16)((integers)a, (integers)b));
-#endif
-    (void)how;
-    return sum + a * b;
-}
-
-/* Pairs are no numbers, so their bits must not pass through arithmetic. */
-ALWAYS_INLINE vector repeated(const float *from) {
-    int32_t bits;
-    memcpy(&bits, from, sizeof bits);
-    return (vector)(bits + (mask){0});
-}
-
-static void fetch_ahead(cm_ahead *ahead) {
-    cm_ahead own = *ahead;
-    for (int64_t line = 0; line < own.lines && own.runs; line++) {
-        __builtin_prefetch(own.run + CM_MIN(own.at, own.run_bytes - 1), 0, 2);
-        own.at += LINE;
-        if (own.at < own.run_bytes + LINE - 1) continue;
-        own.at = 0;
-        if (--own.runs) own.run += own.stride;
+/* Returns the step at which to call it again. */
+ALWAYS_INLINE int64_t fetch_ahead(const cm_tiles *t, int64_t k) {
+    cm_ahead *ahead = t->ahead;
+    if (!ahead || ahead->runs < 1) return t->depth;
+    uintptr_t line = ahead->line;
+    for (int64_t left = ahead->lines; left; left--) {
+        fetch(line);
+        line += LINE;
+        if (line < ahead->end) continue;
+        line = ahead->end + ahead->gap;
+        ahead->end = line + ahead->run_bytes;
+        line &= ~(uintptr_t)(LINE - 1);
+        ahead->runs--;
     }
-    *ahead = own;
+    ahead->line = line;
+    return CM_MIN(k + ahead->period, t->depth);
 }
 
 /* A tile of one vector may have fewer columns than lanes. */
@@ -76,27 +67,60 @@ ALWAYS_INLINE void store_tile(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
         EACH_SUM store_part(y[i], sums[i][v], count);
 }
 
+/* The vectors of b at one step of the depth, from `b` in the tile's first panel. */
+ALWAYS_INLINE void load_step(vector bs[], const float *b, int64_t b_panel, int vectors,
+                             int64_t count) {
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++)
+        bs[v] = get(b + v * LANES / CM_PANEL * b_panel + v * LANES % CM_PANEL, vectors, count);
+}
+
+#ifdef PAIRWISE
+ALWAYS_INLINE void sum_pairs(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
+                             const float *const a[], const float *b, int64_t row, int64_t column,
+                             int rows, int vectors) {
+    mask exact[ROWS][PRODUCT_VECTORS];
+    EACH_SUM exact[i][v] = (mask){0};
+    for (int64_t k = 0, b_panel = t->b_panel; k < t->depth;) {
+        for (int64_t end = fetch_ahead(t, k); k < end; k++) {
+            vector bs[PRODUCT_VECTORS];
+            load_step(bs, b + k * CM_PANEL, b_panel, vectors, LANES);
+            /* Repeated as a float, a pair takes none of the multipliers' time. */
+            EACH_SUM {
+                integers pair = (integers)PAIRWISE(set1_ps)(a[i][k]);
+                exact[i][v] += (mask)PAIRWISE(madd_epi16)(pair, (integers)bs[v]);
+                IN_REGISTER(exact[i][v]);
+            }
+        }
+    }
+    EACH_SUM sums[i][v] = __builtin_convertvector(exact[i][v], vector) * t->row_scales[row + i] *
+                          load(t->column_scales + column + v * LANES);
+}
+#endif
+
 ALWAYS_INLINE void tile(const cm_tiles *t, const float *const a[], int64_t row, int64_t column,
                         form how, int rows, int vectors) {
-    if (t->ahead) fetch_ahead(t->ahead);
     const int64_t count = CM_MIN(t->columns - column, LANES), *offsets = t->a_offsets;
     const int64_t a_right = t->a_right, b_down = t->b_down, b_panel = t->b_panel;
     const float *b = t->b + column / CM_PANEL * b_panel + column % CM_PANEL;
     vector sums[ROWS][PRODUCT_VECTORS];
     EACH_SUM sums[i][v] = splat(0);
-    for (int64_t k = 0, depth = t->depth; k < depth; k++) {
-        int64_t at = how == PAIRS ? k : how == STRIDED ? k * a_right : offsets[k] + (how == BY_COLUMN ? column : 0);
-        vector bs[PRODUCT_VECTORS];
-        UNROLLED
-        for (int64_t v = 0; v < vectors; v++)
-            bs[v] = get(b + k * b_down + v * LANES / CM_PANEL * b_panel + v * LANES % CM_PANEL,
-                        vectors, count);
-        EACH_SUM sums[i][v] = add_product(how, sums[i][v],
-            how == BY_COLUMN ? get(a[i] + at + v * LANES, vectors, count) : repeated(a[i] + at), bs[v]);
+    for (int64_t k = 0; how != PAIRS && k < t->depth;) {
+        int64_t end = fetch_ahead(t, k);
+        TWICE
+        for (; k < end; k++) {
+            int64_t at =
+                how == STRIDED ? k * a_right : offsets[k] + (how == BY_COLUMN ? column : 0);
+            vector bs[PRODUCT_VECTORS];
+            load_step(bs, b + k * b_down, b_panel, vectors, count);
+            EACH_SUM sums[i][v] +=
+                bs[v] *
+                (how == BY_COLUMN ? get(a[i] + at + v * LANES, vectors, count) : splat(a[i][at]));
+        }
     }
-    if (how == PAIRS)
-        EACH_SUM sums[i][v] = __builtin_convertvector((mask)sums[i][v], vector) * t->row_scales[row + i] *
-                              load(t->column_scales + column + v * LANES);
+#ifdef PAIRWISE
+    if (how == PAIRS) sum_pairs(t, sums, a, b, row, column, rows, vectors);
+#endif
     store_tile(t, sums, row, column, rows, vectors, count);
 }
 
@@ -121,7 +145,10 @@ typedef void strip_loop(const cm_tiles *t, int64_t row);
         strip(t, row, how, rows);                                   \
     }
 #define LIST(how, rows) strip_##how##rows,
-#define LOOPS(how) (strip_loop *const[]){HEIGHTS(LIST, how)}
+#define LOOPS(how)          \
+    (strip_loop *const[]) { \
+        HEIGHTS(LIST, how)  \
+    }
 HEIGHTS(DEFINE, STRIDED)
 HEIGHTS(DEFINE, TABLED)
 HEIGHTS(DEFINE, BY_COLUMN)
@@ -197,7 +224,8 @@ static void round_panels(float *panels, float *scales, int64_t depth, int64_t co
         for (int64_t k = 0; k < depth; k += 4) {
             UNROLLED
             for (int n = 0; n < 4 * VECTORS; n++) {
-                vector x = k + n / VECTORS < depth ? load(from + k * CM_PANEL + n * LANES) : splat(0);
+                vector x =
+                    k + n / VECTORS < depth ? load(from + k * CM_PANEL + n * LANES) : splat(0);
                 squares[n / VECTORS][n % VECTORS] += x * x;
             }
         }

@@ -23,12 +23,13 @@ static inline cm_finish cm_finish_from(cm_finish finish, int64_t row, int64_t co
     return finish;
 }
 
-/* Memory that is wanted next, and is fetched a little with each tile: `runs` runs of bytes. */
+/* Memory that is wanted next: `runs` runs of bytes. Tiles fetch it a few lines at a time,
+ * since a burst would stall them. */
 typedef struct cm_ahead {
-    const char *run;
-    int64_t runs, run_bytes, stride;
-    int64_t lines; /* for each tile */
-    int64_t at;    /* in the run */
+    uintptr_t line, end; /* of the run in hand */
+    uintptr_t run_bytes, gap;
+    int64_t runs;
+    int64_t lines, period; /* so many lines, for every so many steps of the depth */
 } cm_ahead;
 
 /* y(i, j) = the sum over k of a(i, k) b(k, j), taken in order. So its bits do not depend on the

@@ -35,6 +35,7 @@ typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define TWICE _Pragma("GCC unroll 2")
 
 /* No turn of the next loop needs another's result, even where its output is its input. */
 #ifdef __clang__
@@ -58,6 +59,11 @@ ALWAYS_INLINE vector load(const float *from) {
 
 ALWAYS_INLINE void store(float *to, vector v) {
     memcpy(to, &v, sizeof v);
+}
+
+/* A hint, so the address need not be that of anything. */
+ALWAYS_INLINE void fetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
 ALWAYS_INLINE vector splat(float value) {
@@ -89,6 +95,26 @@ ALWAYS_INLINE void store_part(float *to, vector v, int64_t count) {
         to += size;
         from += size;
     }
+}
+
+/* Calls an inlined function for each whole vector of `count` floats, and then for the rest. Its
+ * last arguments are where it is, and how many lanes it has. */
+#define ALONG(count, function, ...)                                                  \
+    do {                                                                             \
+        int64_t at = 0;                                                              \
+        for (; at + LANES <= (count); at += LANES) function(__VA_ARGS__, at, LANES); \
+        if (at < (count)) function(__VA_ARGS__, at, (count)-at);                     \
+    } while (0)
+
+ALWAYS_INLINE vector load_lanes(const float *from, int64_t lanes) {
+    return lanes == LANES ? load(from) : load_part(from, lanes);
+}
+
+ALWAYS_INLINE void store_lanes(float *to, vector v, int64_t lanes) {
+    if (lanes == LANES)
+        store(to, v);
+    else
+        store_part(to, v, lanes);
 }
 
 ALWAYS_INLINE vector choose(mask where, vector yes, vector no) {

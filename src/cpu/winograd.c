@@ -89,8 +89,8 @@ static void load_filters(const struct batch *batch, int64_t channel, int64_t dep
         int64_t count = CM_MIN(depth - at, PACKED_DEPTH);
         cm_factor w = cm_factor_from(batch->work->conv->w, (channel + at) * 9, column);
         cm_factor_pack(&w, count * 9, columns, memory->packed);
-        cm_kernels_in_use()->images->transform_filters(memory->filters + at * CM_PANEL, FILTER_POINT,
-                                                       memory->packed, count);
+        cm_kernels_in_use()->images->transform_filters(memory->filters + at * CM_PANEL,
+                                                       FILTER_POINT, memory->packed, count);
     }
 }
 
@@ -106,12 +106,19 @@ static void multiply_panel(const struct batch *batch, int64_t column, int64_t en
         bool wraps = channel + depth == channels;
         int64_t next_channel = wraps ? 0 : channel + depth, next_column = column + wraps * WIDTH;
         cm_factor next = cm_factor_from(conv->w, next_channel * 9, CM_MIN(next_column, end - 1));
-        cm_ahead ahead = cm_factor_ahead(&next, CM_MIN(channels - next_channel, batch->depth) * 9,
-                                         CM_MIN(end - next_column, WIDTH),
-                                         CM_POINTS * cm_ceil_div(batch->count, CM_TILE_ROWS));
-        cm_tiles t = {batch->count,       columns,         depth,
-                      .a_down = batch->depth, 1,          .b_down = CM_PANEL,
-                      .y_down = WIDTH,    .adds = channel, .ahead = ahead.runs ? &ahead : NULL};
+        cm_ahead ahead =
+            cm_factor_ahead(&next, CM_MIN(channels - next_channel, batch->depth) * 9,
+                            CM_MIN(end - next_column, WIDTH),
+                            CM_POINTS * cm_ceil_div(batch->count, CM_TILE_ROWS), depth);
+        cm_tiles t = {batch->count,
+                      columns,
+                      depth,
+                      .a_down = batch->depth,
+                      1,
+                      .b_down = CM_PANEL,
+                      .y_down = WIDTH,
+                      .adds = channel,
+                      .ahead = ahead.runs ? &ahead : NULL};
         for (int64_t p = 0; p < CM_POINTS; p++, pixels += batch->pixel_point) {
             t.a = pixels;
             t.b = memory->filters + p * FILTER_POINT;
@@ -136,7 +143,8 @@ static void run_chain(const struct batch *batch, int64_t first, int64_t column, 
         count = CM_MIN(batch->count - i, work->across - left);
         int64_t pixels = CM_MIN(count * CM_RESULTS_SIDE, conv->g.y[2] - left * CM_RESULTS_SIDE);
         for (int r = 0; r < CM_RESULTS && batch->memory->places[i][r] >= 0; r += CM_RESULTS_SIDE) {
-            cm_epilogue epilogue = cm_epilogue_from(conv->epilogue, batch->memory->rows[i][r], column);
+            cm_epilogue epilogue =
+                cm_epilogue_from(conv->epilogue, batch->memory->rows[i][r], column);
             cm_epilogue_run(&epilogue, conv->y.elements + batch->memory->places[i][r] + column,
                             conv->y.axes[2], pixels, columns);
         }

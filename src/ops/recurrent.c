@@ -1,5 +1,7 @@
 #include "ops/recurrent.h"
 
+#include "trace/provider.h"
+
 #include <cameo/control.h>
 #include <cameo/ops.h>
 
@@ -67,6 +69,14 @@ static cm_tensor *gru_step(void *context, cm_tensor *const x[]) {
 }
 
 /* The input's share of the gates is one product for all steps. */
+static cm_tensor *from_input(const cm_request *request) {
+    cm_tensor *const *in = request->inputs;
+    int64_t units =
+        cm_gate_count(request->op) * ((const cm_recurrent_attributes *)request->attributes)->hidden;
+    return cm_linear(in[CM_RECURRENT_X], cm_squeeze(in[CM_RECURRENT_W], 0),
+                     cm_slice(cm_squeeze(in[CM_RECURRENT_BIAS], 0), 0, 0, units));
+}
+
 static cm_tensor *body(const cm_request *request) {
     cm_tensor *const *in = request->inputs;
     int count = cm_gate_count(request->op), state_count = request->op->extra_outputs;
@@ -75,8 +85,7 @@ static cm_tensor *body(const cm_request *request) {
     cm_tensor *biases = cm_squeeze(in[CM_RECURRENT_BIAS], 0), *states[3] = {NULL},
               *results[4] = {NULL};
     cell.bias = gates(&cell, biases, 0, count, count);
-    cm_tensor *shares = cm_linear(in[CM_RECURRENT_X], cm_squeeze(in[CM_RECURRENT_W], 0),
-                                  gates(&cell, biases, 0, 0, count));
+    cm_tensor *shares = from_input(request);
     for (int i = 0; i < state_count; i++) states[i] = cm_squeeze(in[CM_RECURRENT_STATES + i], 0);
     cm_tensor *last = cm_scan(request->op == &cm_op_lstm ? lstm_step : gru_step, &cell, states,
                               CM_TENSORS(shares));
@@ -85,16 +94,45 @@ static cm_tensor *body(const cm_request *request) {
     return cm_tuple_of(results);
 }
 
-#define RECURRENT(its_name, states)                                                                \
+#define RECURRENT(its_name, states, ...)                                                           \
     {                                                                                              \
         .name = its_name,                                                                          \
         CM_ATTRIBUTES(cm_recurrent_attributes, CM_FIELD(cm_recurrent_attributes, INTEGER, hidden), \
                       CM_FIELD(cm_recurrent_attributes, INTEGER, resets_first)),                   \
-        .extra_outputs = states, .infer = infer, .body = body                                      \
+        .extra_outputs = states, __VA_ARGS__                                                       \
     }
 
-const cm_op cm_op_lstm = RECURRENT("lstm", 2);
-const cm_op cm_op_gru = RECURRENT("gru", 1);
+/* ---- The steps alone ---- */
+
+static const char *infer_steps(const cm_signature *signature, cm_type outputs[]) {
+    const cm_type *const *in = signature->inputs;
+    cm_type w = *in[CM_STEPS_R];
+    w.shape.dims[2] = in[CM_STEPS_FROM_INPUT]->shape.dims[2];
+    const cm_type *whole[] = {in[CM_STEPS_FROM_INPUT], &w,
+                              in[CM_STEPS_R],          in[CM_STEPS_BIAS],
+                              in[CM_STEPS_STATES],     in[signature->input_count - 1]};
+    return infer(&(cm_signature){signature->op->extra_outputs > 1 ? &cm_op_lstm : &cm_op_gru,
+                                 signature->attributes, whole, signature->input_count + 1},
+                 outputs);
+}
+
+#define STEPS(name, states)                                                      \
+    RECURRENT(name, states, .infer = infer_steps, .family = CM_FAMILY_RECURRENT, \
+              .no_gradient = "only a plan holds it")
+static const cm_op lstm_steps = STEPS("lstm", 2), gru_steps = STEPS("gru", 1);
+
+static cm_tensor *split(const cm_request *request, cm_device *device) {
+    cm_tensor *inputs[CM_STEPS_STATES + 2] = {request->inputs[CM_RECURRENT_X]};
+    cm_request steps = {request->op == &cm_op_lstm ? &lstm_steps : &gru_steps, request->attributes,
+                        inputs, request->input_count - 1};
+    for (int i = CM_STEPS_R; i < steps.input_count; i++) inputs[i] = request->inputs[i + 1];
+    if (!device || !cm_has_kernel(device, &steps)) return NULL;
+    inputs[CM_STEPS_FROM_INPUT] = from_input(request);
+    return cm_apply(steps.op, steps.attributes, inputs, steps.input_count);
+}
+
+const cm_op cm_op_lstm = RECURRENT("lstm", 2, .infer = infer, .body = body, .fuse = split);
+const cm_op cm_op_gru = RECURRENT("gru", 1, .infer = infer, .body = body, .fuse = split);
 
 cm_tensor *cm_recur(const cm_op *op, cm_recurrent_attributes attributes, cm_tensor *const given[],
                     bool backwards) {

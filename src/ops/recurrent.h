@@ -21,6 +21,10 @@ typedef struct cm_recurrent_attributes {
 } cm_recurrent_attributes;
 extern const cm_op cm_op_lstm, cm_op_gru;
 
+/* For a device with CM_FAMILY_RECURRENT, a plan splits each into the product with W for all steps,
+ * and an op for the steps alone. That has these inputs, and the same attributes and outputs. */
+enum { CM_STEPS_FROM_INPUT /* (T, B, G H) */, CM_STEPS_R, CM_STEPS_BIAS, CM_STEPS_STATES };
+
 static inline int cm_gate_count(const cm_op *op) {
     return op == &cm_op_lstm ? 4 : 3;
 }

@@ -10,7 +10,7 @@
  * `block` is 0, halves alone. */
 typedef struct cm_packing {
     int64_t block;
-    int64_t quantizes; /* a kernel may round the activations to Q8 */
+    int64_t quantizes; /* a kernel may round both factors to 16-bit integers */
 } cm_packing;
 
 static inline int cm_part_count(const cm_packing *packing) {

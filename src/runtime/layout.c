@@ -170,10 +170,8 @@ static cm_tensor *pass_along_axis(const cm_request *request, int images, int ran
     return apply_to_last(request->op, &moved, request, 0, images, rank, true);
 }
 
-cm_tensor *cm_lay_out(const cm_request *request) {
+static cm_tensor *move_channels(const cm_request *request) {
     const cm_op *op = request->op;
-    if (!request->input_count) return NULL;
-    if (op == &cm_op_permute) return merge_permutations(request);
     if (variant_of(request) >= 0) return lay_out_window(request, variant_of(request));
     if (op->family == CM_FAMILY_ELEMENTWISE || op == &cm_op_cast) return pass_pointwise(request);
 
@@ -186,7 +184,17 @@ cm_tensor *cm_lay_out(const cm_request *request) {
     if (op == &cm_op_pad) return pass_pad(request, rank);
     if (op == &cm_op_index_select)
         return request->inputs[1]->type.shape.rank == 1 ? pass_along_axis(request, 1, rank) : NULL;
-    if (op == &cm_op_concat || op == &cm_op_slice || op == &cm_op_gather || op == &cm_op_scatter_add)
+    if (op == &cm_op_concat || op == &cm_op_slice || op == &cm_op_gather ||
+        op == &cm_op_scatter_add)
         return pass_along_axis(request, request->input_count, rank);
     return NULL;
+}
+
+cm_tensor *cm_lay_out(const cm_request *request, bool *is_moving) {
+    if (request->op == &cm_op_permute) return merge_permutations(request);
+    if (!request->input_count || *is_moving) return NULL;
+    *is_moving = true;
+    cm_tensor *result = move_channels(request);
+    *is_moving = false;
+    return result;
 }

@@ -8,7 +8,8 @@
 
 bool cm_gains_by_layout(const cm_graph *graph);
 
-/* For a rewrite's rule: the request's result by way of channels-last ops, or NULL. */
-cm_tensor *cm_lay_out(const cm_request *request);
+/* For a rewrite's rule: the request's result by way of channels-last ops, or NULL. The rule sees
+ * those ops too, and `*is_moving`, which starts false, keeps them from being moved again. */
+cm_tensor *cm_lay_out(const cm_request *request, bool *is_moving);
 
 #endif

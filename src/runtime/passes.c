@@ -13,7 +13,7 @@ enum { FREE_FOLDED_BYTES = 1 << 16 };
 
 struct optimizer {
     const cm_target *target;
-    bool simplifies, recognizes, lays_out;
+    bool simplifies, recognizes, lays_out, is_moving;
     cm_repeats recorded;
 };
 
@@ -49,9 +49,13 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
         cm_tensor *fused = op->fuse(request, target->device);
         if (fused) return fused;
     }
+    const cm_stored_product *product = op == &cm_op_stored_product ? request->attributes : NULL;
+    if (target->quantizes && product && product->packing.block && !product->packing.quantizes)
+        return cm_apply(op, &(cm_stored_product){{product->packing.block, true}, product->by_rows},
+                        request->inputs, request->input_count);
     cm_tensor *better = optimizer->simplifies ? cm_simplify(request) : NULL;
     if (!better && optimizer->recognizes) better = cm_recognize(request, target->device);
-    if (!better && optimizer->lays_out) better = cm_lay_out(request);
+    if (!better && optimizer->lays_out) better = cm_lay_out(request, &optimizer->is_moving);
     if (better) return better;
     if (op->view || op->generate || (op->owner && !op->body) ||
         (is_home_used && cm_has_kernel(target->device, request)))
@@ -84,8 +88,10 @@ cm_graph *cm_optimize_and_fuse(const cm_graph *graph, const cm_target *target) {
     if (!cm_optimizes(target, CM_OPTIMIZE_ALL) || !cm_target_allows(target, target->device))
         return cm_optimize(graph, target);
     bool is_first = cm_target_at(target, 0) == target->device;
-    cm_graph *better = run(graph, (struct optimizer){target, is_first, is_first && !assigns(graph)});
-    if (is_first && target->device == cm_cpu() && !cm_status_of(better) && cm_gains_by_layout(better))
+    cm_graph *better =
+        run(graph, (struct optimizer){target, is_first, is_first && !assigns(graph)});
+    if (is_first && target->device == cm_cpu() && !cm_status_of(better) &&
+        cm_gains_by_layout(better))
         better = run(better, (struct optimizer){target, .lays_out = true});
     return cm_fuse_chains(better, target);
 }

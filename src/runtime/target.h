@@ -24,6 +24,7 @@ typedef struct cm_target {
     bool no_fallback;
     cm_chain *chain; /* NULL for `device` alone */
     cm_optimization optimization;
+    bool quantizes; /* see cm_packing */
     int branch_threads;
     bool no_memory_plan, no_arena;
     bool is_survey;             /* a node that nobody takes is no error, until the plan is run */

@@ -47,12 +47,19 @@ static const char *const log_levels[] = {"verbose", "info", "warning", "error", 
     { #name, offsetof(cm_session_options, name), CM_OPTION_##kind, choices }
 
 const cm_option_field cm_option_fields[] = {
-    FIELD(preset, CHOICE, presets),       FIELD(provider, TEXT, NULL),
-    FIELD(no_fallback, FLAG, NULL),       FIELD(optimization, CHOICE, levels),
-    FIELD(optimized_path, TEXT, NULL),    FIELD(threads, COUNT, NULL),
-    FIELD(branch_threads, COUNT, NULL),   FIELD(no_memory_plan, FLAG, NULL),
-    FIELD(no_arena, FLAG, NULL),          FIELD(log_id, TEXT, NULL),
-    FIELD(log_level, CHOICE, log_levels), {0},
+    FIELD(preset, CHOICE, presets),
+    FIELD(provider, TEXT, NULL),
+    FIELD(no_fallback, FLAG, NULL),
+    FIELD(optimization, CHOICE, levels),
+    FIELD(quantize_activations, FLAG, NULL),
+    FIELD(optimized_path, TEXT, NULL),
+    FIELD(threads, COUNT, NULL),
+    FIELD(branch_threads, COUNT, NULL),
+    FIELD(no_memory_plan, FLAG, NULL),
+    FIELD(no_arena, FLAG, NULL),
+    FIELD(log_id, TEXT, NULL),
+    FIELD(log_level, CHOICE, log_levels),
+    {0},
 };
 
 _Static_assert(sizeof(cm_preset) == sizeof(int), "a choice is read as an int");

@@ -103,6 +103,7 @@ static cm_variant *new_variant(const cm_session *session, const cm_choice *choic
         .no_fallback = options->no_fallback,
         .chain = variant->chain,
         .optimization = options->optimization,
+        .quantizes = options->quantize_activations,
         .branch_threads = options->branch_threads,
         .no_memory_plan = options->no_memory_plan,
         .no_arena = options->no_arena,

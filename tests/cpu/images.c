@@ -177,6 +177,19 @@ TEST(other_ops_follow_the_layout) {
     check(&trial);
 }
 
+/* With three axes, moving the channels last is the same as moving them first. */
+static cm_tensor *tokens(const cm_window *window, cm_tensor *const x[]) {
+    cm_tensor *y = cm_transpose(cm_flatten(convolve(window, x), 2), 1, 2);
+    return cm_add(cm_concat(CM_TENSORS(cm_reshape(x[2], CM_SHAPE(1, 1, 9)), y), 1),
+                  cm_reshape(cm_slice(cm_flatten(x[3], 0), 0, 0, 63), CM_SHAPE(1, 7, 9)));
+}
+
+TEST(patches_become_tokens) {
+    struct trial trial = {tokens, three_by_three, .gradients = 3};
+    fill_inputs(&trial, CM_SHAPE(1, 11, 2, 3), CM_SHAPE(9, 11, 3, 3));
+    check(&trial);
+}
+
 static cm_tensor *network(const cm_window *window, cm_tensor *const x[]) {
     cm_tensor *y = cm_max_pool(with_chain(window, x), 2);
     y = cm_conv(y, cm_slice(x[1], 1, 0, 1), NULL, .groups = 40);

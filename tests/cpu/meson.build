@@ -1,3 +1,13 @@
 check_programs += {
-  'cpu': {'sources': files('chains.c', 'images.c', 'kernels.c', 'rows.c', 'shortcut.c', 'stored.c')},
+  'cpu': {
+    'sources': files(
+      'chains.c',
+      'images.c',
+      'kernels.c',
+      'recurrent.c',
+      'rows.c',
+      'shortcut.c',
+      'stored.c',
+    ),
+  },
 }
