@@ -181,6 +181,7 @@ class Generate(PipelineTest):
             "cache_without_positions": {"cache": True, "inputs": BOTH[:1]},
             "cache_alone": {"cache": True},
             "one_token_a_run": {"cache": True, "inputs": BOTH, "shape": (1, 1)},
+            "grouped": {"cache": "grouped", "inputs": BOTH},
             "merged": {"cache": True, "inputs": BOTH, "merged": True},
         }.items():
             folder = tiny.decoder(name, **settings)

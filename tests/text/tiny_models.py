@@ -118,6 +118,22 @@ def attention(g, x, layer, seen, cache=None):
     return g.Add(x, g.Tanh(g.Reshape(heads, [0, 0, WIDTH])))
 
 
+def grouped_attention(g, x, layer):
+    """The same, as ONNX Runtime's operator."""
+    parts = [g.MatMul(x, weight([layer, i], WIDTH, WIDTH, scale=0.3)) for i in range(3)]
+    sizes = g.Sub(g.ReduceSum("attention_mask", [1], keepdims=0), 1), g.Gather(g.Shape("attention_mask"), 1)
+    heads = g.GroupQueryAttention(
+        *parts,
+        *(f"past_key_values.{layer}.{kind}" for kind in ("key", "value")),
+        *(g.Cast(size, to=TensorProto.INT32) for size in sizes),
+        domain="com.microsoft",
+        num_heads=HEADS,
+        kv_num_heads=HEADS,
+    )
+    g.nodes[-1].output.extend(f"present.{layer}.{kind}" for kind in ("key", "value"))
+    return g.Add(x, g.Tanh(heads))
+
+
 def mask_of(g):
     return g.Unsqueeze(g.Cast("attention_mask", to=TensorProto.BOOL), [1, 2])
 
@@ -164,12 +180,13 @@ def decode(g, inputs, cache):
         g.Gather(weight(2, CONTEXT, WIDTH), "position_ids" if "position_ids" in inputs else own),
     )
     for layer in range(LAYERS):
-        x = attention(g, x, layer, seen, cache)
+        is_grouped = cache == "grouped"
+        x = grouped_attention(g, x, layer) if is_grouped else attention(g, x, layer, seen, cache)
     g.MatMul(x, weight(5, WIDTH, END + 1, scale=0.5), name="logits")
 
 
 def decoder(folder, inputs=(), cache=False, merged=False, shape=("batch", "length"), **configs):
-    g, kinds = Graph(), [f"{i}.{kind}" for i in range(LAYERS * cache) for kind in ("key", "value")]
+    g, kinds = Graph(), [f"{i}.{kind}" for i in range(LAYERS * bool(cache)) for kind in ("key", "value")]
     given = [("input_ids", INT64, shape)]
     given += [(f"past_key_values.{x}", FLOAT, [shape[0], HEADS, "past", HEAD_WIDTH]) for x in kinds]
     given += [(x, INT64, [shape[0], "total" if "mask" in x else shape[1]]) for x in inputs]

@@ -7,8 +7,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A group is large enough to keep a device busy, and small enough to bound the memory of a run. */
-enum { MOST_ROWS = 32, MOST_TOKENS = 4096, FREE_PADDING = 8 };
+/* A group is large enough to keep a device busy, and small enough to bound the memory of a run,
+ * in which a generator gives a row of logits for each token. */
+enum { MOST_ROWS = 32, MOST_TOKENS = 4096, MOST_LOGIT_ROWS = 1024, FREE_PADDING = 8 };
 
 /* ---- Rows ---- */
 
@@ -64,7 +65,10 @@ cm_row_group cm_take_group(const cm_pipeline *pipeline, cm_row_group *rest, int6
     const cm_text_ports *ports = &pipeline->ports;
     int64_t longest = rest->rows->count, context = pipeline->info.context_length;
     int64_t columns = CM_MAX(longest, ports->fixed_columns);
-    int64_t most = ports->fixed_rows ? ports->fixed_rows : CM_MIN(MOST_ROWS, MOST_TOKENS / columns);
+    if (!pipeline->info.has_cache) columns += growth;
+    bool is_wide = pipeline->info.kind == CM_GENERATOR && !ports->reads_in_parts;
+    int64_t most = CM_MIN(MOST_ROWS, (is_wide ? MOST_LOGIT_ROWS : MOST_TOKENS) / columns);
+    if (ports->fixed_rows) most = ports->fixed_rows;
     /* Padding in front takes up context, which a shorter row might come to need. */
     bool pads = ports->allows_padding && (!context || growth <= context - longest);
     int64_t least = !pads                      ? longest

@@ -140,19 +140,15 @@ static int64_t columns_needed(const struct progress *progress) {
     return columns;
 }
 
-/* A merged decoder's branch for the cache may have been traced for one token alone. */
-static int64_t end_of_run(const cm_pipeline *pipeline, const struct progress *progress,
+static int64_t end_of_run(const cm_text_ports *ports, const struct progress *progress,
                           int64_t needed) {
-    const cm_text_ports *ports = &pipeline->ports;
     int64_t most = ports->fixed_columns ? 1 : MOST_TOKENS_IN_A_RUN / progress->group.count;
-    if (!pipeline->info.has_cache || (ports->takes[CM_TAKES_BRANCH] && !ports->fixed_columns))
-        return needed;
-    return CM_MIN(needed, progress->cached + CM_MAX(most, 1));
+    return ports->reads_in_parts ? CM_MIN(needed, progress->cached + CM_MAX(most, 1)) : needed;
 }
 
 static cm_status run_once(const struct job *job, struct progress *progress, int64_t needed) {
     const cm_pipeline *pipeline = job->pipeline;
-    int64_t first = progress->cached, end = end_of_run(pipeline, progress, needed);
+    int64_t first = progress->cached, end = end_of_run(&pipeline->ports, progress, needed);
     cm_tensor *result =
         cm_run_columns(pipeline, progress->group, first, end, progress->previous, job->options.run);
     cm_tensor *logits = cm_output_of(pipeline, result, pipeline->ports.output, 3, progress->group,

@@ -152,6 +152,9 @@ cm_status cm_bind_ports(cm_pipeline *pipeline) {
     int64_t columns = pipeline->ports.fixed_columns;
     pipeline->ports.allows_padding = allows_padding(pipeline);
     info->has_cache = info->kind == CM_GENERATOR && pipeline->ports.takes[CM_TAKES_PAST];
+    /* A merged decoder's branch for the cache may have been traced for one token alone. */
+    pipeline->ports.reads_in_parts =
+        info->has_cache && (columns || !pipeline->ports.takes[CM_TAKES_BRANCH]);
     if (info->has_cache && columns > 1)
         return cm_raise(CM_ERROR_UNSUPPORTED,
                         "it has a cache, but takes %lld tokens at a time and never one",

@@ -53,19 +53,20 @@ struct candidates {
 
 static void keep_from(struct candidates *candidates, float least) {
     int64_t kept = 0;
-    double mass = 0;
     for (int64_t i = 0; i < candidates->count; i++) {
         struct candidate candidate = candidates->items[i];
-        if (candidate.weight < least) continue;
-        candidates->items[kept++] = candidate;
-        mass += candidate.weight;
+        candidates->items[kept] = candidate;
+        kept += candidate.weight >= least;
     }
+    double mass = 0;
+    for (int64_t i = 0; i < kept; i++) mass += candidates->items[i].weight;
     *candidates = (struct candidates){candidates->items, kept, mass};
 }
 
-/* The weight at which the likeliest reach a count or a mass. The bits of such a float are in its
- * order and below 2^30, so three histograms find it, ten bits at a time, with no sorting. */
-static float cutoff(const struct candidates *candidates, bool by_mass, double goal) {
+/* Keeps the fewest of the likeliest that reach a count or a mass, and their ties. The bits of a
+ * weight are in its order and below 2^30, so three histograms find the least, ten bits at a time,
+ * with no sorting. */
+static void keep_likeliest(struct candidates *candidates, bool by_mass, double goal) {
     enum { BITS = 10, DIGITS = 1 << BITS };
     uint32_t found = 0;
     for (int shift = 2 * BITS; shift >= 0; shift -= BITS) {
@@ -80,10 +81,10 @@ static float cutoff(const struct candidates *candidates, bool by_mass, double go
         uint32_t digit = DIGITS - 1;
         for (; digit && sums[digit] < goal; digit--) goal -= sums[digit];
         found = found << BITS | digit;
+        float least;
+        memcpy(&least, &(uint32_t){found << shift}, sizeof least);
+        keep_from(candidates, least);
     }
-    float weight;
-    memcpy(&weight, &found, sizeof weight);
-    return weight;
 }
 
 static double uniform(const cm_history *history) {
@@ -102,20 +103,19 @@ static cm_status draw(cm_tensor *logits, float best, const cm_history *history,
     struct candidates candidates = {.count = cm_size(logits, 0)};
     candidates.items = cm_temporary((size_t)candidates.count, sizeof *candidates.items);
     if (!weights || !candidates.items) return cm_last_status();
-    for (int32_t i = 0; i < candidates.count; i++)
+    for (int32_t i = 0; i < candidates.count; i++) {
         candidates.items[i] = (struct candidate){weights[i], i};
-
-    bool is_cut = options->top_k && options->top_k < candidates.count;
-    float least = is_cut ? cutoff(&candidates, false, (double)options->top_k) : 0;
-    keep_from(&candidates, fmaxf(least, FLT_MIN));
+        candidates.mass += weights[i];
+    }
+    if (options->top_k && options->top_k < candidates.count)
+        keep_likeliest(&candidates, false, (double)options->top_k);
     if (options->top_p > 0 && options->top_p < 1)
-        keep_from(&candidates,
-                  cutoff(&candidates, true, fmax(options->top_p * candidates.mass, DBL_MIN)));
+        keep_likeliest(&candidates, true, fmax(options->top_p * candidates.mass, DBL_MIN));
 
     double rest = uniform(history) * candidates.mass;
     for (int64_t i = 0; i < candidates.count && rest >= 0; i++) {
         rest -= candidates.items[i].weight;
-        *id = candidates.items[i].id;
+        if (candidates.items[i].weight > 0) *id = candidates.items[i].id;
     }
     return CM_OK;
 }
