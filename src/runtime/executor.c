@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { KEPT_SCHEDULES = 16 };
+enum { KEPT_SCHEDULES = 16, MOST_IDLE_RESULT_BYTES = 4 << 20 };
 
 struct cm_context {
     struct cm_context *next;
@@ -48,6 +48,15 @@ static bool is_for(const cm_schedule *schedule, const cm_binding bindings[], siz
     return schedule;
 }
 
+/* While sizes keep changing, each schedule would hold a result that is never used again. */
+static void drop_large_result(cm_schedule *schedule) {
+    if (!schedule || !schedule->result) return;
+    size_t bytes = 0;
+    for (int i = 0; i < cm_tuple_size(schedule->result); i++)
+        bytes += cm_member_at(schedule->result, i)->storage->bytes;
+    if (bytes > MOST_IDLE_RESULT_BYTES) cm_replace(&schedule->result, NULL);
+}
+
 static cm_schedule *find_schedule(cm_plan *plan, struct cm_context *context,
                                   const cm_binding bindings[], size_t count) {
     cm_schedule **kept = context->schedules;
@@ -56,6 +65,7 @@ static cm_schedule *find_schedule(cm_plan *plan, struct cm_context *context,
     if (at == KEPT_SCHEDULES) {
         cm_schedule *made = cm_schedule_new(plan, bindings, count);
         if (cm_status_of(made)) return made;
+        drop_large_result(kept[0]);
         at--;
         cm_replace(&kept[at], made);
     }

@@ -168,6 +168,18 @@ TEST(a_session_counts_its_caches_and_refuses_parts_that_do_not_fit) {
                  CM_ERROR_SHAPE, "the sizes differ on axis 0");
 }
 
+TEST(sizes_that_keep_changing_leave_no_large_results_behind) {
+    enum { LONG = 1 << 16, ROOM = sizeof(float) * BATCH * HEADS * LONG * WIDTH };
+    cm_session *session = open_decoder("cpu", false);
+    for (int64_t length = LONG - 8; length < LONG; length++) {
+        cm_scope scope = cm_scope_begin();
+        cm_session_run(session,
+                       CM_TENSORS(tokens(1), cm_zeros(CM_SHAPE(BATCH, HEADS, length, WIDTH))));
+        ck_assert(!cm_scope_end(scope));
+    }
+    ck_assert_uint_lt(cm_session_memory(session)->peak_bytes, 2 * (size_t)ROOM);
+}
+
 struct racer {
     cm_session *session;
     cm_tensor *x, *past, *result;

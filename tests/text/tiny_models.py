@@ -121,7 +121,10 @@ def attention(g, x, layer, seen, cache=None):
 def grouped_attention(g, x, layer):
     """The same, as ONNX Runtime's operator."""
     parts = [g.MatMul(x, weight([layer, i], WIDTH, WIDTH, scale=0.3)) for i in range(3)]
-    sizes = g.Sub(g.ReduceSum("attention_mask", [1], keepdims=0), 1), g.Gather(g.Shape("attention_mask"), 1)
+    sizes = (
+        g.Sub(g.ReduceSum("attention_mask", [1], keepdims=0), 1),
+        g.Gather(g.Shape("attention_mask"), 1),
+    )
     heads = g.GroupQueryAttention(
         *parts,
         *(f"past_key_values.{layer}.{kind}" for kind in ("key", "value")),
@@ -186,7 +189,10 @@ def decode(g, inputs, cache):
 
 
 def decoder(folder, inputs=(), cache=False, merged=False, shape=("batch", "length"), **configs):
-    g, kinds = Graph(), [f"{i}.{kind}" for i in range(LAYERS * bool(cache)) for kind in ("key", "value")]
+    g, kinds = (
+        Graph(),
+        [f"{i}.{kind}" for i in range(LAYERS * bool(cache)) for kind in ("key", "value")],
+    )
     given = [("input_ids", INT64, shape)]
     given += [(f"past_key_values.{x}", FLOAT, [shape[0], HEADS, "past", HEAD_WIDTH]) for x in kinds]
     given += [(x, INT64, [shape[0], "total" if "mask" in x else shape[1]]) for x in inputs]

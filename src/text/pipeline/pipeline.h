@@ -41,7 +41,7 @@ typedef struct cm_text_ports {
     int output;                        /* the logits, or the tokens' vectors */
     int pooled_output;                 /* or -1 */
     bool allows_padding;               /* so that rows of several lengths can run together */
-    bool reads_in_parts; /* it can go on from its cache with any number of tokens */
+    bool reads_in_parts;               /* it can go on from its cache with any number of tokens */
 } cm_text_ports;
 
 struct cm_pipeline {
