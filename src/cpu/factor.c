@@ -75,7 +75,7 @@ cm_ahead cm_factor_ahead(const cm_factor *b, int64_t depth, int64_t columns, int
     uintptr_t first = (uintptr_t)b->rows.values + (uintptr_t)(b->row * stride + b->column * size);
     int64_t each = cm_ceil_div(bytes, LINE_BYTES) + ((first | (uintptr_t)stride) % LINE_BYTES != 0);
     int64_t lines = cm_ceil_div(runs * each, tiles);
-    int64_t period = CM_MAX(cm_ceil_div(steps, cm_ceil_div(lines, BURST) * 2) * 2, 8);
+    int64_t period = CM_MAX(cm_ceil_div(steps, cm_ceil_div(lines, BURST) * 4) * 4, 8);
     return (cm_ahead){first & ~(uintptr_t)(LINE_BYTES - 1),
                       first + (uintptr_t)bytes,
                       (uintptr_t)bytes,

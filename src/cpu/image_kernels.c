@@ -45,11 +45,24 @@ ALWAYS_INLINE void gather_sums(vector y[4], const vector m[6]) {
     y[3] = m[5] + aa * odd_a + bb * odd_b;
 }
 
-ALWAYS_INLINE void transform_pixel_vector(float *to, int64_t point, const float *const pixels[],
-                                          int64_t at, int64_t lanes) {
+ALWAYS_INLINE bool has(const cm_pixels *square, int axis, int64_t place) {
+    return place >= square->first[axis] && place < square->end[axis];
+}
+
+ALWAYS_INLINE bool is_whole(const cm_pixels *square, int64_t side) {
+    return has(square, 0, 0) && has(square, 1, 0) && CM_MIN(square->end[0], square->end[1]) >= side;
+}
+
+ALWAYS_INLINE void transform_pixel_vector(float *to, int64_t point, const float *x,
+                                          const cm_pixels *s, bool whole, int64_t at,
+                                          int64_t lanes) {
     vector half[6][6], d[6], t[6];
     for (int j = 0; j < 6; j++) {
-        EACH(i, 6) d[i] = pixels[i * 6 + j] ? load_lanes(pixels[i * 6 + j] + at, lanes) : splat(0);
+        int64_t top = s->corner + j * s->steps[1] + at;
+        EACH(i, 6)
+        d[i] = whole || (has(s, 1, j) && has(s, 0, i))
+                   ? load_lanes(x + (top + i * s->steps[0]), lanes)
+                   : splat(0);
         spread_pixels(t, d);
         EACH(i, 6) half[i][j] = t[i];
     }
@@ -59,9 +72,13 @@ ALWAYS_INLINE void transform_pixel_vector(float *to, int64_t point, const float 
     }
 }
 
-static void transform_pixels(float *to, int64_t point, const float *const pixels[CM_POINTS],
+static void transform_pixels(float *to, int64_t point, const float *x, const cm_pixels *square,
                              int64_t channels) {
-    ALONG(channels, transform_pixel_vector, to, point, pixels);
+    const cm_pixels s = *square;
+    if (is_whole(&s, CM_POINTS_SIDE))
+        ALONG(channels, transform_pixel_vector, to, point, x, &s, true);
+    else
+        ALONG(channels, transform_pixel_vector, to, point, x, &s, false);
 }
 
 static void transform_filters(float *to, int64_t point, const float *filters, int64_t channels) {
@@ -82,43 +99,40 @@ static void transform_filters(float *to, int64_t point, const float *filters, in
     }
 }
 
-struct results {
-    float *y;
-    const int64_t *places, *rows;
-    cm_finish finish;
-    mask is_spoiled;
-};
-
-/* Every point reaches one of the four corners. */
-ALWAYS_INLINE void transform_sum_vector(struct results *r, const float *sums, int64_t point,
-                                        int64_t at, int64_t lanes) {
-    const cm_finish *f = &r->finish;
-    vector half[4][6], m[6], y[4], bias = f->bias ? load_lanes(f->bias + at, lanes) : splat(0);
+/* Returns zeros, or NaN where a sum is not finite. Whatever reaches a row reaches its first or last
+ * result. */
+ALWAYS_INLINE vector transform_sum_vector(float *y, const cm_pixels *s, const cm_finish *f,
+                                          int64_t width, const float *sums, int64_t point,
+                                          int64_t at, int64_t lanes) {
+    vector half[4][6], m[6], row[4], check = splat(0);
+    vector bias = f->bias ? load_lanes(f->bias + at, lanes) : splat(0);
     for (int j = 0; j < 6; j++) {
         EACH(i, 6) m[i] = load_lanes(sums + (i * 6 + j) * point + at, lanes);
-        gather_sums(y, m);
-        EACH(i, 4) half[i][j] = y[i];
+        gather_sums(row, m);
+        EACH(i, 4) half[i][j] = row[i];
     }
-    for (int i = 0; i < 4; i++) {
-        gather_sums(y, half[i]);
-        r->is_spoiled |= (y[0] + y[3]) * 0 != 0;
-        EACH(j, 4) {
-            if (r->places[i * 4 + j] < 0) continue;
-            vector value = y[j] + bias;
-            if (f->addend)
-                value += load_lanes(f->addend + r->rows[i * 4 + j] * f->addend_down + at, lanes);
-            if (f->clamps) value = between(splat(f->low), value, splat(f->high));
-            store_lanes(r->y + r->places[i * 4 + j] + at, value, lanes);
+    for (int64_t i = 0; i < CM_MIN(s->end[0], 4); i++) {
+        gather_sums(row, half[i]);
+        check += (row[0] + row[3]) * 0;
+        EACH(j, 4) row[j] += bias;
+        if (f->addend) {
+            const float *addend = f->addend + i * width * f->addend_down + at;
+            EACH(j, 4) if (j < s->end[1]) row[j] += load_lanes(addend + j * f->addend_down, lanes);
         }
+        if (f->clamps) EACH(j, 4) row[j] = between(splat(f->low), row[j], splat(f->high));
+        float *line = y + s->corner + i * s->steps[0] + at;
+        EACH(j, 4) if (j < s->end[1]) store_lanes(line + j * s->steps[1], row[j], lanes);
     }
+    return check;
 }
 
-static bool transform_sums(float *y, const int64_t places[CM_RESULTS],
-                           const int64_t rows[CM_RESULTS], const cm_finish *finish,
-                           const float *sums, int64_t point, int64_t columns) {
-    struct results results = {y, places, rows, *finish};
-    ALONG(columns, transform_sum_vector, &results, sums, point);
-    return !memcmp(&results.is_spoiled, &(mask){0}, sizeof(mask));
+static bool transform_sums(float *y, const cm_pixels *square, const cm_finish *finish,
+                           int64_t width, const float *sums, int64_t point, int64_t columns) {
+    const cm_pixels s = *square;
+    const cm_finish f = *finish;
+    vector check = splat(0);
+    ALONG(columns, check += transform_sum_vector, y, &s, &f, width, sums, point);
+    return !any(check != 0);
 }
 
 /* ---- Max pools ---- */

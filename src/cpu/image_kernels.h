@@ -7,6 +7,13 @@
 /* Winograd's tiles have 6 x 6 points, which give 4 x 4 results. */
 enum { CM_POINTS_SIDE = 6, CM_POINTS = 36, CM_RESULTS_SIDE = 4, CM_RESULTS = 16 };
 
+/* A square of pixels, of which only the rows and columns from `first` to `end` - 1 exist. Pixel
+ * (i, j) is at corner + i steps[0] + j steps[1]. */
+typedef struct cm_pixels {
+    int64_t corner, steps[2];
+    int64_t first[2], end[2];
+} cm_pixels;
+
 /* Windows in a row that have the same taps inside x: tap t of window i is at
  * x[i x_step + offsets[t]]. */
 typedef struct cm_windows {
@@ -20,17 +27,15 @@ typedef struct cm_windows {
 } cm_windows;
 
 typedef struct cm_image_kernels {
-    /* Each point p is `point` floats from the one before. These three take a tile's pixels, of
-     * which NULL is padding; filters as (channels, 9, panel), to give (channels, panel) at each
-     * point; and the sums at the points. */
-    void (*transform_pixels)(float *to, int64_t point, const float *const pixels[CM_POINTS],
+    /* Each point is `point` floats from the one before. The filters are (channels, 9, panel), and
+     * give (channels, panel) at each point. */
+    void (*transform_pixels)(float *to, int64_t point, const float *x, const cm_pixels *square,
                              int64_t channels);
     void (*transform_filters)(float *to, int64_t point, const float *filters, int64_t channels);
-    /* Result r goes to y + places[r] unless that is negative, and has its addend at row rows[r].
-     * False if a sum was not finite. */
-    bool (*transform_sums)(float *y, const int64_t places[CM_RESULTS], const int64_t rows[CM_RESULTS],
-                           const cm_finish *finish, const float *sums, int64_t point,
-                           int64_t columns);
+    /* The addend starts at the square's corner, and has `width` pixels to a row of the image. False
+     * if a sum was not finite. */
+    bool (*transform_sums)(float *y, const cm_pixels *square, const cm_finish *finish,
+                           int64_t width, const float *sums, int64_t point, int64_t columns);
 
     /* A winner is as ops/window.h says. The second adds y to the gradient there. */
     void (*pool)(const cm_windows *windows);

@@ -8,9 +8,10 @@
 
 /* ---- Products ---- */
 
-enum { ROWS = CM_TILE_ROWS, LINE = 64 };
+enum { ROWS = CM_TILE_ROWS, LINE = 64, STEPS = 4 };
 
-typedef enum form { STRIDED, TABLED, BY_COLUMN, PAIRS } form;
+/* All but the first have b in packed panels, and PACKED has a in rows. */
+typedef enum form { STRIDED, PACKED, TABLED, BY_COLUMN, PAIRS } form;
 
 #if defined(__AVX512BW__)
 #define PAIRWISE(name) _mm512_##name
@@ -67,60 +68,68 @@ ALWAYS_INLINE void store_tile(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
         EACH_SUM store_part(y[i], sums[i][v], count);
 }
 
-/* The vectors of b at one step of the depth, from `b` in the tile's first panel. */
-ALWAYS_INLINE void load_step(vector bs[], const float *b, int64_t b_panel, int vectors,
-                             int64_t count) {
+/* On x86 it names the instruction, or gcc would move the sums about and spill some. With PAIRS all
+ * three hold integers. Repeated as a float, a pair takes none of the multipliers' time. */
+ALWAYS_INLINE vector add_product(form how, vector sum, vector a, vector b) {
+#ifdef PAIRWISE
+    vector products;
+    if (how == PAIRS)
+        __asm__ volatile("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
+                         : "+v"(sum), "=v"(products)
+                         : "v"(a), "v"(b));
+    else if (how != BY_COLUMN)
+        __asm__ volatile("vfmadd231ps %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
+    if (how != BY_COLUMN) return sum;
+#endif
+    (void)how;
+    return sum + a * b;
+}
+
+ALWAYS_INLINE vector repeated(const float *from) {
+#ifdef PAIRWISE
+    return PAIRWISE(set1_ps)(*from);
+#else
+    return splat(*from);
+#endif
+}
+
+ALWAYS_INLINE void add_step(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
+                            const float *const a[], const float *b, int64_t k, int64_t column,
+                            form how, int rows, int vectors, int64_t count) {
+    int64_t at = how == STRIDED     ? k * t->a_right
+                 : how == TABLED    ? t->a_offsets[k]
+                 : how == BY_COLUMN ? t->a_offsets[k] + column
+                                    : k;
+    b += k * (how == STRIDED ? t->b_down : CM_PANEL);
+    vector bs[PRODUCT_VECTORS];
     UNROLLED
     for (int64_t v = 0; v < vectors; v++)
-        bs[v] = get(b + v * LANES / CM_PANEL * b_panel + v * LANES % CM_PANEL, vectors, count);
+        bs[v] = get(b + v * LANES / CM_PANEL * t->b_panel + v * LANES % CM_PANEL, vectors, count);
+    EACH_SUM sums[i][v] = add_product(
+        how, sums[i][v],
+        how == BY_COLUMN ? get(a[i] + at + v * LANES, vectors, count) : repeated(a[i] + at), bs[v]);
 }
 
-#ifdef PAIRWISE
-ALWAYS_INLINE void sum_pairs(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
-                             const float *const a[], const float *b, int64_t row, int64_t column,
-                             int rows, int vectors) {
-    mask exact[ROWS][PRODUCT_VECTORS];
-    EACH_SUM exact[i][v] = (mask){0};
-    for (int64_t k = 0, b_panel = t->b_panel; k < t->depth;) {
-        for (int64_t end = fetch_ahead(t, k); k < end; k++) {
-            vector bs[PRODUCT_VECTORS];
-            load_step(bs, b + k * CM_PANEL, b_panel, vectors, LANES);
-            /* Repeated as a float, a pair takes none of the multipliers' time. */
-            EACH_SUM {
-                integers pair = (integers)PAIRWISE(set1_ps)(a[i][k]);
-                exact[i][v] += (mask)PAIRWISE(madd_epi16)(pair, (integers)bs[v]);
-                IN_REGISTER(exact[i][v]);
-            }
-        }
-    }
-    EACH_SUM sums[i][v] = __builtin_convertvector(exact[i][v], vector) * t->row_scales[row + i] *
-                          load(t->column_scales + column + v * LANES);
-}
-#endif
-
+/* Two threads on one core have few slots to spare for counting steps, hence the unrolling. */
 ALWAYS_INLINE void tile(const cm_tiles *t, const float *const a[], int64_t row, int64_t column,
                         form how, int rows, int vectors) {
-    const int64_t count = CM_MIN(t->columns - column, LANES), *offsets = t->a_offsets;
-    const int64_t a_right = t->a_right, b_down = t->b_down, b_panel = t->b_panel;
-    const float *b = t->b + column / CM_PANEL * b_panel + column % CM_PANEL;
+    const int64_t count = CM_MIN(t->columns - column, LANES);
+    const float *b = t->b + column / CM_PANEL * t->b_panel + column % CM_PANEL;
+    const bool unrolls = how != BY_COLUMN && vectors == PRODUCT_VECTORS && rows > 3;
     vector sums[ROWS][PRODUCT_VECTORS];
     EACH_SUM sums[i][v] = splat(0);
-    for (int64_t k = 0; how != PAIRS && k < t->depth;) {
+    for (int64_t k = 0; k < t->depth;) {
         int64_t end = fetch_ahead(t, k);
-        TWICE
-        for (; k < end; k++) {
-            int64_t at =
-                how == STRIDED ? k * a_right : offsets[k] + (how == BY_COLUMN ? column : 0);
-            vector bs[PRODUCT_VECTORS];
-            load_step(bs, b + k * b_down, b_panel, vectors, count);
-            EACH_SUM sums[i][v] +=
-                bs[v] *
-                (how == BY_COLUMN ? get(a[i] + at + v * LANES, vectors, count) : splat(a[i][at]));
+        for (; unrolls && k + STEPS <= end; k += STEPS) {
+            UNROLLED
+            for (int step = 0; step < STEPS; step++)
+                add_step(t, sums, a, b, k + step, column, how, rows, vectors, count);
         }
+        for (; k < end; k++) add_step(t, sums, a, b, k, column, how, rows, vectors, count);
     }
-#ifdef PAIRWISE
-    if (how == PAIRS) sum_pairs(t, sums, a, b, row, column, rows, vectors);
-#endif
+    if (how == PAIRS)
+        EACH_SUM sums[i][v] = __builtin_convertvector((mask)sums[i][v], vector) *
+                              t->row_scales[row + i] * load(t->column_scales + column + v * LANES);
     store_tile(t, sums, row, column, rows, vectors, count);
 }
 
@@ -128,7 +137,8 @@ ALWAYS_INLINE void strip(const cm_tiles *t, int64_t row, form how, int rows) {
     const float *a[ROWS];
     UNROLLED
     for (int i = 0; i < rows; i++)
-        a[i] = t->a + (how == STRIDED || how == PAIRS ? (row + i) * t->a_down : t->a_rows[row + i]);
+        a[i] =
+            t->a + (how != TABLED && how != BY_COLUMN ? (row + i) * t->a_down : t->a_rows[row + i]);
     int64_t column = 0;
     for (; column + PRODUCT_VECTORS * LANES <= t->columns; column += PRODUCT_VECTORS * LANES)
         tile(t, a, row, column, how, rows, PRODUCT_VECTORS);
@@ -150,6 +160,7 @@ typedef void strip_loop(const cm_tiles *t, int64_t row);
         HEIGHTS(LIST, how)  \
     }
 HEIGHTS(DEFINE, STRIDED)
+HEIGHTS(DEFINE, PACKED)
 HEIGHTS(DEFINE, TABLED)
 HEIGHTS(DEFINE, BY_COLUMN)
 
@@ -167,6 +178,8 @@ static void strips(const cm_tiles *t, strip_loop *const by_height[]) {
 static void multiply(const cm_tiles *t) {
     if (t->a_rows)
         strips(t, LOOPS(TABLED));
+    else if (t->a_right == 1 && t->b_down == CM_PANEL)
+        strips(t, LOOPS(PACKED));
     else
         strips(t, LOOPS(STRIDED));
 }

@@ -44,7 +44,8 @@ typedef struct cm_tiles {
     const int64_t *a_rows, *a_offsets;
 
     /* b(k, j) = b[j / CM_PANEL * b_panel + k b_down + j % CM_PANEL], so a row-major matrix has a
-     * b_panel of CM_PANEL. Nothing past the last column is read. */
+     * b_panel of CM_PANEL. Nothing past the last column is read. With tables for a, b_down is
+     * CM_PANEL. */
     const float *b;
     int64_t b_down, b_panel;
 

@@ -35,7 +35,6 @@ typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
-#define TWICE _Pragma("GCC unroll 2")
 
 /* No turn of the next loop needs another's result, even where its output is its input. */
 #ifdef __clang__

@@ -36,7 +36,8 @@ enum {
 struct memory {
     float packed[PACKED_DEPTH * 9 * CM_PANEL];
     float filters[CM_POINTS * FILTER_POINT], sums[CM_POINTS * MOST_SUM_POINT];
-    int64_t places[MOST_TILES][CM_RESULTS], rows[MOST_TILES][CM_RESULTS];
+    cm_pixels results[MOST_TILES];
+    int64_t places[MOST_TILES];  /* of their corners, among all pixels */
     _Alignas(64) float pixels[]; /* (blocks of channels, points, tiles, channels) */
 };
 
@@ -48,36 +49,37 @@ struct batch {
     int64_t pixel_point, sum_point;
 };
 
-static void load_tile(const struct batch *batch, int64_t tile, int64_t index) {
+static cm_pixels square_at(const cm_image *image, const int64_t sizes[], int64_t number,
+                           int64_t top, int64_t left) {
+    return (cm_pixels){number * image->image + top * image->axes[1] + left * image->axes[2],
+                       {image->axes[1], image->axes[2]},
+                       {-top, -left},
+                       {sizes[1] - top, sizes[2] - left}};
+}
+
+static void load_tiles(const struct batch *batch, int64_t first) {
     const struct work *work = batch->work;
     const cm_convolution *conv = work->conv;
     const cm_geometry *g = &conv->g;
-    int64_t image = tile / work->across / work->down;
-    int64_t top = tile / work->across % work->down * CM_RESULTS_SIDE;
-    int64_t left = tile % work->across * CM_RESULTS_SIDE;
-    for (int r = 0; r < CM_RESULTS; r++) {
-        int64_t row = top + r / CM_RESULTS_SIDE, column = left + r % CM_RESULTS_SIDE;
-        batch->memory->rows[index][r] = (image * g->y[1] + row) * g->y[2] + column;
-        batch->memory->places[index][r] =
-            row < g->y[1] && column < g->y[2]
-                ? image * conv->y.image + row * conv->y.axes[1] + column * conv->y.axes[2]
-                : -1;
-    }
-    const float *pixels[CM_POINTS];
-    for (int p = 0; p < CM_POINTS; p++) {
-        int64_t row = top + p / CM_POINTS_SIDE - g->before[1];
-        int64_t column = left + p % CM_POINTS_SIDE - g->before[2];
-        bool is_inside = row >= 0 && row < g->x[1] && column >= 0 && column < g->x[2];
-        pixels[p] = is_inside ? conv->x.elements + image * conv->x.image + row * conv->x.axes[1] +
-                                    column * conv->x.axes[2]
-                              : NULL;
-    }
-    float *to = batch->memory->pixels + index * batch->depth;
-    for (int64_t left_over = g->x_channels; left_over > 0; left_over -= batch->depth) {
-        int64_t depth = CM_MIN(left_over, batch->depth);
-        cm_kernels_in_use()->images->transform_pixels(to, batch->pixel_point, pixels, depth);
-        for (int p = 0; p < CM_POINTS; p++) pixels[p] = pixels[p] ? pixels[p] + depth : NULL;
-        to += CM_POINTS * batch->pixel_point;
+    int64_t image = first / work->across / work->down;
+    int64_t top = first / work->across % work->down * CM_RESULTS_SIDE;
+    int64_t left = first % work->across * CM_RESULTS_SIDE;
+    for (int64_t i = 0; i < batch->count; i++) {
+        batch->memory->results[i] = square_at(&conv->y, g->y, image, top, left);
+        batch->memory->places[i] = (image * g->y[1] + top) * g->y[2] + left;
+        cm_pixels pixels =
+            square_at(&conv->x, g->x, image, top - g->before[1], left - g->before[2]);
+        float *to = batch->memory->pixels + i * batch->depth;
+        for (int64_t at = 0; at < g->x_channels;
+             at += batch->depth, to += CM_POINTS * batch->pixel_point)
+            cm_kernels_in_use()->images->transform_pixels(to, batch->pixel_point,
+                                                          conv->x.elements + at, &pixels,
+                                                          CM_MIN(g->x_channels - at, batch->depth));
+        if ((left += CM_RESULTS_SIDE) < g->y[2]) continue;
+        left = 0;
+        if ((top += CM_RESULTS_SIDE) < g->y[1]) continue;
+        top = 0;
+        image++;
     }
 }
 
@@ -126,27 +128,27 @@ static void multiply_panel(const struct batch *batch, int64_t column, int64_t en
             kernels->tiles->multiply(&t);
         }
     }
-    cm_finish finish = cm_finish_from(conv->epilogue.finish, 0, column);
-    for (int64_t i = 0; i < batch->count; i++)
-        if (!kernels->images->transform_sums(conv->y.elements + column, memory->places[i],
-                                             memory->rows[i], &finish, memory->sums + i * WIDTH,
+    for (int64_t i = 0; i < batch->count; i++) {
+        cm_finish finish = cm_finish_from(conv->epilogue.finish, memory->places[i], column);
+        if (!kernels->images->transform_sums(conv->y.elements + column, &memory->results[i],
+                                             &finish, conv->g.y[2], memory->sums + i * WIDTH,
                                              batch->sum_point, columns))
             batch->work->is_spoiled = true;
+    }
 }
 
 /* Tiles that lie side by side make up to four runs of pixels. */
-static void run_chain(const struct batch *batch, int64_t first, int64_t column, int64_t columns) {
-    const struct work *work = batch->work;
-    const cm_convolution *conv = work->conv;
-    for (int64_t i = 0, count; i < batch->count; i += count) {
-        int64_t left = (first + i) % work->across;
-        count = CM_MIN(batch->count - i, work->across - left);
-        int64_t pixels = CM_MIN(count * CM_RESULTS_SIDE, conv->g.y[2] - left * CM_RESULTS_SIDE);
-        for (int r = 0; r < CM_RESULTS && batch->memory->places[i][r] >= 0; r += CM_RESULTS_SIDE) {
-            cm_epilogue epilogue =
-                cm_epilogue_from(conv->epilogue, batch->memory->rows[i][r], column);
-            cm_epilogue_run(&epilogue, conv->y.elements + batch->memory->places[i][r] + column,
-                            conv->y.axes[2], pixels, columns);
+static void run_chain(const struct batch *batch, int64_t column, int64_t columns) {
+    const cm_convolution *conv = batch->work->conv;
+    for (int64_t i = 0, pixels; i < batch->count; i += cm_ceil_div(pixels, CM_RESULTS_SIDE)) {
+        const cm_pixels *first = &batch->memory->results[i];
+        pixels = CM_MIN((batch->count - i) * CM_RESULTS_SIDE, first->end[1]);
+        for (int64_t row = 0; row < CM_MIN(first->end[0], CM_RESULTS_SIDE); row++) {
+            cm_epilogue epilogue = cm_epilogue_from(
+                conv->epilogue, batch->memory->places[i] + row * conv->g.y[2], column);
+            cm_epilogue_run(&epilogue,
+                            conv->y.elements + first->corner + row * first->steps[0] + column,
+                            first->steps[1], pixels, columns);
         }
     }
 }
@@ -166,10 +168,10 @@ static void convolve_share(void *context, int64_t item, void *scratch) {
     batch.pixel_point = point_floats(batch.count * batch.depth);
     batch.sum_point = point_floats(batch.count * WIDTH);
     if (!batch.count) return;
-    for (int64_t i = 0; i < batch.count; i++) load_tile(&batch, first + i, i);
+    load_tiles(&batch, first);
     for (int64_t column = left; column < right; column += WIDTH)
         multiply_panel(&batch, column, right);
-    if (work->conv->epilogue.chain) run_chain(&batch, first, left, right - left);
+    if (work->conv->epilogue.chain) run_chain(&batch, left, right - left);
 }
 
 static bool suits(const cm_convolution *conv, int64_t tiles) {

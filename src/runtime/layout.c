@@ -17,13 +17,14 @@ static const int64_t *order_of(const cm_tensor *x) {
     return ((const cm_permute_attributes *)x->node->request.attributes)->order;
 }
 
-/* Whether it is a view, with the channels first, of something that has them last. */
-static bool is_laid_out(const cm_tensor *x) {
+/* Whether it is a view, with the channels first, of something that has them last. With three axes
+ * the opposite looks the same, so only the views that were made here count. */
+static bool is_laid_out(const cm_mover *mover, const cm_tensor *x) {
     const int64_t *order = order_of(x);
     int rank = x->type.shape.rank;
     for (int axis = 0; order && axis < rank; axis++)
         if (order[axis] != cm_axis_when_last(axis, rank)) return false;
-    return order && rank > 2;
+    return order && (rank > 3 || cm_map_get(&mover->results, x->id));
 }
 
 static cm_tensor *permuted(cm_tensor *x, bool to_last) {
@@ -57,8 +58,9 @@ static cm_tensor *merge_permutations(const cm_request *request) {
 }
 
 /* Applies an op to its first `images` inputs with their channels last, and the rest as they are. */
-static cm_tensor *apply_to_last(const cm_op *op, const void *attributes, const cm_request *request,
-                                int first_image, int images, int rank, bool gives_images) {
+static cm_tensor *apply_to_last(cm_mover *mover, const cm_op *op, const void *attributes,
+                                const cm_request *request, int first_image, int images, int rank,
+                                bool gives_images) {
     cm_tensor *few[CM_FEW_INPUTS], **inputs = CM_ROOM(few, request->input_count);
     if (!inputs) return cm_failure();
     for (int i = 0; i < request->input_count; i++)
@@ -67,8 +69,10 @@ static cm_tensor *apply_to_last(const cm_op *op, const void *attributes, const c
     cm_tensor *y = cm_apply(op, attributes, inputs, request->input_count);
     if (!gives_images || cm_status_of(y)) return y;
     cm_tensor *results[CM_MAX_OUTPUTS];
-    for (int i = 0; i < cm_output_count(op); i++)
-        CM_REQUIRE(cm_status_of(results[i] = permuted(cm_member_at(y, i), false)));
+    for (int i = 0; i < cm_output_count(op); i++) {
+        results[i] = permuted(cm_member_at(y, i), false);
+        CM_REQUIRE(cm_status_of(results[i]) || !cm_map_put(&mover->results, results[i]->id, mover));
+    }
     return cm_pack(results, cm_output_count(op));
 }
 
@@ -100,17 +104,19 @@ static bool fills_vectors(const cm_request *request, int variant) {
     return (variant == CM_LAST_CONV_TRANSPOSE ? in : out) >= FEW_CHANNELS;
 }
 
-static cm_tensor *lay_out_window(const cm_request *request, int variant) {
+static cm_tensor *lay_out_window(cm_mover *mover, const cm_request *request, int variant) {
     cm_tensor *x = request->inputs[0];
     cm_channels_last attributes = attributes_of(request);
     bool is_pool = variant >= CM_LAST_MAX_POOL, alone = attributes.window.groups == 1;
-    if (!(is_laid_out(x) && (is_pool || alone)) && (is_pool || !fills_vectors(request, variant)))
+    if (!(is_laid_out(mover, x) && (is_pool || alone)) &&
+        (is_pool || !fills_vectors(request, variant)))
         return NULL;
     cm_dim channels = x->type.shape.dims[1];
-    attributes.reads_planes = !is_laid_out(x) && alone && variant != CM_LAST_CONV_TRANSPOSE &&
-                              !channels.expression && channels.size <= FEW_CHANNELS;
+    attributes.reads_planes = !is_laid_out(mover, x) && alone &&
+                              variant != CM_LAST_CONV_TRANSPOSE && !channels.expression &&
+                              channels.size <= FEW_CHANNELS;
     const struct cm_channels_first *plain = &cm_channels_first[variant];
-    return apply_to_last(&cm_channels_last_ops[variant], &attributes, request,
+    return apply_to_last(mover, &cm_channels_last_ops[variant], &attributes, request,
                          (int)attributes.reads_planes, plain->images, x->type.shape.rank,
                          plain->gives_image);
 }
@@ -128,73 +134,76 @@ bool cm_gains_by_layout(const cm_graph *graph) {
 /* ---- Ops that pass the layout on ---- */
 
 /* An image that is only broadcast does not decide how a larger one is read. */
-static cm_tensor *pass_pointwise(const cm_request *request) {
+static cm_tensor *pass_pointwise(cm_mover *mover, const cm_request *request) {
     bool any = false;
-    for (int i = 0; i < request->input_count; i++) any |= is_laid_out(request->inputs[i]);
+    for (int i = 0; i < request->input_count; i++) any |= is_laid_out(mover, request->inputs[i]);
     if (!any) return NULL;
     cm_type result;
     CM_REQUIRE(cm_infer_request(request, &result));
     for (int i = 0; i < request->input_count; i++) {
         const cm_shape *shape = &request->inputs[i]->type.shape;
-        if (is_laid_out(request->inputs[i]) && shape->rank == result.shape.rank &&
+        if (is_laid_out(mover, request->inputs[i]) && shape->rank == result.shape.rank &&
             !cm_shape_differs(shape, &result.shape))
-            return apply_to_last(request->op, request->attributes, request, 0, request->input_count,
-                                 shape->rank, true);
+            return apply_to_last(mover, request->op, request->attributes, request, 0,
+                                 request->input_count, shape->rank, true);
     }
     return NULL;
 }
 
-static cm_tensor *pass_reduction(const cm_request *request, int rank) {
+static cm_tensor *pass_reduction(cm_mover *mover, const cm_request *request, int rank) {
     cm_reduce_attributes reduce = *(const cm_reduce_attributes *)request->attributes;
     int64_t axes = reduce.axes, spatial = (INT64_C(1) << rank) - 4;
     if (!reduce.keep_dims && !(axes & 2) && (axes & spatial) != spatial) return NULL;
     reduce.axes = 0;
     for (int axis = 0; axis < rank; axis++)
         reduce.axes |= (axes >> axis & 1) << cm_axis_when_last(axis, rank);
-    return apply_to_last(request->op, &reduce, request, 0, 1, rank, reduce.keep_dims);
+    return apply_to_last(mover, request->op, &reduce, request, 0, 1, rank, reduce.keep_dims);
 }
 
-static cm_tensor *pass_pad(const cm_request *request, int rank) {
+static cm_tensor *pass_pad(cm_mover *mover, const cm_request *request, int rank) {
     const cm_pad_attributes *pad = request->attributes;
     cm_pad_attributes moved = {cm_shape_channels_last(pad->before),
                                cm_shape_channels_last(pad->after)};
-    return apply_to_last(request->op, &moved, request, 1, 2, rank, true);
+    return apply_to_last(mover, request->op, &moved, request, 1, 2, rank, true);
 }
 
 /* Their attributes start with an axis. */
-static cm_tensor *pass_along_axis(const cm_request *request, int images, int rank) {
+static cm_tensor *pass_along_axis(cm_mover *mover, const cm_request *request, int images,
+                                  int rank) {
     _Static_assert(!offsetof(cm_slice_attributes, axis), "a slice is like the others");
     cm_slice_attributes moved;
     memcpy(&moved, request->attributes, request->op->attributes_size);
     moved.axis = cm_axis_when_last((int)moved.axis, rank);
-    return apply_to_last(request->op, &moved, request, 0, images, rank, true);
+    return apply_to_last(mover, request->op, &moved, request, 0, images, rank, true);
 }
 
-static cm_tensor *move_channels(const cm_request *request) {
+static cm_tensor *move_channels(cm_mover *mover, const cm_request *request) {
     const cm_op *op = request->op;
-    if (variant_of(request) >= 0) return lay_out_window(request, variant_of(request));
-    if (op->family == CM_FAMILY_ELEMENTWISE || op == &cm_op_cast) return pass_pointwise(request);
+    if (variant_of(request) >= 0) return lay_out_window(mover, request, variant_of(request));
+    if (op->family == CM_FAMILY_ELEMENTWISE || op == &cm_op_cast)
+        return pass_pointwise(mover, request);
 
     cm_tensor *x = request->inputs[op == &cm_op_pad];
-    for (int i = 1; op == &cm_op_concat && !is_laid_out(x) && i < request->input_count; i++)
+    for (int i = 1; op == &cm_op_concat && !is_laid_out(mover, x) && i < request->input_count; i++)
         x = request->inputs[i];
-    if (!is_laid_out(x)) return NULL;
+    if (!is_laid_out(mover, x)) return NULL;
     int rank = x->type.shape.rank;
-    if (op->family == CM_FAMILY_REDUCE) return pass_reduction(request, rank);
-    if (op == &cm_op_pad) return pass_pad(request, rank);
+    if (op->family == CM_FAMILY_REDUCE) return pass_reduction(mover, request, rank);
+    if (op == &cm_op_pad) return pass_pad(mover, request, rank);
     if (op == &cm_op_index_select)
-        return request->inputs[1]->type.shape.rank == 1 ? pass_along_axis(request, 1, rank) : NULL;
+        return request->inputs[1]->type.shape.rank == 1 ? pass_along_axis(mover, request, 1, rank)
+                                                        : NULL;
     if (op == &cm_op_concat || op == &cm_op_slice || op == &cm_op_gather ||
         op == &cm_op_scatter_add)
-        return pass_along_axis(request, request->input_count, rank);
+        return pass_along_axis(mover, request, request->input_count, rank);
     return NULL;
 }
 
-cm_tensor *cm_lay_out(const cm_request *request, bool *is_moving) {
+cm_tensor *cm_lay_out(cm_mover *mover, const cm_request *request) {
     if (request->op == &cm_op_permute) return merge_permutations(request);
-    if (!request->input_count || *is_moving) return NULL;
-    *is_moving = true;
-    cm_tensor *result = move_channels(request);
-    *is_moving = false;
+    if (!request->input_count || mover->is_moving) return NULL;
+    mover->is_moving = true;
+    cm_tensor *result = move_channels(mover, request);
+    mover->is_moving = false;
     return result;
 }

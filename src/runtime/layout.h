@@ -8,8 +8,13 @@
 
 bool cm_gains_by_layout(const cm_graph *graph);
 
-/* For a rewrite's rule: the request's result by way of channels-last ops, or NULL. The rule sees
- * those ops too, and `*is_moving`, which starts false, keeps them from being moved again. */
-cm_tensor *cm_lay_out(const cm_request *request, bool *is_moving);
+/* It starts zeroed, and its map must be freed. */
+typedef struct cm_mover {
+    cm_map results; /* the ids of the views that it has given */
+    bool is_moving; /* so that an op is not moved again when the rule sees it */
+} cm_mover;
+
+/* For a rewrite's rule: the request's result by way of channels-last ops, or NULL. */
+cm_tensor *cm_lay_out(cm_mover *mover, const cm_request *request);
 
 #endif

@@ -13,7 +13,8 @@ enum { FREE_FOLDED_BYTES = 1 << 16 };
 
 struct optimizer {
     const cm_target *target;
-    bool simplifies, recognizes, lays_out, is_moving;
+    bool simplifies, recognizes, lays_out;
+    cm_mover mover;
     cm_repeats recorded;
 };
 
@@ -55,7 +56,7 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
                         request->inputs, request->input_count);
     cm_tensor *better = optimizer->simplifies ? cm_simplify(request) : NULL;
     if (!better && optimizer->recognizes) better = cm_recognize(request, target->device);
-    if (!better && optimizer->lays_out) better = cm_lay_out(request, &optimizer->is_moving);
+    if (!better && optimizer->lays_out) better = cm_lay_out(&optimizer->mover, request);
     if (better) return better;
     if (op->view || op->generate || (op->owner && !op->body) ||
         (is_home_used && cm_has_kernel(target->device, request)))
@@ -69,6 +70,7 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
 static cm_graph *run(const cm_graph *graph, struct optimizer optimizer) {
     cm_graph *result = cm_graph_rewrite(graph, optimize, &optimizer);
     cm_repeats_free(&optimizer.recorded);
+    cm_map_free(&optimizer.mover.results);
     return result;
 }
 
