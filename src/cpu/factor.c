@@ -66,6 +66,17 @@ void cm_factor_pack(const cm_factor *b, int64_t depth, int64_t columns, float *p
     }
 }
 
+void cm_factor_round(const cm_factor *b, int64_t depth, int64_t columns, float *panels,
+                     float *scales) {
+    const cm_pair_kernels *kernels = cm_kernels_in_use()->pairs;
+    if (!b->by_rows && b->rows.block && !((b->rows.block | b->rows.length) % CM_PANEL)) {
+        kernels->round_blocks(panels, scales, &b->rows, b->row, depth, b->column, columns);
+        return;
+    }
+    cm_factor_pack(b, depth, columns, panels);
+    kernels->round_panels(panels, scales, depth, columns);
+}
+
 cm_ahead cm_factor_ahead(const cm_factor *b, int64_t depth, int64_t columns, int64_t tiles,
                          int64_t steps) {
     enum { BURST = 4 };

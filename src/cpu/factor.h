@@ -30,6 +30,10 @@ static inline cm_factor cm_factor_from(cm_factor b, int64_t k, int64_t column) {
 /* Each panel takes `depth` lines. */
 void cm_factor_pack(const cm_factor *b, int64_t depth, int64_t columns, float *panels);
 
+/* The same in pairs of integers, with a scale for each column. It needs as much room. */
+void cm_factor_round(const cm_factor *b, int64_t depth, int64_t columns, float *panels,
+                     float *scales);
+
 /* What packing that much reads, to be fetched over so many tiles of so many steps. */
 cm_ahead cm_factor_ahead(const cm_factor *b, int64_t depth, int64_t columns, int64_t tiles,
                          int64_t steps);

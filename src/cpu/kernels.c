@@ -225,6 +225,7 @@ extern const struct cm_image_kernels JOIN(cm_image_kernels_, CM_ISA);
 extern const cm_row_kernels JOIN(cm_row_kernels_, CM_ISA);
 cm_uniform_loop JOIN(cm_uniform_, CM_ISA);
 extern const struct cm_cell_kernels JOIN(cm_cell_kernels_, CM_ISA);
+extern const cm_pair_kernels JOIN(cm_pair_kernels_, CM_ISA);
 extern const cm_kernels JOIN(cm_kernels_, CM_ISA);
 const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .name = TEXT(CM_ISA),
@@ -243,6 +244,7 @@ const cm_kernels JOIN(cm_kernels_, CM_ISA) = {
     .moves = &JOIN(cm_move_kernels_, CM_ISA),
     .stored = &JOIN(cm_stored_kernels_, CM_ISA),
     .tiles = &JOIN(cm_tile_kernels_, CM_ISA),
+    .pairs = &JOIN(cm_pair_kernels_, CM_ISA),
     .images = &JOIN(cm_image_kernels_, CM_ISA),
     .cells = &JOIN(cm_cell_kernels_, CM_ISA),
 };

@@ -74,6 +74,18 @@ typedef struct cm_stored_kernels {
                           const float *zeros, int64_t blocks, int64_t block);
 } cm_stored_kernels;
 
+/* These make the pairs and scales of multiply_pairs. No row or column gets a norm over 32,000, so
+ * no sum can overflow. */
+typedef struct cm_pair_kernels {
+    void (*round_rows)(float *to, int64_t to_down, float *scales, const float *from,
+                       int64_t from_down, int64_t rows, int64_t depth);
+    /* In place. */
+    void (*round_panels)(float *panels, float *scales, int64_t depth, int64_t columns);
+    /* Straight from Q8 whose rows run across whole panels, each within one block. */
+    void (*round_blocks)(float *panels, float *scales, const cm_stored_rows *w, int64_t row,
+                         int64_t depth, int64_t column, int64_t columns);
+} cm_pair_kernels;
+
 typedef struct cm_kernels {
     const char *name;
     int lanes;               /* floats in a vector */
@@ -102,6 +114,7 @@ typedef struct cm_kernels {
     const cm_move_kernels *moves;
     const cm_stored_kernels *stored;
     const cm_tile_kernels *tiles;
+    const cm_pair_kernels *pairs;
     const struct cm_image_kernels *images;
     const struct cm_cell_kernels *cells;
 } cm_kernels;

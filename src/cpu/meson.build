@@ -47,6 +47,7 @@ kernel_sources = files(
   'row_kernels.c',
   'step_kernels.c',
   'stored_kernels.c',
+  'pair_kernels.c',
   'tile_kernels.c',
 )
 

@@ -3,9 +3,8 @@
 #include <math.h>
 
 enum {
-    MOST_DEPTH = 384,               /* of a block */
-    MOST_ROWS = 576,                /* that one packing of b serves */
-    PANEL_FLOATS = 64 * MOST_DEPTH, /* of b at a time, which stay in the second cache */
+    MOST_ROWS = 576,                   /* that one packing of b serves */
+    PANEL_FLOATS = 64 * CM_MOST_DEPTH, /* of b at a time, which stay in the second cache */
     MOST_COLUMNS = 1024,
     CHAINED_FLOATS = 4096, /* of the result, that a chain gets at a time */
     MOST_THIN_ROWS = 3,
@@ -15,7 +14,7 @@ enum {
 
 struct memory {
     float panels[PANEL_FLOATS], column_scales[MOST_COLUMNS], row_scales[MOST_ROWS];
-    float rows[MOST_ROWS * (MOST_DEPTH + CM_PANEL)];
+    float rows[MOST_ROWS * (CM_MOST_DEPTH + CM_PANEL)];
 };
 
 size_t cm_workspace_bytes(void) {
@@ -97,11 +96,11 @@ static void run_tiles(const cm_multiplication *p) {
 static void prepare_rows(cm_multiplication *p, struct memory *memory) {
     const cm_tile_kernels *kernels = cm_kernels_in_use()->tiles;
     cm_tiles *t = &p->tiles;
-    int64_t down = MOST_DEPTH + CM_PANEL;
+    int64_t down = CM_MOST_DEPTH + CM_PANEL;
     if (p->rounds) {
         down = (cm_ceil_div(t->depth, 2 * CM_PANEL) | 1) * CM_PANEL;
-        kernels->round_rows(memory->rows, down, memory->row_scales, t->a, t->a_down, t->rows,
-                            t->depth);
+        cm_kernels_in_use()->pairs->round_rows(memory->rows, down, memory->row_scales, t->a,
+                                               t->a_down, t->rows, t->depth);
         t->row_scales = memory->row_scales;
     } else if (!t->a_rows && t->a_down == 1 && t->a_right > CM_PANEL && t->columns > 2 * CM_PANEL) {
         for (int64_t k = 0; k < t->depth; k += CM_PANEL)
@@ -127,15 +126,15 @@ static void prepare_panels(cm_multiplication *p, cm_workspace *workspace) {
     t->b_panel = t->depth * CM_PANEL;
     if (!memcmp(&wanted, &workspace->held, sizeof wanted)) return;
     workspace->held = wanted;
-    cm_factor_pack(&p->b, depth, t->columns, memory->panels);
     if (p->rounds)
-        cm_kernels_in_use()->tiles->round_panels(memory->panels, memory->column_scales, depth,
-                                                 t->columns);
+        cm_factor_round(&p->b, depth, t->columns, memory->panels, memory->column_scales);
+    else
+        cm_factor_pack(&p->b, depth, t->columns, memory->panels);
 }
 
 static void multiply_rows(const cm_multiplication *p, cm_workspace *workspace) {
     const int64_t depth = p->tiles.depth, columns = p->tiles.columns;
-    int64_t each_depth = even_block(depth, MOST_DEPTH, 2 * CM_PANEL);
+    int64_t each_depth = even_block(depth, CM_MOST_DEPTH, 2 * CM_PANEL);
     int64_t widest = PANEL_FLOATS / CM_MAX(each_depth, 1) / CM_PANEL * CM_PANEL;
     int64_t width = even_block(columns, CM_MIN(widest, MOST_COLUMNS), CM_PANEL);
     int64_t tiles = cm_ceil_div(p->tiles.rows, CM_TILE_ROWS) *

@@ -41,7 +41,7 @@ ALWAYS_INLINE float one_stored(cm_dtype dtype, const void *values, int64_t at) {
  * Most of the way goes in whole runs. The rest, and all of a row whose blocks are not whole runs,
  * goes in steps of a vector or of one element. */
 
-enum { ROWS = 4, RUN = 32, LINE = 64 };
+enum { ROWS = 4, RUN = 32 };
 
 struct walk {
     const char *values[ROWS];
@@ -58,15 +58,13 @@ ALWAYS_INLINE int64_t size_of(cm_dtype dtype) {
     return dtype == CM_F32 ? 4 : dtype == CM_I8 ? 1 : 2;
 }
 
-/* For row 0. Short rows are fetched some rows ahead, since the processor cannot foresee them. */
+/* For row 0. It fetches a little way along the row or, for short pieces of rows, from the next. */
 ALWAYS_INLINE struct walk plan_walk(cm_dtype dtype, const cm_stored_rows *w, int64_t first,
                                     int64_t length) {
-    enum { LONG_ROW = 1 << 13, LEAST_AHEAD = 1 << 13, ALONG_ROW = 1 << 10 };
-    struct walk walk = {.runs_end = length / RUN * RUN, length, 0, INT64_MAX, ALONG_ROW};
-    int64_t bytes = length * size_of(dtype);
-    if (bytes < LONG_ROW)
-        walk.ahead = (uintptr_t)(cm_ceil_div(LEAST_AHEAD, ROWS * bytes + 1) * ROWS * w->length *
-                                 size_of(dtype));
+    enum { AHEAD = 384 };
+    struct walk walk = {.runs_end = length / RUN * RUN, length, 0, INT64_MAX, AHEAD};
+    if (length < w->length && length * size_of(dtype) < 8 * AHEAD)
+        walk.ahead = (uintptr_t)(w->length * size_of(dtype));
     if (dtype != CM_I8) return walk;
     walk.block = first / w->block;
     walk.block_end = (walk.block + 1) * w->block - first;
@@ -74,11 +72,13 @@ ALWAYS_INLINE struct walk plan_walk(cm_dtype dtype, const cm_stored_rows *w, int
     return walk;
 }
 
-/* Past the last of `count` rows, that one is repeated. */
+/* Rows are `apart`, since memory is fastest for a few streams that are far from each other. None is
+ * past `last`. */
 ALWAYS_INLINE struct walk start_walk(cm_dtype dtype, const cm_stored_rows *w, struct walk walk,
-                                     int rows, int64_t row, int64_t count, int64_t first) {
+                                     int rows, int64_t row, int64_t apart, int64_t last,
+                                     int64_t first) {
     EACH_ROW {
-        int64_t own = row + CM_MIN(r, count - 1);
+        int64_t own = CM_MIN(row + r * apart, last);
         walk.values[r] = (const char *)w->values + (own * w->length + first) * size_of(dtype);
         if (dtype == CM_I8) walk.scales[r] = w->scales + own * w->blocks;
     }
@@ -106,14 +106,10 @@ ALWAYS_INLINE int64_t load_step(cm_dtype dtype, const struct walk *walk, int row
     return is_whole ? LANES : 1;
 }
 
+/* With F32 the loads themselves run far enough ahead. */
 ALWAYS_INLINE void fetch_run(cm_dtype dtype, const struct walk *walk, int rows) {
-    EACH_ROW {
-        UNROLLED
-        for (int64_t byte = 0; byte < RUN * size_of(dtype); byte += LINE)
-            fetch((uintptr_t)(walk->values[r] + walk->at * size_of(dtype) + byte) + walk->ahead);
-    }
-    if (dtype == CM_I8)
-        fetch((uintptr_t)walk->scales[0] + (uintptr_t)(walk->block * ROWS + 512) * sizeof(float));
+    if (dtype != CM_F32)
+        EACH_ROW fetch((uintptr_t)(walk->values[r] + walk->at * size_of(dtype)) + walk->ahead);
 }
 
 /* ---- Expanding ---- */
@@ -122,7 +118,7 @@ ALWAYS_INLINE void expand_rows(cm_dtype dtype, cm_stored_rows w, float *y, int64
                                int64_t row, int64_t rows, int64_t first, int64_t length) {
     const struct walk plan = plan_walk(dtype, &w, first, length);
     for (int64_t i = 0; i < rows; i++, y += y_down) {
-        struct walk walk = start_walk(dtype, &w, plan, 1, row + i, 1, first);
+        struct walk walk = start_walk(dtype, &w, plan, 1, row + i, 0, row + i, first);
         for (; walk.at < walk.runs_end; advance(dtype, &w, &walk, RUN)) {
             vector scale = scale_of(dtype, &walk, 0);
             EACH_VECTOR store(y + v, load_stored(dtype, walk.values[0], v) * scale);
@@ -143,9 +139,9 @@ static void expand(float *y, int64_t y_down, const cm_stored_rows *w, int64_t ro
 /* ---- Sums of rows. Each element takes the same steps, wherever its vector starts. ---- */
 
 ALWAYS_INLINE void add_some_rows(cm_dtype dtype, const cm_stored_rows *w, struct walk walk,
-                                 float *y, const float *x, int rows) {
+                                 float *y, const float *x, int64_t apart, int rows) {
     vector xs[ROWS], factors[ROWS], values[ROWS];
-    EACH_ROW xs[r] = splat(x[r]);
+    EACH_ROW xs[r] = splat(x[r * apart]);
     for (; walk.at < walk.runs_end; advance(dtype, w, &walk, RUN)) {
         fetch_run(dtype, &walk, rows);
         EACH_ROW factors[r] = xs[r] * scale_of(dtype, &walk, r);
@@ -166,12 +162,13 @@ ALWAYS_INLINE void add_some_rows(cm_dtype dtype, const cm_stored_rows *w, struct
 ALWAYS_INLINE void add_all_rows(cm_dtype dtype, cm_stored_rows w, float *y, const float *x,
                                 int64_t row, int64_t rows, int64_t first, int64_t length) {
     const struct walk plan = plan_walk(dtype, &w, first, length);
-    int64_t i = 0;
-    for (; i + ROWS <= rows; i += ROWS)
-        add_some_rows(dtype, &w, start_walk(dtype, &w, plan, ROWS, row + i, ROWS, first), y, x + i,
-                      ROWS);
-    for (; i < rows; i++)
-        add_some_rows(dtype, &w, start_walk(dtype, &w, plan, 1, row + i, 1, first), y, x + i, 1);
+    int64_t apart = rows / ROWS, last = row + rows - 1;
+    for (int64_t i = 0; i < apart; i++)
+        add_some_rows(dtype, &w, start_walk(dtype, &w, plan, ROWS, row + i, apart, last, first), y,
+                      x + i, apart, ROWS);
+    for (int64_t i = apart * ROWS; i < rows; i++)
+        add_some_rows(dtype, &w, start_walk(dtype, &w, plan, 1, row + i, 0, last, first), y, x + i,
+                      0, 1);
 }
 
 static void add_rows(float *y, const float *x, const cm_stored_rows *w, int64_t row, int64_t rows,
@@ -204,10 +201,11 @@ ALWAYS_INLINE quarter four_dots(cm_dtype dtype, const cm_stored_rows *w, struct 
 ALWAYS_INLINE void add_all_dots(cm_dtype dtype, cm_stored_rows w, float *y, const float *x,
                                 int64_t row, int64_t rows, int64_t first, int64_t length) {
     const struct walk plan = plan_walk(dtype, &w, first, length);
-    for (int64_t i = 0; i < rows; i += ROWS) {
+    int64_t apart = cm_ceil_div(rows, ROWS), last = row + rows - 1;
+    for (int64_t i = 0; i < apart; i++) {
         quarter dots =
-            four_dots(dtype, &w, start_walk(dtype, &w, plan, ROWS, row + i, rows - i, first), x);
-        for (int r = 0; r < ROWS && i + r < rows; r++) y[i + r] += dots[r];
+            four_dots(dtype, &w, start_walk(dtype, &w, plan, ROWS, row + i, apart, last, first), x);
+        for (int r = 0; r < ROWS && i + r * apart < rows; r++) y[i + r * apart] += dots[r];
     }
 }
 

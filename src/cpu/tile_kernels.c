@@ -4,22 +4,12 @@
 #include "cpu/tiles.h"
 #include "cpu/vector.h"
 
-#include <math.h>
-
 /* ---- Products ---- */
 
 enum { ROWS = CM_TILE_ROWS, LINE = 64, STEPS = 4 };
 
 /* All but the first have b in packed panels, and PACKED has a in rows. */
 typedef enum form { STRIDED, PACKED, TABLED, BY_COLUMN, PAIRS } form;
-
-#if defined(__AVX512BW__)
-#define PAIRWISE(name) _mm512_##name
-typedef __m512i integers;
-#elif defined(__AVX2__) && !defined(__AVX512F__)
-#define PAIRWISE(name) _mm256_##name
-typedef __m256i integers;
-#endif
 
 /* Returns the step at which to call it again. */
 ALWAYS_INLINE int64_t fetch_ahead(const cm_tiles *t, int64_t k) {
@@ -196,70 +186,6 @@ HEIGHTS(DEFINE, PAIRS)
 static void multiply_pairs(const cm_tiles *t) {
     strips(t, LOOPS(PAIRS));
 }
-
-/* What one step is worth. The margin is for squares that were too small to count. */
-ALWAYS_INLINE float step_for(float squares) {
-    return sqrtf(squares + 1e-35f) / 32000;
-}
-
-static void round_rows(float *to, int64_t to_down, float *scales, const float *from,
-                       int64_t from_down, int64_t rows, int64_t depth) {
-    typedef int16_t shorts __attribute__((vector_size(LANES * sizeof(int16_t))));
-    for (int64_t i = 0; i < rows; i++, from += from_down, to += to_down) {
-        vector squares[4] = {{0}};
-        int64_t k = 0;
-        for (; k + 4 * LANES <= depth; k += 4 * LANES) {
-            UNROLLED
-            for (int v = 0; v < 4; v++)
-                squares[v] += load(from + k + v * LANES) * load(from + k + v * LANES);
-        }
-        for (; k < depth; k += LANES) {
-            vector x = load_part(from + k, CM_MIN(depth - k, LANES));
-            squares[0] += x * x;
-        }
-        quarter four = fold((squares[0] + squares[1]) + (squares[2] + squares[3]));
-        float step = step_for((four[0] + four[1]) + (four[2] + four[3])), factor = 1 / step;
-        scales[i] = step < INFINITY ? step : NAN;
-        for (k = 0; k < depth; k += LANES) {
-            vector x = k + LANES <= depth ? load(from + k) : load_part(from + k, depth - k);
-            shorts steps = __builtin_convertvector((mask)PAIRWISE(cvtps_epi32)(x * factor), shorts);
-            memcpy(to + k / 2, &steps, sizeof steps);
-        }
-    }
-}
-
-static void round_panels(float *panels, float *scales, int64_t depth, int64_t columns) {
-    enum { VECTORS = CM_PANEL / LANES };
-    float *to = panels;
-    for (int64_t column = 0; column < columns; column += CM_PANEL, scales += CM_PANEL) {
-        const float *from = panels + column * depth;
-        vector squares[4][VECTORS] = {{{0}}}, factors[VECTORS];
-        for (int64_t k = 0; k < depth; k += 4) {
-            UNROLLED
-            for (int n = 0; n < 4 * VECTORS; n++) {
-                vector x =
-                    k + n / VECTORS < depth ? load(from + k * CM_PANEL + n * LANES) : splat(0);
-                squares[n / VECTORS][n % VECTORS] += x * x;
-            }
-        }
-        UNROLLED
-        for (int v = 0; v < VECTORS; v++) {
-            vector steps = (squares[0][v] + squares[1][v]) + (squares[2][v] + squares[3][v]);
-            for (int j = 0; j < LANES; j++) steps[j] = step_for(steps[j]);
-            factors[v] = 1 / steps;
-            store(scales + v * LANES, choose(steps < INFINITY, steps, splat(NAN)));
-        }
-        for (int64_t k = 0; k < depth; k += 2, from += 2 * CM_PANEL, to += CM_PANEL) {
-            UNROLLED
-            for (int v = 0; v < VECTORS; v++) {
-                vector odd = k + 1 < depth ? load(from + CM_PANEL + v * LANES) : splat(0);
-                mask low = (mask)PAIRWISE(cvtps_epi32)(load(from + v * LANES) * factors[v]);
-                integers high = PAIRWISE(slli_epi32)(PAIRWISE(cvtps_epi32)(odd * factors[v]), 16);
-                store(to + v * LANES, (vector)((low & 0xffff) | (mask)high));
-            }
-        }
-    }
-}
 #endif
 
 /* ---- Packing ---- */
@@ -336,7 +262,5 @@ const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA) = {
     .to_panels = to_panels,
 #ifdef PAIRWISE
     .multiply_pairs = multiply_pairs,
-    .round_rows = round_rows,
-    .round_panels = round_panels,
 #endif
 };

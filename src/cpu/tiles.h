@@ -7,6 +7,9 @@
 /* A tile has at most these many rows. Columns come in panels, which fill a cache line. */
 enum { CM_TILE_ROWS = 6, CM_PANEL = 16 };
 
+/* Of a block of a product. */
+enum { CM_MOST_DEPTH = 384 };
+
 /* What becomes of a sum before it is stored: clamp(sum + bias + addend). */
 typedef struct cm_finish {
     const float *bias;   /* for each column, or NULL */
@@ -73,14 +76,9 @@ typedef struct cm_tile_kernels {
     void (*to_panels)(float *to, int64_t to_panel, const float *from, int64_t from_down,
                       int64_t rows, int64_t columns);
 
-    /* These are NULL where integers are no faster. Each float's room in a and b holds two I16 that
+    /* NULL where integers are no faster. Each float's room in a and b holds two I16 that
      * are neighbours in depth, and a sum is multiplied by its row's and its column's scale. */
     void (*multiply_pairs)(const cm_tiles *tiles);
-    /* These make such pairs, of rows and of whole panels in place. Each row or column is scaled to
-     * a norm of 32,000, so that no sum can overflow. */
-    void (*round_rows)(float *to, int64_t to_down, float *scales, const float *from,
-                       int64_t from_down, int64_t rows, int64_t depth);
-    void (*round_panels)(float *panels, float *scales, int64_t depth, int64_t columns);
 } cm_tile_kernels;
 
 #endif

@@ -30,6 +30,15 @@ typedef int32_t mask __attribute__((vector_size(LANES * sizeof(int32_t))));
 typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
 typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
 
+/* Names an intrinsic, where there are those that multiply pairs of 16-bit integers. */
+#if defined(__AVX512BW__)
+#define PAIRWISE(name) _mm512_##name
+typedef __m512i integers;
+#elif defined(__AVX2__) && !defined(__AVX512F__)
+#define PAIRWISE(name) _mm256_##name
+typedef __m256i integers;
+#endif
+
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 

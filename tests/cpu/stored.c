@@ -116,7 +116,8 @@ TEST_EACH(every_half_widens_exactly, kernel_count()) {
 /* Each factor is off by at most half a step, which is its norm over 32,000. Such errors add up as
  * a random walk does, so a result is within a few steps of one times the norm of the other. */
 TEST_EACH(integer_products_are_within_their_rounding, kernel_count() * 4) {
-    static const int64_t tall[][3] = {{12, 1, 1}, {13, 67, 33}, {31, 150, 801}, {600, 17, 64}};
+    static const int64_t tall[][3] = {
+        {12, 1, 1}, {13, 67, 33}, {31, 150, 801}, {600, 17, 64}, {14, 112, 451}};
     cm_use_kernels(cm_kernels_at((size_t)_i / 4));
     struct form form = forms[2 + _i % 4];
     for (size_t i = 0; i < 2 * COUNT(tall); i++) {
@@ -126,11 +127,16 @@ TEST_EACH(integer_products_are_within_their_rounding, kernel_count() * 4) {
         struct array plain_x = array_of(x), plain;
         cm_tensor *w = random_weight(form, by_rows ? CM_SHAPE(n, k) : CM_SHAPE(k, n), &plain);
         cm_store_as(w, CM_Q8, .block = form.block, .quantize_activations = true);
+        struct array scales = array_of(w->slot->store->parts[1]);
         struct array y = array_of(by_rows ? cm_linear(x, w, NULL) : cm_matmul(x, w));
         for (int64_t at = 0; at < m * n; at++) {
             int64_t row = at / n * k, column = at % n * (by_rows ? k : 1), step = by_rows ? 1 : n;
-            double norms = sqrt(dot(&plain_x, row, 1, &plain_x, row, 1, k) *
-                                dot(&plain, column, step, &plain, column, step, k));
+            double squares = dot(&plain, column, step, &plain, column, step, k);
+            if (!by_rows && !((n | form.block) % CM_PANEL)) /* it is scaled as if all were 128 */
+                squares = 128 * 128 *
+                          dot(&scales, column / form.block, scales.sizes[1], &scales,
+                              column / form.block, scales.sizes[1], k);
+            double norms = sqrt(dot(&plain_x, row, 1, &plain_x, row, 1, k) * squares);
             double error = y.values[at] - dot(&plain_x, row, 1, &plain, column, step, k);
             if (!(fabs(error) <= 2.5 * norms / 32000)) ck_abort_msg("%zu is off by %g", i, error);
         }
