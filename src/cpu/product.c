@@ -296,6 +296,7 @@ cm_status cm_multiply_in_parallel(const cm_multiplication *p) {
                         p->rounds ? 24 : 8, 1},
                        {t->depth, 8, .shares = depth_shares(p)}};
     size_t scratch = p->is_thin ? 0 : cm_workspace_bytes();
+    if (p->is_thin && !p->b.by_rows) s.rows.cost = 4 * MOST_COLUMNS; /* of cutting b's rows short */
     if (s.depth.shares == 1) {
         cm_choose_shares(&s.rows, &s.columns, t->depth);
         if (!p->is_thin) s.rows.shares *= cm_ceil_div(t->rows, s.rows.shares * 4 * MOST_ROWS);

@@ -61,7 +61,7 @@ ALWAYS_INLINE int64_t size_of(cm_dtype dtype) {
 /* For row 0. It fetches a little way along the row or, for short pieces of rows, from the next. */
 ALWAYS_INLINE struct walk plan_walk(cm_dtype dtype, const cm_stored_rows *w, int64_t first,
                                     int64_t length) {
-    enum { AHEAD = 384 };
+    enum { AHEAD = 512 };
     struct walk walk = {.runs_end = length / RUN * RUN, length, 0, INT64_MAX, AHEAD};
     if (length < w->length && length * size_of(dtype) < 8 * AHEAD)
         walk.ahead = (uintptr_t)(w->length * size_of(dtype));
