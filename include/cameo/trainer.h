@@ -95,7 +95,8 @@ CM_API const char *const *cm_trainer_inputs(const cm_trainer *trainer, cm_traine
 CM_API const char *const *cm_trainer_outputs(const cm_trainer *trainer, cm_trainer_graph graph);
 
 /* Exports the model for inference, with its inputs' names and dynamic axes. Here `.outputs` chooses
- * among its outputs or, of a loaded file, among all of its values. */
+ * among its outputs or, of a loaded file, among all of its values. A file keeps its nodes too,
+ * unless an option or an inner value calls for a trace. */
 #define cm_trainer_export(...) CM_TRAINER_EXPORT_(__VA_ARGS__, CM_SIZED_(cm_export_options))
 #define CM_TRAINER_EXPORT_(trainer, path, ...) \
     cm_trainer_export_with(trainer, path, &(cm_export_options){__VA_ARGS__})

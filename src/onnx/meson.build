@@ -22,6 +22,7 @@ library_sources += files(
   'convert/convert.c',
   'convert/opsets.c',
   'convert/prune.c',
+  'convert/weights.c',
   'dot.c',
   'export/builder.c',
   'export/control.c',

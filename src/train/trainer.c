@@ -142,8 +142,8 @@ static cm_status set_up_side(cm_trainer *trainer, cm_trainer_graph graph, cm_mod
     CM_TRY(cm_check_module(model, "cm_trainer_new"));
     side->model = cm_retain(model);
     side->file = cm_imported_model(model);
-    const cm_port *ports =
-        options->inputs || !side->file ? options->inputs : side->file->info.inputs;
+    side->has_file_ports = side->file && !options->inputs;
+    const cm_port *ports = side->has_file_ports ? side->file->info.inputs : options->inputs;
     CM_TRY(name_inputs(trainer, side, ports));
     return name_outputs(trainer, side, options->outputs, graph == CM_EVALUATION_GRAPH);
 }

@@ -30,8 +30,9 @@ enum { CM_WHOLE_STEP, CM_GRADIENT_STEP, CM_OPTIMIZER_STEP, CM_EVALUATION_STEP, C
 /* A model, and what a step of it is called. The lists end in NULL. */
 typedef struct cm_trainer_side {
     cm_module *model;
-    cm_model *file; /* that it was loaded from, or NULL; the module holds it */
-    cm_port *ports; /* of its inputs; NULL if they were not stated */
+    cm_model *file;      /* that it was loaded from, or NULL; the module holds it */
+    cm_port *ports;      /* of its inputs; NULL if they were not stated */
+    bool has_file_ports; /* and not others that were stated in their place */
     int input_count;
     const char **input_names, **output_names; /* of a step */
     const char **model_outputs;

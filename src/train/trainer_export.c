@@ -1,7 +1,9 @@
 /* Exporting a trainer's model for inference. */
+#include "onnx/convert/weights.h"
 #include "onnx/import/module.h"
 #include "onnx/model.h"
 #include "tensor/tensor.h"
+#include "trace/trace.h"
 #include "train/trainer.h"
 
 enum { USUAL_OPSET = 17, NEWEST_OPSET = 26 };
@@ -54,11 +56,30 @@ static void inherit(cm_export_options *options, const cm_model *file) {
     if (!options->model_version) options->model_version = info->model_version;
 }
 
+/* Whether there is an option that only the export of a trace can honour. */
+static bool needs_trace(const cm_export_options *options) {
+    return options->opset || options->to_memory || options->training || options->verify ||
+           options->test_layout || options->producer || options->producer_version ||
+           options->domain || options->doc || options->model_version || options->metadata;
+}
+
+static cm_status check_outputs(const char *const names[]) {
+    if (!*names) return cm_raise(CM_ERROR_ARGUMENT, "cm_trainer_export: there are no outputs");
+    for (int i = 0; names[i]; i++)
+        for (int earlier = 0; earlier < i; earlier++)
+            if (!strcmp(names[i], names[earlier]))
+                return cm_raise(CM_ERROR_ARGUMENT, "cm_trainer_export: '%s' is chosen twice",
+                                names[i]);
+    return CM_OK;
+}
+
 static cm_status export_side(const cm_trainer_side *side, const char *path,
                              cm_export_options options) {
+    if (cm_tracing()) return cm_raise(CM_ERROR_TRACE, "cm_trainer_export: call it outside a trace");
     if (!side->ports)
         return cm_raise(CM_ERROR_ARGUMENT, "cm_trainer_export: give the trainer its .inputs");
     if (!options.outputs) options.outputs = side->model_outputs;
+    CM_TRY(check_outputs(options.outputs));
     struct choice choice = {side->model, .count = count_names(options.outputs)};
     choice.places = cm_temporary((size_t)choice.count, sizeof(int));
     if (!choice.places) return CM_ERROR_MEMORY;
@@ -66,6 +87,9 @@ static cm_status export_side(const cm_trainer_side *side, const char *path,
     if (unknown && !side->file)
         return cm_raise(CM_ERROR_ARGUMENT, "cm_trainer_export: the model has no output '%s'",
                         unknown);
+    if (!unknown && side->has_file_ports && !needs_trace(&options) &&
+        cm_can_keep_nodes(side->model))
+        return cm_save_with_weights(side->model, path, options.outputs, options.external_data);
     if (unknown) {
         choice.module = cm_imported_part(side->model, options.outputs);
         CM_TRY(cm_status_of(choice.module));

@@ -10,10 +10,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-import onnx
 import onnxruntime
 import tap
-from command import CAMEO, FLOAT, CommandTest, save_array, save_model
+from command import CAMEO, FLOAT, INT64, CommandTest, save_array, save_model
+
+import onnx
 from onnx import helper, numpy_helper
 
 TRAIN = ["train", "model.onnx", "--input", "x.npy", "--labels", "y.npy", "--provider", "cpu"]
@@ -49,6 +50,11 @@ def predict(x, path="out.onnx"):
     return onnxruntime.InferenceSession(path).run(["scores"], {"x": x})[0]
 
 
+def written_loss(x):
+    shares = np.exp(predict(x))
+    return -np.log(shares[np.arange(len(x)), np.load("y.npy")] / shares.sum(1)).mean()
+
+
 def weights_of(path="out.onnx"):
     return {t.name: numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer}
 
@@ -78,7 +84,7 @@ class Train(CommandTest):
         self.assertIn("cross_entropy on 72 rows, with 18 held out", done.stdout)
         self.assertIn("epoch 15/15  loss", done.stderr)
         old, new = (onnx.load(path).graph for path in ("model.onnx", "out.onnx"))
-        self.assertEqual((old.input, old.output), (new.input, new.output))
+        self.assertEqual((old.input, old.node, old.output), (new.input, new.node, new.output))
         self.assertFalse(Path("out.onnx.checkpoint").exists())
 
         rows = history()
@@ -154,6 +160,65 @@ class Train(CommandTest):
         self.assertEqual(set(weights_of()), set(before))
         update = weights_of()["body.weight"] - before["body.weight"]
         self.assertEqual(np.linalg.matrix_rank(update, 1e-6), 2)
+
+    def test_small_weights_stay_small_unless_merged(self):
+        x, _ = problem()
+        for storage, kept in [("f16", np.float16), ("q8", np.int8)]:
+            network()
+            self.cameo("convert", "model.onnx", "--weights", storage, "-o", "model.onnx")
+            flags = ["--lora", "body.weight", "--batch-size", "90", "--rate", "0.05"]
+            self.train(*flags, "--epochs", "4", "--history", "history.csv")
+            self.train(*flags, "--epochs", "3")
+            self.assertEqual(weights_of()["head.weight"].dtype, kept)
+            self.assertAlmostEqual(written_loss(x), float(history()[3]["loss"]), 2)
+            self.assertLess(float(history()[3]["loss"]), float(history()[0]["loss"]) - 0.1)
+
+    def test_branches_and_sizes_from_data_are_kept(self):
+        x, _ = problem()
+        weights = network() | {"zero": np.float32(0)}
+        branches = {
+            f"{name}_branch": helper.make_graph(
+                [helper.make_node(op, ["raw", "head.bias"], [name])],
+                name,
+                [],
+                [helper.make_tensor_value_info(name, FLOAT, None)],
+            )
+            for name, op in [("then", "Add"), ("else", "Sub")]
+        }
+        nodes = [
+            *onnx.load("model.onnx").graph.node[:-1],
+            helper.make_node("ReduceMax", ["x"], ["most"], keepdims=0),
+            helper.make_node("Greater", ["most", "zero"], ["positive"]),
+            helper.make_node("If", ["positive"], ["scores"], **branches),
+            helper.make_node("NonZero", ["x"], ["places"]),
+        ]
+        outputs = [("scores", FLOAT, ["n", 3]), ("places", INT64, [2, "found"])]
+        save_model("model.onnx", nodes, [("x", FLOAT, ["n", 4])], outputs, weights)
+        flags = ["--batch-size", "90", "--rate", "0.05"]
+        self.train(*flags, "--epochs", "3", "--history", "history.csv")
+        self.train(*flags, "--epochs", "2")
+        self.assertAlmostEqual(written_loss(x), float(history()[2]["loss"]), 5)
+        old, new = (onnx.load(path).graph for path in ("model.onnx", "out.onnx"))
+        self.assertEqual((old.node, old.output), (new.node, new.output))
+
+    def test_a_file_in_training_mode_is_written_for_inference(self):
+        x, _ = problem()
+        ones, zeros = np.ones(4, "f"), np.zeros(4, "f")
+        weights = {"scale": ones, "shift": zeros, "ratio": np.float32(0.5), "on": np.array(True)}
+        given = ["x", "scale", "shift", "mean", "variance"]
+        nodes = [
+            helper.make_node("Identity", ["shift"], ["mean"]),
+            helper.make_node("Identity", ["scale"], ["variance"]),
+            helper.make_node("BatchNormalization", given, ["y", "m", "v"], training_mode=1),
+            helper.make_node("Dropout", ["y", "ratio", "on"], ["scores"]),
+        ]
+        ports = [("x", FLOAT, ["n", 4])], [("scores", FLOAT, ["n", 4])]
+        save_model("model.onnx", nodes, *ports, weights)
+        self.train("--train-batch-norm", "--train-dropout", "--batch-size", "90")
+        w = weights_of()
+        np.testing.assert_allclose(w["mean"], 0.1 * x.mean(0), atol=1e-6)
+        expected = (x - w["mean"]) / np.sqrt(w["variance"] + 1e-5) * w["scale"] + w["shift"]
+        np.testing.assert_allclose(predict(x), expected, atol=1e-5)
 
     def test_inputs_go_by_name(self):
         network(inputs=("x", "other"))

@@ -1,6 +1,7 @@
 #include "train/runs.h"
 
 #include <math.h>
+#include <string.h>
 
 static void assert_names(const char *const names[], const char *const expected[]) {
     for (; *expected; names++, expected++) ck_assert_pstr_eq(*names, *expected);
@@ -304,6 +305,15 @@ TEST(exports_keep_names_and_axes_and_choose_outputs) {
     assert_close(
         cm_session_run(cm_session_open("shares.onnx", .provider = "cpu"), CM_TENSORS(batch[0])),
         cm_at(cm_forward(loaded, batch[0]), 1), 1e-5);
+
+    /* Saving with external data must leave the loaded file fit to save again. */
+    cm_trainer_export(trainer, "external.onnx", .external_data = true);
+    cm_trainer_export(trainer, "again.onnx", .outputs = CM_NAMES("shares"));
+    assert_equal(file_bytes("again.onnx"), file_bytes("shares.onnx"));
+
+    cm_trainer_export(trainer, "newer.onnx", .opset = 21);
+    info = cm_model_describe(cm_model_open("newer.onnx"));
+    ck_assert(info->opsets[0].value == 21 && !strcmp(info->metadata[0].value, "MIT"));
 
     const char *inner = cm_model_describe(file)->nodes[0].outputs[0];
     cm_trainer_export(trainer, "inner.onnx", .outputs = CM_NAMES(inner));
