@@ -3,6 +3,7 @@ char_gpt = executable('char_gpt', 'char_gpt.c',
   dependencies: [cameo_dep, cc.find_library('m', required: false)],
 )
 resnet = executable('resnet', 'resnet.c', dependencies: cameo_dep)
+finetune_resnet = executable('finetune_resnet', 'finetune_resnet.c', dependencies: cameo_dep)
 gpt2 = executable('gpt2', 'gpt2.c', dependencies: cameo_dep)
 export_gallery = executable('export_gallery',
   'export_gallery.c', 'gallery/functions.c', 'gallery/images.c', 'gallery/sequences.c',

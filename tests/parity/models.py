@@ -2,8 +2,10 @@
 the transformers library."""
 
 import functools
+import gzip
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx.checker
@@ -14,6 +16,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 TOLERANCE = 1e-3
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 # From timm's names to those of transformers.
 RESNET_NAMES = [
@@ -75,6 +78,31 @@ def resnet(build, folder, cache):
     return f"{eager}, {distance('the export at 97x150', exported, net(others).logits)}"
 
 
+def finetune_resnet(build, folder, cache):
+    """ONNX Runtime must find the accuracy that the example reports."""
+    weights = download(cache, "timm/resnet18.a1_in1k", "model.safetensors") / "model.safetensors"
+    pretrained, tuned = folder / "resnet18.onnx", folder / "fashion.onnx"
+    subprocess.run(
+        [build / "examples/resnet", weights, pretrained], check=True, capture_output=True
+    )
+    command = [build / "examples/finetune_resnet", pretrained, tuned, "1200"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    reported = float(re.search(r"accuracy: (.*)%", run.stdout)[1]) / 100
+
+    def read(name, header):
+        data = gzip.decompress((FASHION_MNIST / f"t10k-{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(data, np.uint8, offset=header)
+
+    pixels, labels = read("images-idx3", 16).reshape(-1, 28, 28)[:200], read("labels-idx1", 8)[:200]
+    onnx.checker.check_model(tuned, full_check=True)
+    [logits] = onnxruntime.InferenceSession(tuned).run(["logits"], {"pixels": pixels})
+    accuracy = np.mean(logits.argmax(1) == labels)
+    assert abs(accuracy - reported) < 0.006, f"{reported:.1%} reported, and {accuracy:.1%} found"
+    assert accuracy > 0.7, f"the accuracy is only {accuracy:.1%}"
+    return f"{accuracy:.1%} right in ONNX Runtime, after 1,200 images"
+
+
 @torch.no_grad()
 def gpt2(build, folder, cache):
     source = download(cache, "distilbert/distilgpt2", "config.json", "model.safetensors")
@@ -108,5 +136,5 @@ def gpt2(build, folder, cache):
 def checks(build, folder, cache):
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    for check in (resnet, gpt2):
+    for check in (resnet, finetune_resnet, gpt2):
         yield check.__name__, functools.partial(check, build, folder, cache)

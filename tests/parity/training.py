@@ -1,5 +1,5 @@
-"""A hundred steps of each optimizer, clipping and schedule, and of mixed precision, beside
-PyTorch's. run_training.c has Cameo's side, under the same names."""
+"""A hundred steps of each optimizer, clipping and schedule, and of groups, accumulation and mixed
+precision, beside PyTorch's. run_training.c has Cameo's side, under the same names."""
 
 import functools
 import subprocess
@@ -24,6 +24,7 @@ class Run:
     schedule: Callable | None = None
     clip: Callable | None = None
     mixed: bool = False
+    interval: int = 1  # steps to one of the schedule's
 
 
 def warm_up(optimizer, steps):
@@ -36,8 +37,18 @@ def after_warm_up(decay):
     )
 
 
+def grouped(parameters):
+    first_weight, first_bias, second_weight, second_bias = parameters
+    return [
+        {"params": [second_weight]},
+        {"params": [first_bias, second_bias], "weight_decay": 0},
+        {"params": [first_weight], "lr": 0.002, "weight_decay": 0.5},
+    ]
+
+
 RUNS = {
     "sgd": Run(lambda p: SGD(p, 0.3, weight_decay=0.01)),
+    "momentum": Run(lambda p: SGD(p, 0.05, momentum=0.9)),
     "nesterov": Run(lambda p: SGD(p, 0.05, momentum=0.9, nesterov=True)),
     "adam": Run(lambda p: Adam(p, 0.01, weight_decay=0.01)),
     "adamw": Run(lambda p: AdamW(p, 0.01, weight_decay=0.1)),
@@ -49,6 +60,9 @@ RUNS = {
         lambda p: AdamW(p, 0.01), after_warm_up(lambda o: CosineAnnealingLR(o, 90))
     ),
     "step_decay": Run(lambda p: SGD(p, 0.3), lambda o: StepLR(o, 40)),
+    "manual_schedule": Run(lambda p: SGD(p, 0.3), lambda o: CosineAnnealingLR(o, 10), interval=10),
+    "groups": Run(lambda p: AdamW(grouped(p), 0.01, weight_decay=0.1), lambda o: warm_up(o, 30)),
+    "accumulation": Run(lambda p: Adam(p, 0.01), clip=lambda p: clip_grad_norm_(p, 0.1)),
     "mixed_precision": Run(
         lambda p: AdamW(p, 0.003), clip=lambda p: clip_grad_norm_(p, 0.2), mixed=True
     ),
@@ -59,7 +73,7 @@ def train(run, net, x, labels):
     optimizer = run.optimizer(net.parameters())
     schedule = run.schedule(optimizer) if run.schedule else None
     scaler = torch.amp.GradScaler("cpu", init_scale=2.0**24, growth_interval=8, enabled=run.mixed)
-    for _ in range(STEPS):
+    for step in range(1, STEPS + 1):
         rate = optimizer.param_groups[0]["lr"]
         optimizer.zero_grad()
         with torch.autocast("cpu", torch.float16, enabled=run.mixed):
@@ -70,7 +84,7 @@ def train(run, net, x, labels):
             run.clip(net.parameters())
         scaler.step(optimizer)
         scaler.update()
-        if schedule:
+        if schedule and step % run.interval == 0:
             schedule.step()
         yield loss.item(), rate, scaler.get_scale()
 
