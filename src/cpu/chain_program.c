@@ -1,6 +1,8 @@
 /* From a formula to a program: merging steps that one loop can do, and sharing out the tiles. */
 #include "cpu/chain.h"
 
+#include "ops/activation.h"
+
 #include <math.h>
 
 static bool is_held_as_float(cm_dtype dtype) {
@@ -74,6 +76,62 @@ static void find_clamp(const struct draft *draft, cm_instruction *step) {
     }
 }
 
+/* ---- Whole trees of steps, each written before its operands ---- */
+
+enum { FIRST = CM_LOOP_COUNT, SECOND, NUMBER };
+
+struct token {
+    int kind; /* a scalar function, one of the loop's two operands, or a number */
+    float number;
+};
+
+/* clang-format off */
+#define X {FIRST}
+#define K(number) {NUMBER, (float)(number)}
+#define MUL {CM_MUL}
+#define ADD {CM_ADD}
+#define BEND(by) ADD, MUL, MUL, X, X, K(by), K(1)
+#define ERF_STEP {CM_ERF}, MUL, X, K(CM_ROOT_HALF)
+#define TANH_STEP {CM_TANH}, MUL, MUL, X, BEND(CM_GELU_BEND), K(CM_ROOT_TWO_OVER_PI)
+#define ERF_SLOPE MUL, {CM_EXP}, MUL, MUL, X, X, K(-0.5), K(CM_ROOT_TWO_OVER_PI)
+#define TANH_SLOPE \
+    MUL, {CM_SUB}, K(1), MUL, TANH_STEP, TANH_STEP, MUL, BEND(3 * CM_GELU_BEND), K(CM_ROOT_TWO_OVER_PI)
+
+/* The bodies and gradients of ops/activation.c, for the loops from CM_LOOP_GELU on. */
+static const struct token *const trees[] = {
+    (const struct token[]){MUL, MUL, X, K(0.5), ADD, ERF_STEP, K(1)},
+    (const struct token[]){MUL, MUL, X, K(0.5), ADD, TANH_STEP, K(1)},
+    (const struct token[]){MUL, {SECOND}, MUL, ADD, ADD, ERF_STEP, K(1), MUL, X, ERF_SLOPE, K(0.5)},
+    (const struct token[]){MUL, {SECOND}, MUL, ADD, ADD, TANH_STEP, K(1), MUL, X, TANH_SLOPE, K(0.5)},
+};
+/* clang-format on */
+
+static bool matches(const struct draft *draft, const struct token **next, int value,
+                    int operands[2]) {
+    struct token token = *(*next)++;
+    if (token.kind == NUMBER) return constant_at(draft, value) == token.number;
+    if (token.kind >= FIRST) {
+        int *operand = &operands[token.kind - FIRST];
+        if (*operand < 0) *operand = value;
+        return *operand == value;
+    }
+    const cm_instruction *step = made_by(draft, value, token.kind);
+    return step && matches(draft, next, step->operands[0], operands) &&
+           (token.kind < CM_ADD || matches(draft, next, step->operands[1], operands));
+}
+
+static void find_tree(struct draft *draft, int value) {
+    for (size_t i = 0; draft->steps[value].loop == CM_MUL && i < CM_COUNT(trees); i++) {
+        int x[2] = {-1, -1};
+        if (!matches(draft, &(const struct token *){trees[i]}, value, x)) continue;
+        uint8_t second = (uint8_t)x[x[1] >= 0];
+        draft->steps[value] =
+            (cm_instruction){(uint8_t)(CM_LOOP_GELU + i), 0, {(uint8_t)x[0], second, second}};
+    }
+}
+
+/* ---- Sums and what follows them ---- */
+
 static const cm_instruction *made_only_for(const struct draft *draft, int value, int loop) {
     return draft->uses[value] == 1 ? made_by(draft, value, loop) : NULL;
 }
@@ -105,6 +163,7 @@ static void write_draft(struct draft *draft, const cm_formula *formula) {
         if (from->function == CM_CHAIN_CAST)
             step->loop = formula->dtypes[value] == CM_BOOL ? CM_LOOP_TRUTH : CM_LOOP_COPY;
         find_clamp(draft, step);
+        find_tree(draft, value);
     }
     count_uses(draft);
     for (int value = CM_CHAIN_FIRST_STEP; value < draft->end; value++)

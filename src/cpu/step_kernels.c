@@ -2,6 +2,7 @@
 #include "cpu/kernels.h"
 #include "cpu/maths.h"
 #include "cpu/scalars.h"
+#include "ops/activation.h"
 
 typedef void step_loop(const cm_instruction *instruction, const cm_vectors tiles[], int64_t rows,
                        int64_t vectors);
@@ -101,6 +102,29 @@ ALWAYS_INLINE vector through_half(cm_dtype dtype, vector x) {
     return dtype == CM_F16 ? load_f16(halves) : (vector)(load_halves(halves) << 16);
 }
 
+/* The GELUs, with the roundings of their steps in ops/activation.c. */
+
+ALWAYS_INLINE vector times(vector x, double factor) {
+    return rounded(x * (float)factor);
+}
+
+ALWAYS_INLINE vector gelu_step(bool is_exact, vector x) {
+    if (is_exact) return vector_erf(times(x, CM_ROOT_HALF));
+    return vector_tanh(times(x * (times(x * x, CM_GELU_BEND) + 1), CM_ROOT_TWO_OVER_PI));
+}
+
+ALWAYS_INLINE vector gelu(bool is_exact, vector x) {
+    return times(x, 0.5) * (gelu_step(is_exact, x) + 1);
+}
+
+ALWAYS_INLINE vector gelu_gradient(bool is_exact, vector x, vector g) {
+    vector step = gelu_step(is_exact, x);
+    vector slope = is_exact ? times(vector_exp(times(x * x, -0.5)), CM_ROOT_TWO_OVER_PI)
+                            : (1 - rounded(step * step)) *
+                                  times(times(x * x, 3 * CM_GELU_BEND) + 1, CM_ROOT_TWO_OVER_PI);
+    return g * times(step + 1 + rounded(x * slope), 0.5);
+}
+
 /* X(loop, vectors at a time, value) */
 /* clang-format off */
 #define TUNED(X) \
@@ -147,7 +171,11 @@ ALWAYS_INLINE vector through_half(cm_dtype dtype, vector x) {
     X(CM_LOOP_MUL_ADD, 2, rounded(a * b) + c) \
     X(CM_LOOP_CLAMP, 4, clamped(a, low, high)) \
     X(CM_LOOP_ADD_CLAMP, 4, clamped(a + b, low, high)) \
-    X(CM_LOOP_MUL_ADD_CLAMP, 2, clamped(rounded(a * b) + c, low, high))
+    X(CM_LOOP_MUL_ADD_CLAMP, 2, clamped(rounded(a * b) + c, low, high)) \
+    X(CM_LOOP_GELU, 2, gelu(true, a)) \
+    X(CM_LOOP_GELU_TANH, 2, gelu(false, a)) \
+    X(CM_LOOP_GELU_GRADIENT, 2, gelu_gradient(true, a, b)) \
+    X(CM_LOOP_GELU_TANH_GRADIENT, 2, gelu_gradient(false, a, b))
 /* clang-format on */
 
 #define BY_VECTOR(loop, turn, value) DEFINE_LOOP(tuned_##loop, turn, return value)

@@ -15,6 +15,10 @@ enum {
     CM_LOOP_CLAMP,   /* to the instruction's bounds */
     CM_LOOP_ADD_CLAMP,
     CM_LOOP_MUL_ADD_CLAMP,
+    CM_LOOP_GELU,
+    CM_LOOP_GELU_TANH,
+    CM_LOOP_GELU_GRADIENT, /* at a, times b */
+    CM_LOOP_GELU_TANH_GRADIENT,
     CM_LOOP_COUNT,
 };
 

@@ -7,8 +7,6 @@
 #define ZERO cm_scalar(0)
 #define ONE cm_scalar(1)
 
-static const double root_half = 0.7071067811865476, root_two_over_pi = 0.7978845608028654;
-
 static cm_tensor *times(cm_tensor *x, double factor) {
     return factor == 1 ? x : cm_mul(x, cm_scalar(factor));
 }
@@ -28,7 +26,7 @@ static cm_tensor *gated(cm_tensor *x, cm_tensor *step) {
 }
 
 static cm_tensor *bent(cm_tensor *x) {
-    return cm_mul(x, cm_add(times(cm_mul(x, x), 0.044715), ONE));
+    return cm_mul(x, cm_add(times(cm_mul(x, x), CM_GELU_BEND), ONE));
 }
 
 /* log(1 + t) for t = exp(-|x|). Adding back what 1 + t rounds away keeps the tail accurate. */
@@ -43,6 +41,23 @@ static void softplus_gradient(const cm_pullback *pullback) {
     pullback->results[0] = cm_mul(pullback->upstream[0], cm_sigmoid(pullback->inputs[0]));
 }
 
+/* With s the step, it is (1 + s + x s') / 2, in half the steps that the body's gradient takes. */
+static void gelu_gradient(const cm_pullback *pullback) {
+    cm_tensor *x =
+        cm_cast(pullback->inputs[0], cm_dtype_promote(pullback->inputs[0]->type.dtype, CM_F32));
+    cm_tensor *square = cm_mul(x, x), *step, *slope;
+    if (pullback->op->variant == CM_GELU) {
+        step = cm_erf(times(x, CM_ROOT_HALF));
+        slope = times(cm_exp(times(square, -0.5)), CM_ROOT_TWO_OVER_PI);
+    } else {
+        step = cm_tanh(times(bent(x), CM_ROOT_TWO_OVER_PI));
+        cm_tensor *inner = cm_add(times(square, 3 * CM_GELU_BEND), ONE);
+        slope = cm_mul(cm_sub(ONE, cm_mul(step, step)), times(inner, CM_ROOT_TWO_OVER_PI));
+    }
+    pullback->results[0] =
+        cm_mul(pullback->upstream[0], times(cm_add(cm_add(step, ONE), cm_mul(x, slope)), 0.5));
+}
+
 #define BODY(name, formula)                                         \
     static cm_tensor *name##_body(const cm_request *request) {      \
         const cm_activation_attributes *with = request->attributes; \
@@ -55,8 +70,8 @@ BODY(relu6, capped(x, 6))
 BODY(leaky_relu, cm_where(cm_greater(x, ZERO), x, times(x, with->alpha)))
 BODY(elu, exponential(x, with->alpha))
 BODY(selu, times(exponential(x, with->alpha), with->beta))
-BODY(gelu, gated(x, cm_erf(times(x, root_half))))
-BODY(gelu_tanh, gated(x, cm_tanh(times(bent(x), root_two_over_pi))))
+BODY(gelu, gated(x, cm_erf(times(x, CM_ROOT_HALF))))
+BODY(gelu_tanh, gated(x, cm_tanh(times(bent(x), CM_ROOT_TWO_OVER_PI))))
 BODY(swish, cm_mul(x, cm_sigmoid(times(x, with->alpha))))
 BODY(softplus, soft_ramp(x))
 BODY(mish, cm_mul(x, cm_tanh(cm_softplus(x))))
@@ -83,8 +98,8 @@ const cm_op cm_activation_ops[CM_ACTIVATION_COUNT] = {
     ROW(CM_LEAKY_RELU, leaky_relu, ),
     ROW(CM_ELU, elu, ),
     ROW(CM_SELU, selu, ),
-    ROW(CM_GELU, gelu, ),
-    ROW(CM_GELU_TANH, gelu_tanh, ),
+    ROW(CM_GELU, gelu, .gradient = gelu_gradient),
+    ROW(CM_GELU_TANH, gelu_tanh, .gradient = gelu_gradient),
     ROW(CM_SWISH, swish, ),
     ROW(CM_SOFTPLUS, softplus, .gradient = softplus_gradient),
     ROW(CM_MISH, mish, ),

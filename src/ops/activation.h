@@ -20,6 +20,12 @@ typedef enum cm_activation {
     CM_ACTIVATION_COUNT,
 } cm_activation;
 
+/* A GELU is x (1 + s) / 2, where the step s is erf(x sqrt(1 / 2)), or
+ * tanh(sqrt(2 / pi) x (1 + bend x^2)). */
+#define CM_ROOT_HALF 0.7071067811865476
+#define CM_ROOT_TWO_OVER_PI 0.7978845608028654
+#define CM_GELU_BEND 0.044715
+
 /* Zero where the formula has no such term. */
 typedef struct cm_activation_attributes {
     double alpha, beta;

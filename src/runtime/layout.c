@@ -4,6 +4,7 @@
 #include "ops/index.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
+#include "runtime/patterns.h"
 
 #include <stddef.h>
 
@@ -43,18 +44,6 @@ static cm_tensor *to_last(cm_tensor *x, int rank) {
     if (!shape.rank) return x;
     while (shape.rank < rank) shape = cm_shape_splice(shape, 0, 0, CM_SHAPE(1));
     return permuted(cm_reshape(x, shape), true);
-}
-
-static cm_tensor *merge_permutations(const cm_request *request) {
-    cm_tensor *x = request->inputs[0];
-    const int64_t *inner = order_of(x);
-    if (!inner) return NULL;
-    cm_permute_attributes merged = *(const cm_permute_attributes *)request->attributes;
-    bool moves = false;
-    for (int axis = 0; axis < x->type.shape.rank; axis++)
-        moves |= (merged.order[axis] = inner[merged.order[axis]]) != axis;
-    x = x->node->request.inputs[0];
-    return moves ? CM_APPLY(&cm_op_permute, &merged, x) : x;
 }
 
 /* Applies an op to its first `images` inputs with their channels last, and the rest as they are. */
@@ -200,7 +189,7 @@ static cm_tensor *move_channels(cm_mover *mover, const cm_request *request) {
 }
 
 cm_tensor *cm_lay_out(cm_mover *mover, const cm_request *request) {
-    if (request->op == &cm_op_permute) return merge_permutations(request);
+    if (request->op == &cm_op_permute) return cm_merge_permutations(request);
     if (!request->input_count || mover->is_moving) return NULL;
     mover->is_moving = true;
     cm_tensor *result = move_channels(mover, request);

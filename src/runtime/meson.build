@@ -19,5 +19,6 @@ library_sources += files(
   'run.c',
   'schedule.c',
   'segments.c',
+  'simplify.c',
   'target.c',
 )

@@ -33,6 +33,14 @@ static cm_tensor *keep(struct optimizer *optimizer, const cm_request *request) {
                : cm_record(request);
 }
 
+/* The body of what it finds must not be found again. */
+static cm_tensor *recognize(struct optimizer *optimizer, const cm_request *request) {
+    optimizer->recognizes = false;
+    cm_tensor *whole = cm_recognize(request, optimizer->target->device);
+    optimizer->recognizes = true;
+    return whole;
+}
+
 static cm_tensor *optimize(void *context, const cm_request *request) {
     struct optimizer *optimizer = context;
     const cm_target *target = optimizer->target;
@@ -55,7 +63,7 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
         return cm_apply(op, &(cm_stored_product){{product->packing.block, true}, product->by_rows},
                         request->inputs, request->input_count);
     cm_tensor *better = optimizer->simplifies ? cm_simplify(request) : NULL;
-    if (!better && optimizer->recognizes) better = cm_recognize(request, target->device);
+    if (!better && optimizer->recognizes) better = recognize(optimizer, request);
     if (!better && optimizer->lays_out) better = cm_lay_out(&optimizer->mover, request);
     if (better) return better;
     if (op->view || op->generate || (op->owner && !op->body) ||

@@ -1,89 +1,21 @@
-/* The matchers pass NULL along, so that a pattern reads as one expression. */
 #include "runtime/patterns.h"
 
+#include "ops/activation.h"
 #include "ops/attention.h"
-#include "ops/elementwise.h"
-#include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
-#include "ops/window.h"
+#include "ops/view.h"
+#include "runtime/matching.h"
 #include "trace/provider.h"
 
 #include <cameo/ops.h>
 
-#include <math.h>
-
-enum { MOST_FOLDED_PADDING = 1024 };
-
-#define FUNCTION(name) (&cm_elementwise_ops[CM_##name].op)
-
-/* The request that made `x`, if it is of this op. */
-static const cm_request *made_by(const cm_tensor *x, const cm_op *op) {
-    return x && x->trace && x->node && x->node->request.op == op ? &x->node->request : NULL;
-}
-
-static cm_tensor *input(const cm_request *request, int index) {
-    return request ? request->inputs[index] : NULL;
-}
-
-/* The value of a constant with one element, or NaN. */
-static double number(const cm_tensor *x) {
-    if (!x || x->trace || x->storage->device || cm_layout_count(&x->layout) != 1) return NAN;
-    return cm_element_load(x->type.dtype, cm_elements(x));
-}
-
-/* Likewise for an operand that adds no axes to the other. */
-static double factor(const cm_request *request, int index) {
-    if (!request || cm_rank(input(request, index)) > cm_rank(input(request, !index))) return NAN;
-    return number(input(request, index));
-}
-
 static cm_tensor *apply_if_taken(const cm_request *request, cm_device *device) {
     for (int i = 0; i < request->input_count; i++) CM_REQUIRE(cm_status_of(request->inputs[i]));
-    if (!cm_has_kernel(device, request)) return NULL;
+    if (device && !cm_has_kernel(device, request)) return NULL;
     return cm_apply(request->op, request->attributes, request->inputs, request->input_count);
-}
-
-/* ---- Single ops ---- */
-
-static cm_tensor *as_view(const cm_request *request) {
-    int axis = (int)((const cm_axis_attributes *)request->attributes)->axis;
-    cm_tensor *x = request->inputs[0], *index = request->inputs[1];
-    cm_dim size = x->type.shape.dims[axis];
-    double place = number(index);
-    if (size.expression || !(place >= -(double)size.size && place < (double)size.size)) return NULL;
-    return cm_reshape(cm_select(x, axis, (int64_t)place),
-                      cm_shape_splice(x->type.shape, axis, 1, index->type.shape));
-}
-
-/* A convolution pads with zeros itself. */
-static cm_tensor *without_pad(const cm_request *request) {
-    const cm_request *pad = made_by(input(request, 0), &cm_op_pad);
-    if (number(input(pad, 0)) != 0 || !cm_attributes_are_fixed(pad->op, pad->attributes))
-        return NULL;
-    const cm_pad_attributes *counts = pad->attributes;
-    cm_window window = *(const cm_window *)request->attributes;
-    for (int axis = 0; axis < counts->before.rank; axis++) {
-        int64_t before = counts->before.dims[axis].size, after = counts->after.dims[axis].size;
-        if (CM_MAX(before, after) > (axis < 2 ? 0 : MOST_FOLDED_PADDING)) return NULL;
-        if (axis < 2) continue;
-        window.before[axis - 2] += before;
-        window.after[axis - 2] += after;
-    }
-    cm_tensor *inputs[] = {input(pad, 1), input(request, 1),
-                           input(request, request->input_count - 1)};
-    return cm_apply(request->op, &window, inputs, request->input_count);
-}
-
-cm_tensor *cm_simplify(const cm_request *request) {
-    if (request->op == &cm_op_conv) return without_pad(request);
-    if (request->op == &cm_op_index_select) return as_view(request);
-    if (request->op != FUNCTION(POW)) return NULL;
-    cm_tensor *x = request->inputs[0];
-    if (factor(request, 1) == 2) return cm_mul(x, x);
-    return factor(request, 1) == 3 && x->type.dtype == CM_F32 ? cm_mul(cm_mul(x, x), x) : NULL;
 }
 
 /* ---- Norms ---- */
@@ -99,8 +31,11 @@ static cm_tensor *averaged(const cm_tensor *x, int64_t *axis) {
     return reduce->axes + (1 << *axis) == 1 << x->type.shape.rank ? input(mean, 0) : NULL;
 }
 
-/* The x of which `y` is the square. That of a half may have been taken in F32. */
+/* The x of which `y` is the square, as a power or a product. That of a half may have been taken in
+ * F32. */
 static cm_tensor *squared(const cm_tensor *y) {
+    const cm_request *power = made_by(y, FUNCTION(POW));
+    if (factor(power, 1) == 2) return input(power, 0);
     const cm_request *narrowing = made_by(y, &cm_op_cast);
     const cm_request *product = made_by(narrowing ? input(narrowing, 0) : y, FUNCTION(MUL));
     cm_tensor *x = input(product, 0) == input(product, 1) ? input(product, 0) : NULL;
@@ -179,6 +114,40 @@ static cm_tensor *scores_of(cm_tensor *weights) {
     return axis == cm_rank(weights) - 1 ? input(softmax, 0) : NULL;
 }
 
+static cm_tensor *transposed(cm_tensor *x) {
+    cm_tensor *y = cm_transpose(x, -1, -2);
+    const cm_request *swap = cm_status_of(y) ? NULL : made_by(y, &cm_op_permute);
+    cm_tensor *merged = swap ? cm_merge_permutations(swap) : NULL;
+    return merged ? merged : y;
+}
+
+/* `x` (batch, heads, length, width) with one of each head, if it was made by repeating them. */
+static cm_tensor *unrepeated(const cm_tensor *x) {
+    cm_tensor *repeated = input(made_by(x, &cm_op_reshape), 0);
+    cm_tensor *shared = input(made_by(repeated, &cm_op_expand), 0);
+    if (!shared || cm_rank(x) != 4 || cm_rank(repeated) != 5 || cm_rank(shared) != 5) return NULL;
+    cm_shape apart = repeated->type.shape, merged = x->type.shape;
+    /* Exporters take the batch or the length from elsewhere, but each follows from the other. */
+    if (!cm_dim_is(cm_dim_of(shared, 2), 1) || !cm_dim_same(merged.dims[3], apart.dims[4]) ||
+        !cm_dim_same(merged.dims[1], cm_dim_mul(apart.dims[1], apart.dims[2])) ||
+        !(cm_dim_same(merged.dims[0], apart.dims[0]) || cm_dim_same(merged.dims[2], apart.dims[3])))
+        return NULL;
+    apart.dims[2] = cm_fixed(1);
+    merged.dims[1] = apart.dims[1];
+    return cm_reshape(cm_expand(shared, apart), merged);
+}
+
+/* Heads that share a key head need no copy of it. */
+static void share_heads(cm_tensor **key, cm_tensor **value, cm_shape *result) {
+    cm_tensor *keys = unrepeated(*key), *values = unrepeated(*value);
+    if (!keys || !values || !cm_dim_same(cm_dim_of(keys, 1), cm_dim_of(values, 1)) ||
+        !cm_dim_same(cm_dim_of(*key, 1), result->dims[1]))
+        return;
+    *key = keys;
+    *value = values;
+    result->dims[1] = cm_dim_of(keys, 1);
+}
+
 /* With four axes, and the batch and heads that everything broadcasts to in the result. */
 static cm_tensor *as_heads(cm_tensor *x, cm_shape result, cm_dim length) {
     result.dims[result.rank - 2] = length;
@@ -187,18 +156,36 @@ static cm_tensor *as_heads(cm_tensor *x, cm_shape result, cm_dim length) {
     return result.rank == 3 ? cm_unsqueeze(x, 0) : x;
 }
 
+/* The product of the queries and keys in `scores`, which may have been scaled and masked. */
+static const cm_request *unmasked(cm_tensor *scores, double *scale, cm_tensor **mask) {
+    const cm_request *sum = made_by(scores, FUNCTION(ADD));
+    for (int i = 0; i < (sum ? 2 : 1); i++) {
+        *scale = 1;
+        *mask = input(sum, !i);
+        const cm_request *product =
+            made_by(unscaled(sum ? input(sum, i) : scores, scale), &cm_op_matmul);
+        if (product) return product;
+    }
+    /* masked_fill(scores, hidden, -inf), or where(seen, scores, -inf) */
+    const cm_request *choice = made_by(scores, FUNCTION(WHERE));
+    int filled = number(input(choice, 1)) == -INFINITY ? 1 : 2;
+    if (number(input(choice, filled)) != -INFINITY ||
+        cm_rank(input(choice, filled)) > cm_rank(input(choice, 3 - filled)))
+        return NULL;
+    *scale = 1;
+    *mask = filled == 1 ? cm_not(input(choice, 0)) : input(choice, 0);
+    return made_by(unscaled(input(choice, 3 - filled), scale), &cm_op_matmul);
+}
+
 /* softmax(query key^T * scale + mask) value */
 static cm_tensor *as_attention(const cm_request *request, cm_device *device) {
     cm_tensor *scores = scores_of(input(request, 0)), *value = input(request, 1), *mask = NULL;
     if (!scores) return NULL;
     cm_attention_attributes attention = {.scale = 1};
-    const cm_request *sum = made_by(scores, FUNCTION(ADD));
-    if (sum) mask = input(sum, 1);
-    const cm_request *product =
-        made_by(unscaled(sum ? input(sum, 0) : scores, &attention.scale), &cm_op_matmul);
+    const cm_request *product = unmasked(scores, &attention.scale, &mask);
     if (!product) return NULL;
     cm_tensor *query = unscaled(input(product, 0), &attention.scale);
-    cm_tensor *key = cm_transpose(unscaled(input(product, 1), &attention.scale), -1, -2);
+    cm_tensor *key = transposed(unscaled(input(product, 1), &attention.scale));
     cm_type result;
     CM_REQUIRE(cm_status_of(key) || cm_infer_request(request, &result));
     int rank = result.shape.rank;
@@ -207,12 +194,106 @@ static cm_tensor *as_attention(const cm_request *request, cm_device *device) {
         cm_dim_differs(cm_dim_of(key, -2), cm_dim_of(value, -2)))
         return NULL;
 
+    cm_shape shared = result.shape;
+    share_heads(&key, &value, &shared);
     cm_tensor *inputs[] = {as_heads(query, result.shape, result.shape.dims[rank - 2]),
-                           as_heads(key, result.shape, cm_dim_of(key, -2)),
-                           as_heads(value, result.shape, cm_dim_of(value, -2)), mask};
+                           as_heads(key, shared, cm_dim_of(key, -2)),
+                           as_heads(value, shared, cm_dim_of(value, -2)), mask};
     cm_tensor *y =
         apply_if_taken(&(cm_request){&cm_op_attention, &attention, inputs, mask ? 4 : 3}, device);
     return y ? cm_reshape(y, result.shape) : NULL;
+}
+
+/* ---- GELU ---- */
+
+static bool is_near(double value, double wanted) {
+    return fabs(value - wanted) <= 1e-6 * wanted;
+}
+
+/* A product, however it was grouped: a number, times a power of x, times at most one other factor.
+ */
+struct term {
+    double number;
+    int power, others;
+    cm_tensor *other;
+};
+
+static void gather_factors(struct term *term, cm_tensor *y, const cm_tensor *x, int depth);
+
+static void gather_operands(struct term *term, const cm_request *product, const cm_tensor *x,
+                            int depth) {
+    for (int i = 0; i < 2; i++) {
+        if (isnan(factor(product, i)))
+            gather_factors(term, input(product, i), x, depth - 1);
+        else
+            term->number *= factor(product, i);
+    }
+}
+
+static void gather_factors(struct term *term, cm_tensor *y, const cm_tensor *x, int depth) {
+    const cm_request *product = made_by(y, FUNCTION(MUL)), *quotient = made_by(y, FUNCTION(DIV)),
+                     *power = made_by(y, FUNCTION(POW));
+    if (y == x) {
+        term->power++;
+    } else if (input(power, 0) == x && (factor(power, 1) == 2 || factor(power, 1) == 3)) {
+        term->power += (int)factor(power, 1);
+    } else if (depth && product) {
+        gather_operands(term, product, x, depth);
+    } else if (depth && isnormal(factor(quotient, 1))) {
+        term->number /= factor(quotient, 1);
+        gather_factors(term, input(quotient, 0), x, depth - 1);
+    } else {
+        term->others++;
+        term->other = y;
+    }
+}
+
+enum { DEEPEST_FACTOR = 3 };
+
+static struct term term_of(cm_tensor *y, const cm_tensor *x) {
+    struct term term = {1};
+    gather_factors(&term, y, x, DEEPEST_FACTOR);
+    return term;
+}
+
+static bool is_term(struct term term, double number, int power, int others) {
+    return is_near(term.number, number) && term.power == power && term.others == others;
+}
+
+/* The y of which `sum` is 1 + y. */
+static cm_tensor *less_one(const cm_tensor *sum) {
+    const cm_request *request = made_by(sum, FUNCTION(ADD));
+    return factor(request, 0) == 1   ? input(request, 1)
+           : factor(request, 1) == 1 ? input(request, 0)
+                                     : NULL;
+}
+
+/* sqrt(2 / pi) (x + 0.044715 x^3), perhaps with an x outside the sum. */
+static bool is_bent(cm_tensor *y, const cm_tensor *x) {
+    struct term outer = term_of(y, x);
+    if (is_term(outer, CM_ROOT_TWO_OVER_PI, 1, 1))
+        return less_one(outer.other) &&
+               is_term(term_of(less_one(outer.other), x), CM_GELU_BEND, 2, 0);
+    const cm_request *sum =
+        is_term(outer, CM_ROOT_TWO_OVER_PI, 0, 1) ? made_by(outer.other, FUNCTION(ADD)) : NULL;
+    int own = input(sum, 1) == x;
+    return input(sum, own) == x && is_term(term_of(input(sum, !own), x), CM_GELU_BEND, 3, 0);
+}
+
+/* 0.5 x (1 + erf(x / sqrt(2))), or the same with tanh, of this x or of a factor of it. */
+static cm_tensor *as_gelu_of(const cm_request *request, cm_tensor *x, int depth) {
+    struct term whole = {1};
+    gather_operands(&whole, request, x, DEEPEST_FACTOR);
+    cm_tensor *step = is_term(whole, 0.5, 1, 1) ? less_one(whole.other) : NULL;
+    cm_tensor *of_erf = input(made_by(step, FUNCTION(ERF)), 0),
+              *of_tanh = input(made_by(step, FUNCTION(TANH)), 0);
+    if (of_erf ? is_term(term_of(of_erf, x), CM_ROOT_HALF, 1, 0) : of_tanh && is_bent(of_tanh, x))
+        return cm_activate(of_erf ? CM_GELU : CM_GELU_TANH, x, 0, 0);
+    const cm_request *product = depth ? made_by(x, FUNCTION(MUL)) : NULL;
+    cm_tensor *found = NULL;
+    for (int i = 0; product && !found && i < 2; i++)
+        found = as_gelu_of(request, input(product, i), depth - 1);
+    return found;
 }
 
 cm_tensor *cm_recognize(const cm_request *request, cm_device *device) {
@@ -220,6 +301,8 @@ cm_tensor *cm_recognize(const cm_request *request, cm_device *device) {
     if (request->op == &cm_op_matmul) return as_attention(request, device);
     if (request->op == FUNCTION(ADD)) return with_bias(x[0], x[1], device);
     if (request->op != FUNCTION(MUL)) return NULL;
-    cm_tensor *norm = as_norm(x[0], x[1], device);
-    return norm ? norm : as_norm(x[1], x[0], device);
+    cm_tensor *found = NULL;
+    for (int i = 0; !found && i < 2; i++) found = as_norm(x[i], x[!i], device);
+    for (int i = 0; !found && i < 2; i++) found = as_gelu_of(request, x[i], 1);
+    return found;
 }

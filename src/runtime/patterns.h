@@ -6,12 +6,15 @@
 
 /* These give the request's result by a cheaper way, or NULL. */
 
-/* A constant index as a view, a small whole power as a product, and a pad as the padding of the
- * convolution after it. */
+/* A constant index as a view, a small whole power as a product, a pad as the padding of the
+ * convolution after it, and a run of views as a shorter one. */
 cm_tensor *cm_simplify(const cm_request *request);
+/* The part of that for a permutation of a permutation. */
+cm_tensor *cm_merge_permutations(const cm_request *request);
 
-/* The last piece of a layer norm, an RMS norm or an attention as the whole, if the device has a
- * kernel for that. The pieces stay if anything else needs them, as a gradient would. */
+/* The last piece of a GELU as the whole. Likewise for a layer norm, an RMS norm or an attention, if
+ * the device has a kernel for that or is NULL. The pieces stay if anything else needs them, as a
+ * gradient would. No pattern reaches through an identity. */
 cm_tensor *cm_recognize(const cm_request *request, cm_device *device);
 
 #endif

@@ -4,6 +4,7 @@ check_programs += {
       'chains.c',
       'images.c',
       'kernels.c',
+      'patterns.c',
       'recurrent.c',
       'rows.c',
       'shortcut.c',

@@ -4,6 +4,7 @@
 #include "onnx/import/module.h"
 #include "onnx/import/strings.h"
 #include "runtime/cache.h"
+#include "runtime/patterns.h"
 #include "runtime/run.h"
 #include "tensor/values.h"
 #include "trace/deferred.h"
@@ -68,6 +69,19 @@ static cm_tensor *value_at(cm_frame *frame, const cm_program *program, size_t pl
     return cm_share(value ? value : constant_at(frame, program, place));
 }
 
+/* A plan comes too late to join the pieces of a norm or an attention in a training step, since
+ * their gradients need them by then. An export keeps them. */
+static bool joins_pieces(const cm_tensor *y) {
+    const cm_trace *trace = cm_tracing();
+    return trace && !trace->for_export && !trace->rule && cm_is_numeric(y) && y->trace && y->node &&
+           y->requires_grad;
+}
+
+static cm_tensor *as_whole(cm_tensor *y) {
+    cm_tensor *whole = joins_pieces(y) ? cm_recognize(&y->node->request, NULL) : NULL;
+    return whole ? whole : y;
+}
+
 /* The node's outputs, several as a tuple. `program` is the frame's or, for a constant, an outer
  * one.
  */
@@ -100,6 +114,7 @@ static cm_tensor *lower(cm_frame *frame, const cm_program *program, size_t index
     cm_tensor *result = cm_lower_with_strings(row, &context, x);
     if (!result) result = row->lower(&context, x);
     CM_REQUIRE(cm_scope_status());
+    CM_REQUIRE(cm_status_of(result = as_whole(result)));
     cm_tensor **outputs = cm_temporary(node->n_output, sizeof(cm_tensor *));
     size_t count = CM_MIN(node->n_output, (size_t)cm_tuple_size(result));
     for (size_t i = 0; outputs && i < node->n_output; i++) {
@@ -154,8 +169,11 @@ cm_status cm_run_node(cm_frame *frame, size_t index) {
     if (cm_status_of(result)) return cm_scope_leave(scope);
     for (size_t i = 0; i < node->n_output; i++) {
         size_t place = cm_place_of(program, node->output[i]);
-        if (*node->output[i] && program->uses[place].end)
-            cm_replace(&frame->values[place], cm_member_at(result, (int)i));
+        if (!*node->output[i] || !program->uses[place].end) continue;
+        cm_tensor *y = cm_member_at(result, (int)i);
+        /* The caller may want an output's gradient, so it must not become a mere piece. */
+        if (program->uses[place].end == SIZE_MAX && joins_pieces(y)) y = cm_alias(y, true);
+        if (!cm_status_of(y)) cm_replace(&frame->values[place], y);
     }
     for (size_t i = 0; i < node->n_input; i++) {
         size_t place = cm_place_of(program, node->input[i]);
