@@ -19,7 +19,8 @@ typedef struct cm_lora_options {
 
 /* Gives the weights of linear layers a trainable update of low rank (LoRA: Hu et al., 2021), and
  * freezes all other parameters. A pattern matches a weight's path, its module's path or, in a
- * loaded file, the name of a MatMul or Gemm that uses it. The weight may be stored as F16 or Q8.
+ * loaded file, the name or module of a MatMul or Gemm that uses it. The weight may be stored as F16
+ * or Q8.
  *
  * Within any forward, the weight PATH then reads as itself plus the product of the new parameters
  * PATH.lora_B (out, rank) and PATH.lora_A (rank, in), which starts at zero. Products never form
@@ -35,8 +36,8 @@ CM_API cm_status cm_add_lora_with(cm_module *module, const char *const patterns[
  * the last, and NULL is none.
  *
  * A block is an outermost child whose path matches, as with "layers.*". In a loaded file it is a
- * run of nodes whose names start with one match, as with "/encoder/layer.*", or whose weights'
- * names do. */
+ * run of nodes whose names start with one match, as with "/encoder/layer.*", or whose modules' or
+ * weights' names do. */
 CM_API cm_status cm_recompute(cm_module *module, const char *const patterns[]);
 
 /* Runs a step that has just gone wrong again, op by op and with the same random numbers. It changes

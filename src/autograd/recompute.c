@@ -46,6 +46,7 @@ static cm_status forget_elements(const cm_node_list *nodes, uint64_t block, cm_t
     for (size_t i = 0; !status && i < count; i++) {
         if (!cm_is(values[i], &cm_tensor_class)) continue;
         cm_tensor *copy = copy_of(&copies, values[i]);
+        if (copy == values[i]) continue;
         cm_replace(&copy->storage, values[i]->storage);
         cm_replace(&values[i], copy);
     }

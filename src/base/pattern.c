@@ -32,3 +32,8 @@ size_t cm_matching_start(const char *pattern, const char *path, char separator) 
             return length;
     return 0;
 }
+
+bool cm_is_among(const char *name, const char *const list[]) {
+    while (*list && strcmp(name, *list) != 0) list++;
+    return *list;
+}

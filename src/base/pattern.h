@@ -11,4 +11,7 @@ bool cm_matches(const char *pattern, const char *name);
  * `separator`. Zero if there is none. */
 size_t cm_matching_start(const char *pattern, const char *path, char separator);
 
+/* Whether the name is in a list that ends in NULL. */
+bool cm_is_among(const char *name, const char *const list[]);
+
 #endif

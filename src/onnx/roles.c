@@ -1,11 +1,7 @@
 /* Telling a file's weights from the constants that only look like them. */
+#include "base/pattern.h"
 #include "onnx/model.h"
 #include "onnx/tensor.h"
-
-static bool is_among(const char *op_type, const char *const list[]) {
-    while (*list && strcmp(op_type, *list) != 0) list++;
-    return *list;
-}
 
 /* ---- What layers read ---- */
 
@@ -32,11 +28,11 @@ static bool is_layer(const cm_model *model, const char marks[], const cm_node_pr
     const char *type = node->op_type;
     if (!strcmp(type, "Add"))
         return marks_of(model, marks, node->input, node->n_input) & IS_PRODUCT;
-    if (is_among(type, CM_NAMES("Identity", "Cast", "Transpose", "Reshape", "Unsqueeze")))
+    if (cm_is_among(type, CM_NAMES("Identity", "Cast", "Transpose", "Reshape", "Unsqueeze")))
         return marks_of(model, marks, node->output, node->n_output) & FEEDS_LAYER;
     return strstr(type, "Normalization") ||
-           is_among(type, CM_NAMES("MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose", "PRelu",
-                                   "Gather", "RNN", "GRU", "LSTM", "If", "Loop", "Scan"));
+           cm_is_among(type, CM_NAMES("MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose", "PRelu",
+                                      "Gather", "RNN", "GRU", "LSTM", "If", "Loop", "Scan"));
 }
 
 /* NULL on failure. */
@@ -45,7 +41,7 @@ static const char *mark_values(const cm_model *model) {
     char *marks = cm_temporary(model->values.list.count, 1);
     for (size_t n = 0; marks && n < graph->n_node; n++) {
         const cm_node_proto *node = graph->node[n];
-        if (is_among(node->op_type, CM_NAMES("MatMul", "Gemm", "Conv", "ConvTranspose")))
+        if (cm_is_among(node->op_type, CM_NAMES("MatMul", "Gemm", "Conv", "ConvTranspose")))
             mark(model, marks, node->output, node->n_output, IS_PRODUCT);
     }
     for (size_t n = graph->n_node; marks && n--;)

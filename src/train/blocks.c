@@ -34,7 +34,7 @@ static cm_status choose_within(struct choosing *choosing, cm_module *module, con
         const char *path = cm_format("%s%s", prefix, entry->name);
         const char *inner = cm_format("%s%s.", prefix, entry->name);
         if (!path || !inner) return CM_ERROR_MEMORY;
-        /* A child named "layers.0" has no parent "layers" to be the block in its place. */
+        /* A match that ends within the prefix is a block around this one. */
         bool is_block = block_of(choosing, path, '.') > strlen(prefix);
         if (choosing->applies) cm_module_set_recomputed(entry->handle, is_block);
         CM_TRY(choose_within(choosing, entry->handle, inner));

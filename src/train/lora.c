@@ -96,9 +96,9 @@ static bool is_wanted(struct search *search, const char *const names[]) {
     return wanted;
 }
 
-/* `prefix` is the owner's path with a dot, and `node` what else the weight is known by. */
+/* `prefix` is the owner's path with a dot, and `product` has a file's other names for it. */
 static cm_status consider(struct search *search, struct choice choice, const char *prefix,
-                          const char *node) {
+                          const cm_product *product) {
     const cm_type *type = &choice.weight->type;
     if (type->shape.rank != 2 || !cm_dtype_is_float(type->dtype) || is_factor(choice.name))
         return CM_OK;
@@ -106,9 +106,10 @@ static cm_status consider(struct search *search, struct choice choice, const cha
     if (!path || !layer) return CM_ERROR_MEMORY;
     char *dot = strrchr(layer, '.');
     *(dot ? dot : layer) = '\0';
+    const char *clearest = *product->layer ? product->layer : *product->node ? product->node : path;
     if (search->known.length < 100)
-        cm_append(&search->known, "%s'%s'", search->known.length ? ", " : "", *node ? node : path);
-    if (!is_wanted(search, CM_NAMES(path, layer, node)) ||
+        cm_append(&search->known, "%s'%s'", search->known.length ? ", " : "", clearest);
+    if (!is_wanted(search, CM_NAMES(path, layer, product->node, product->layer)) ||
         cm_map_get(&search->chosen, choice.weight->id))
         return CM_OK;
     if (choice.weight->slot->adapter)
@@ -125,21 +126,16 @@ static cm_status search_file(struct search *search, cm_module *module, const cha
         struct choice choice = {module, product->weight, cm_member(module, product->weight),
                                 product->transposed};
         CM_TRY(cm_status_of(choice.weight));
-        CM_TRY(consider(search, choice, prefix, product->node));
+        CM_TRY(consider(search, choice, prefix, product));
     }
     return CM_OK;
-}
-
-static bool is_among(const char *type, const char *const types[]) {
-    while (*types && strcmp(type, *types) != 0) types++;
-    return *types;
 }
 
 static cm_status search_module(struct search *search, cm_module *module, const char *prefix) {
     if (cm_imported_model(module)) return search_file(search, module, prefix);
     const char *type = cm_module_type(module);
-    if (is_among(type, CM_NAMES("Embedding", "LayerNorm", "RMSNorm"))) return CM_OK;
-    bool is_ours = is_among(type, CM_NAMES("Linear", "MultiheadAttention", "LSTM", "GRU"));
+    if (cm_is_among(type, CM_NAMES("Embedding", "LayerNorm", "RMSNorm"))) return CM_OK;
+    bool is_ours = cm_is_among(type, CM_NAMES("Linear", "MultiheadAttention", "LSTM", "GRU"));
     const cm_member_entry *entry;
     for (size_t i = 0; (entry = cm_entry_at(module, i)); i++) {
         if (entry->role == CM_MEMBER_CHILD) {
@@ -148,7 +144,7 @@ static cm_status search_module(struct search *search, cm_module *module, const c
         } else if (entry->role == CM_MEMBER_PARAMETER) {
             struct choice choice = {module, entry->name, entry->handle,
                                     search->transposed && !is_ours};
-            CM_TRY(consider(search, choice, prefix, ""));
+            CM_TRY(consider(search, choice, prefix, &(cm_product){"", "", ""}));
         }
     }
     return CM_OK;

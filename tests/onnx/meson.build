@@ -93,3 +93,11 @@ python_programs += {
     'depends': survey_operators,
   },
 }
+
+python_programs += {
+  'onnx_training_modes': {
+    'script': files('test_training_modes.py'),
+    'env': {'LIBRARY': libcameo.get_shared_lib().full_path()},
+    'depends': libcameo.get_shared_lib(),
+  },
+}

@@ -32,7 +32,8 @@ size_t cm_initializer_behind(const cm_program *program, const char *name, bool *
 /* A MatMul or a Gemm, by a parameter. */
 typedef struct cm_product {
     const char *weight, *node;
-    bool transposed; /* the weight is (in, out) */
+    const char *layer; /* the path of the module that it was exported from, or "" */
+    bool transposed;   /* the weight is (in, out) */
 } cm_product;
 
 /* The list ends in a NULL weight, and lasts as long as the current scope. NULL on failure. */
@@ -41,8 +42,9 @@ const cm_product *cm_imported_products(const cm_module *module);
 /* How much of the start of a name says which block it belongs to; zero for none. */
 typedef size_t cm_block_namer(void *context, const char *name, char separator);
 
-/* Asks about each node's name and its weights', with `prefix` in front. If it `applies`, a block
- * then runs from the first to the last of neighbouring answers that are the same. */
+/* Asks about each node's name, its module's and its weights', with `prefix` in front. If it
+ * `applies`, a block then runs from the first to the last of neighbouring answers that are the
+ * same. */
 cm_status cm_imported_choose_blocks(cm_module *module, const char *prefix, cm_block_namer *namer,
                                     void *context, bool applies);
 

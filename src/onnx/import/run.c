@@ -31,6 +31,7 @@ static void gather_on_one_device(const cm_frame *frame, const cm_operator *row, 
         cm_input_kind kind = row ? cm_input_kind_of(row, i) : CM_INPUT_TENSOR;
         if (!x[i] || kind == CM_INPUT_HOST || kind == CM_INPUT_DATA || kind == CM_INPUT_VALUE)
             continue;
+        if (cm_is_deferred(x[i]) && cm_device_of(x[i]) == device) continue;
         if (device != cm_cpu())
             x[i] = cm_to(x[i], device);
         else if (kind != CM_INPUT_LIKE)

@@ -35,6 +35,38 @@ static const char *parameter_behind(const cm_program *program, const char *name,
     return is_parameter ? model->values.list.items[place].name : NULL;
 }
 
+/* ---- Modules' paths ----
+ * PyTorch's newer exporter numbers its nodes and transposed weights, and says where each node came
+ * from in its metadata: "namespace" is ": Net/fc: Linear/linear: aten.linear.default". */
+
+enum { METADATA_FIELD = 9 }; /* the schema leaves it unparsed, since it is most of a graph */
+
+/* The path of the innermost module, which is the last part but one. */
+static const char *innermost(const char *scopes) {
+    const char *start = strrchr(scopes, '/');
+    if (!start) return "";
+    while (start > scopes && start[-1] != '/') start--;
+    return cm_format("%.*s", (int)strcspn(start, ":/"), start);
+}
+
+/* "" if the node does not say, and on failure. */
+static const char *module_of(const cm_node_proto *node) {
+    const char *path = NULL;
+    for (unsigned i = 0; !path && i < node->base.n_unknown_fields; i++) {
+        const ProtobufCMessageUnknownField *field = &node->base.unknown_fields[i];
+        if (field->tag != METADATA_FIELD ||
+            field->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+            continue;
+        size_t prefix = 0;
+        while (prefix < field->len && field->data[prefix++] & 0x80) continue;
+        cm_entry_proto *entry = cm_onnx__string_string_entry_proto__unpack(
+            NULL, field->len - prefix, field->data + prefix);
+        if (entry && !strcmp(entry->key, "namespace")) path = innermost(entry->value);
+        cm_onnx__string_string_entry_proto__free_unpacked(entry, NULL);
+    }
+    return path ? path : "";
+}
+
 /* ---- Linear layers ---- */
 
 const cm_product *cm_imported_products(const cm_module *module) {
@@ -48,7 +80,7 @@ const cm_product *cm_imported_products(const cm_module *module) {
             bool flipped =
                 cm_integer_attribute(&(cm_onnx_node){node}, side ? "transB" : "transA", 0);
             const char *weight = parameter_behind(program, node->input[side], &flipped);
-            if (weight) *end++ = (cm_product){weight, node->name, flipped != side};
+            if (weight) *end++ = (cm_product){weight, node->name, module_of(node), flipped != side};
         }
     }
     return list;
@@ -73,6 +105,7 @@ static const char *label_of(const cm_program *program, size_t index, const char 
     size_t place = program->rows[index] ? cm_place_of(program, node->output[0]) : SIZE_MAX;
     if (place == SIZE_MAX || program->uses[place].constant_depth) return NULL;
     const char *label = label_in(prefix, node->name, '/', namer, context);
+    if (!label) label = label_in(prefix, module_of(node), '.', namer, context);
     for (size_t i = 0; !label && i < node->n_input; i++)
         label = label_in(prefix, parameter_behind(program, node->input[i], &(bool){false}), '.',
                          namer, context);
