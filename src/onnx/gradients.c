@@ -9,6 +9,8 @@
 #include <cameo/autograd.h>
 
 enum { OLDEST_OPSET = 13, FIRST_WITH_EMPTY_RESHAPE = 14 };
+/* ONNX Runtime has no kernels for the random operators of later ones. */
+enum { NEWEST_FOR_DRAWING = 21 };
 
 /* An initializer or an input. They are in the order of the model's values. */
 struct source {
@@ -111,33 +113,55 @@ static cm_graph *trace(struct job *job, cm_callback *function) {
 
 /* ---- Saying why there is no gradient ---- */
 
-static bool has_history(const cm_program *program, cm_tensor *values, const char *name) {
-    size_t place = cm_place_of(program, name);
-    cm_tensor *x = place == SIZE_MAX ? NULL : cm_member_at(values, (int)place);
-    return cm_is(x, &cm_tensor_class) && x->requires_grad;
-}
+enum { HAS_HISTORY = 1, HAS_GRADIENT = 2 };
 
-/* Fails, naming the last node that takes something with history and gives nothing with any. */
-static cm_tensor *blame_node(void *context, cm_tensor *const given[]) {
-    const struct job *job = context;
-    const cm_program *program = job->program;
-    const cm_graph_proto *graph = job->model->proto->graph;
+/* Those for each of the model's values. NULL on failure. */
+static const char *mark_values(const struct job *job, cm_tensor *const given[]) {
+    const cm_model *model = job->model;
+    size_t count = model->values.list.count, outputs = model->proto->graph->n_output, roots = 0;
     cm_tensor **inputs = watch(job, given, NULL);
     cm_model *exposed = inputs ? cm_model_exposed(job->model) : cm_failure();
     cm_program *every = cm_status_of(exposed) ? cm_failure() : cm_program_new(exposed);
-    CM_REQUIRE(cm_status_of(every));
     cm_set_grad_enabled(true);
-    cm_tensor *values = cm_program_run(every, NULL, inputs);
-    CM_REQUIRE(cm_status_of(values));
+    cm_tensor *values = cm_status_of(every) ? cm_failure() : cm_program_run(every, NULL, inputs);
+    cm_tensor **targets = cm_temporary(2 * count + outputs, sizeof(cm_tensor *));
+    char *marks = cm_temporary(count, 1);
+    if (cm_scope_status()) return NULL;
+    cm_tensor **gradients = targets + count, **ends = gradients + count;
+    for (size_t i = 0; i < count; i++) {
+        cm_tensor *x = cm_member_at(values, (int)i);
+        if (cm_is(x, &cm_tensor_class) && x->requires_grad) targets[i] = x;
+    }
+    for (size_t i = 0; i < outputs; i++) {
+        ends[roots] = targets[cm_place_of(job->program, model->info.outputs[i].name)];
+        roots += ends[roots] != NULL;
+    }
+    if (cm_weighted_gradients(ends, ends, roots, targets, count, gradients)) return NULL;
+    for (size_t i = 0; i < count; i++)
+        marks[i] = (char)((targets[i] ? HAS_HISTORY : 0) | (gradients[i] ? HAS_GRADIENT : 0));
+    return marks;
+}
+
+static int marks_of(const cm_program *program, const char marks[], const char *name) {
+    return *name ? marks[cm_place_of(program, name)] : 0;
+}
+
+/* Fails, naming the last node that ends history, or that takes a gradient and passes none on. */
+static cm_tensor *blame_node(void *context, cm_tensor *const given[]) {
+    const cm_program *program = ((const struct job *)context)->program;
+    const cm_graph_proto *graph = program->model->proto->graph;
+    const char *marks = mark_values(context, given);
+    if (!marks) return cm_failure();
     for (size_t n = graph->n_node; n--;) {
         const cm_node_proto *node = graph->node[n];
-        bool takes = false, gives = false;
+        bool starves = false;
+        int results = 0;
         for (size_t i = 0; program->rows[n] && i < node->n_input; i++)
-            takes |= cm_input_kind_of(program->rows[n], i) != CM_INPUT_LIKE &&
-                     has_history(program, values, node->input[i]);
+            starves |= cm_input_kind_of(program->rows[n], i) != CM_INPUT_LIKE &&
+                       marks_of(program, marks, node->input[i]) == HAS_HISTORY;
         for (size_t i = 0; i < node->n_output; i++)
-            gives |= has_history(program, values, node->output[i]);
-        if (takes && !gives)
+            results |= marks_of(program, marks, node->output[i]);
+        if (starves && results != HAS_HISTORY)
             return cm_fail(CM_ERROR_UNSUPPORTED, "%s has no gradient (node '%s')", node->op_type,
                            cm_node_label(node));
     }
@@ -245,6 +269,8 @@ static cm_status choose_opset(struct job *job) {
                 attempt.opset = CM_MAX(attempt.opset, FIRST_WITH_EMPTY_RESHAPE);
     cm_scope scope = cm_scope_begin();
     attempt.graph = trace(job, give_gradients);
+    if (!cm_status_of(attempt.graph) && attempt.graph->key)
+        attempt.opset = CM_MIN(attempt.opset, NEWEST_FOR_DRAWING);
     for (; !cm_status_of(attempt.graph) && attempt.opset < CM_NEWEST_OPSET; attempt.opset++) {
         cm_try_quietly(try_lowering, &attempt);
         if (attempt.fits) break;

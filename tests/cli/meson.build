@@ -1,4 +1,4 @@
-foreach name : ['bench', 'convert', 'external', 'images', 'inspect', 'run', 'test', 'train', 'usage', 'values']
+foreach name : ['bench', 'convert', 'external', 'grad', 'images', 'inspect', 'run', 'test', 'train', 'usage', 'values']
   python_programs += {
     'command_' + name: {
       'script': files('test_@0@.py'.format(name)),
