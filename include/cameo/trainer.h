@@ -103,6 +103,17 @@ CM_API const char *const *cm_trainer_outputs(const cm_trainer *trainer, cm_train
 CM_API cm_status cm_trainer_export_with(cm_trainer *trainer, const char *path,
                                         const cm_export_options *options);
 
+/* Exports a whole training step, optimizer included, for any runtime to train with. It takes a
+ * batch like this one, with the model's dynamic axes, and gives the loss and each metric. What it
+ * changes is an input NAME and an output NAME.next. Unless `state` is NULL, the present values of
+ * those inputs go to that safetensors file. */
+#define cm_trainer_export_step(...) CM_EXPORT_STEP_(__VA_ARGS__, CM_SIZED_(cm_export_options))
+#define CM_EXPORT_STEP_(trainer, batch, path, state, ...) \
+    cm_trainer_export_step_with(trainer, batch, path, state, &(cm_export_options){__VA_ARGS__})
+CM_API cm_status cm_trainer_export_step_with(cm_trainer *trainer, cm_tensor *const batch[],
+                                             const char *path, const char *state,
+                                             const cm_export_options *options);
+
 /* ---- Epochs ---- */
 
 /* A mean over rows. A list of them ends in a NULL name. */

@@ -1,6 +1,8 @@
 /* A trainer's steps: what each computes, how it is compiled, and what is said when one fails. */
+#include "base/folder.h"
 #include "base/map.h"
 #include "nn/module.h"
+#include "nn/storage.h"
 #include "ops/control.h"
 #include "ops/random.h"
 #include "trace/trace.h"
@@ -12,6 +14,7 @@
 #include <cameo/finetune.h>
 #include <cameo/ops.h>
 #include <cameo/precision.h>
+#include <cameo/state_dict.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -343,4 +346,71 @@ cm_tensor *cm_eval_step(cm_trainer *trainer, cm_tensor *const batch[]) {
         cm_set_training(modes.list.items[i].module, modes.list.items[i].training);
     free(modes.list.items);
     return results;
+}
+
+/* ---- Exporting ---- */
+
+/* A file has no way to refuse a step that is not finite. */
+static cm_tensor *exported_step(void *context, cm_tensor *const batch[]) {
+    const cm_trainer *trainer = context;
+    cm_tensor **results = score(trainer, CM_TRAINING_GRAPH, batch);
+    CM_REQUIRE(!results || cm_minimize(trainer->optimizer, results[0]));
+    return cm_tuple_new(results, trainer->metric_count);
+}
+
+/* Appends those of `list` that the step both reads and assigns. */
+static cm_named *add_changed(cm_named *end, const cm_graph *step, const cm_named list[]) {
+    for (; list->name; list++)
+        for (size_t i = 0; i < step->states.count; i++) {
+            const cm_state *state = &step->states.items[i];
+            if (state->variable == list->tensor && state->input && state->output) *end++ = *list;
+        }
+    return end;
+}
+
+static cm_status write_state(cm_trainer *trainer, const cm_port ports[], int count,
+                             const char *path) {
+    cm_type *types = cm_temporary((size_t)count, sizeof *types);
+    if (!types) return CM_ERROR_MEMORY;
+    for (int i = 0; i < count; i++) types[i] = (cm_type){ports[i].dtype, ports[i].shape};
+    const cm_graph *step = cm_trace_function(exported_step, trainer, types, count, CM_TRACE_STEP);
+    CM_TRY(cm_status_of(step));
+    const cm_named *own = cm_split_stored(cm_variables(trainer->sides[CM_TRAINING_GRAPH].model));
+    cm_named *changed = cm_temporary(step->states.count + 1, sizeof *changed);
+    if (!own || !changed) return CM_ERROR_MEMORY;
+    add_changed(add_changed(changed, step, own), step, cm_optimizer_variables(trainer->optimizer));
+    CM_TRY(cm_scope_status());
+    return cm_write_safetensors(path, changed);
+}
+
+static cm_status export_step(cm_trainer *trainer, cm_tensor *const batch[], const char *path,
+                             const char *state, cm_export_options options) {
+    const cm_trainer_side *side = &trainer->sides[CM_TRAINING_GRAPH];
+    int count = cm_list_length(batch);
+    cm_port *ports = cm_temporary((size_t)count + 1, sizeof *ports);
+    if (!ports) return CM_ERROR_MEMORY;
+    describe(side, batch, ports);
+    for (int i = side->input_count + 1; i < count; i++)
+        ports[i].name = cm_format("%s_%d", ports[i].name, i - side->input_count);
+    cm_tensor *examples[] = {cm_tuple_of(batch), NULL};
+    if ((options.verify || options.test_layout) && !options.examples && !options.sizes)
+        options.examples = examples;
+    if (!options.outputs) options.outputs = side->output_names;
+    options.size = CM_OPTIONS_SIZE(cm_export_options);
+    options.training = true;
+    options.module = side->model;
+    options.variables = cm_optimizer_variables(trainer->optimizer);
+    CM_TRY(cm_scope_status());
+    CM_TRY(cm_export_function_with(exported_step, trainer, path, ports, &options));
+    return state ? write_state(trainer, ports, count, state) : CM_OK;
+}
+
+cm_status cm_trainer_export_step_with(cm_trainer *trainer, cm_tensor *const batch[],
+                                      const char *path, const char *state,
+                                      const cm_export_options *given) {
+    CM_READ_OPTIONS(cm_export_options, options, given);
+    CM_TRY(check_batch(trainer, CM_WHOLE_STEP, batch, "cm_trainer_export_step"));
+    cm_scope scope = cm_scope_begin();
+    export_step(trainer, batch, path, state, options);
+    return cm_scope_leave(scope);
 }

@@ -1,5 +1,6 @@
 """ONNX Runtime trains with an exported step, and reads external data and the test layout."""
 
+import json
 import os
 import subprocess
 import unittest
@@ -26,6 +27,19 @@ def runner(folder):
     return lambda inputs: dict(zip(names, session.run(None, inputs), strict=True))
 
 
+def read_floats(path):
+    """The F32 tensors of a safetensors file."""
+    data = Path(path).read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    return {
+        name: np.frombuffer(data[start:][slice(*entry["data_offsets"])], "f").reshape(
+            entry["shape"]
+        )
+        for name, entry in json.loads(data[8:start]).items()
+        if entry.get("dtype") == "F32"
+    }
+
+
 class Options(unittest.TestCase):
     def setUp(self):
         done = subprocess.run(os.environ["WRITE_OPTIONS"], capture_output=True, text=True)
@@ -45,6 +59,24 @@ class Options(unittest.TestCase):
                 inputs |= {key.removesuffix(".next"): value for key, value in outputs.items()}
             self.assertLess(losses[-1], losses[0] / 2)
             np.testing.assert_allclose(losses, self.losses[name], rtol=1e-4)
+
+    def test_a_trainers_step_goes_on_from_its_state(self):
+        onnx.checker.check_model("tune.onnx", full_check=True)
+        session, state = onnxruntime.InferenceSession("tune.onnx"), read_floats("tune.safetensors")
+        inputs = [port.name for port in session.get_inputs()]
+        outputs = [port.name.removesuffix(".next") for port in session.get_outputs()]
+        self.assertEqual(inputs[:2] + outputs[:2], ["x", "labels", "loss", "accuracy"])
+        self.assertLess({"4.weight.lora_B.exp_avg", "1.weight", "1.running_var"}, set(inputs))
+        self.assertFalse({"4.weight", "1.bias"} & set(inputs))
+        self.assertEqual(set(state), set(inputs[2:]))
+        losses = []
+        for step, _ in enumerate(self.losses["tune"]):
+            batch = {name: np.load(f"{name}.npy")[step % 2 * 5 :] for name in inputs[:2]}
+            results = dict(zip(outputs, session.run(None, batch | state), strict=True))
+            state = {name: results[name] for name in state}
+            losses.append(results["loss"])
+        self.assertLess(losses[-1], losses[0] / 2)
+        np.testing.assert_allclose(losses, self.losses["tune"], rtol=1e-3, atol=1e-6)
 
     def test_an_exported_step_skips_what_is_not_finite(self):
         inputs = named_tensors(Path("guarded/test_data_set_0"), "input")

@@ -37,6 +37,30 @@ static cm_module *network(void) {
                             cm_nn_tanh(), cm_nn_flatten(), cm_nn_linear(512, 3));
 }
 
+/* A loaded file with its batch norm live, and an adapter over Q8. Every other batch is smaller. */
+static void export_and_fine_tune(cm_module *source) {
+    cm_convert_weights(source, CM_Q8);
+    cm_export(source, "base.onnx", CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("batch", 1, 6, 6))));
+    cm_module *net = cm_import("base.onnx", .train_batch_norm = true);
+    cm_add_lora(net, CM_NAMES("4"), 2);
+    cm_set_trainable(cm_member(net, "1.weight"), true);
+    cm_optimizer *adamw = cm_adamw(net, 1e-2, .clip_norm = 1, .warmup_steps = 3);
+    cm_trainer *trainer =
+        cm_trainer_new(net, adamw, .loss = {"cross_entropy"}, .metrics = CM_METRICS({"accuracy"}));
+    cm_tensor *x = cm_randn(CM_SHAPE(16, 1, 6, 6)), *labels = cm_randint(0, 3, CM_SHAPE(16));
+    cm_write_npy("x.npy", x);
+    cm_write_npy("labels.npy", labels);
+    cm_trainer_export_step(trainer, CM_TENSORS(x, labels), "tune.onnx", "tune.safetensors",
+                           .verify = &(cm_verification){0});
+    printf("tune");
+    for (int i = 0; i < STEPS; i++) {
+        cm_tensor *batch[] = {cm_slice(x, 0, i % 2 ? 5 : 0, CM_END),
+                              cm_slice(labels, 0, i % 2 ? 5 : 0, CM_END), NULL};
+        printf(" %.9g", cm_item(cm_at(cm_train_on_batch(trainer, batch), 0)));
+    }
+    putchar('\n');
+}
+
 int main(void) {
     cm_scope scope = cm_scope_begin();
     cm_seed(1);
@@ -54,6 +78,7 @@ int main(void) {
               .external_data = true, .test_layout = true, .producer = "lab",
               .producer_version = "2", .domain = "org.example", .doc = "Sorts things.",
               .model_version = 3, .metadata = CM_METADATA({"license", "MIT"}));
+    export_and_fine_tune(network());
     if (!cm_scope_end(scope)) return 0;
     fprintf(stderr, "%s\n", cm_last_error());
     return 1;
