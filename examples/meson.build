@@ -4,7 +4,10 @@ char_gpt = executable('char_gpt', 'char_gpt.c',
 )
 resnet = executable('resnet', 'resnet.c', dependencies: cameo_dep)
 finetune_resnet = executable('finetune_resnet', 'finetune_resnet.c', dependencies: cameo_dep)
-gpt2 = executable('gpt2', 'gpt2.c', dependencies: cameo_dep)
+gpt2 = executable('gpt2', 'gpt2.c', 'gpt2_model.c', dependencies: cameo_dep)
+if get_option('text')
+  executable('lora_gpt2', 'lora_gpt2.c', 'gpt2_model.c', dependencies: cameo_dep)
+endif
 export_gallery = executable('export_gallery',
   'export_gallery.c', 'gallery/functions.c', 'gallery/images.c', 'gallery/sequences.c',
   dependencies: cameo_dep,

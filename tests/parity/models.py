@@ -62,15 +62,20 @@ def renamed(key):
     return key
 
 
-@torch.no_grad()
-def resnet(build, folder, cache):
+def resnet18(cache):
+    """The file of weights, and a model with them."""
     weights = download(cache, "timm/resnet18.a1_in1k", "model.safetensors") / "model.safetensors"
     config = transformers.ResNetConfig(
         layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], num_labels=1000
     )
     net = transformers.ResNetForImageClassification(config).eval()
     net.load_state_dict({renamed(key): value for key, value in load_file(weights).items()})
+    return weights, net
 
+
+@torch.no_grad()
+def resnet(build, folder, cache):
+    weights, net = resnet18(cache)
     images, others = torch.randn(2, 3, 224, 224), torch.randn(3, 3, 97, 150)
     logits, _, session = run_example(build / "examples/resnet", weights, folder, images)
     [exported] = session.run(["logits"], {"images": others.numpy()})

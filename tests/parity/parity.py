@@ -9,12 +9,14 @@ import tempfile
 from pathlib import Path
 
 import exports
+import gradients
 import layers
 import models
 import pipelines
-import text
 import tokenizing
 import training
+
+import text
 
 
 def main():
@@ -33,6 +35,7 @@ def main():
         checks |= dict(training.checks(build, Path(scratch)))
         checks |= dict(models.checks(build, Path(scratch), options.models))
         checks |= dict(exports.checks(build, Path(scratch), options.models))
+        checks |= dict(gradients.checks(build, Path(scratch), options.models))
         checks |= dict(pipelines.checks(build, Path(scratch)))
         checks |= dict(tokenizing.checks(build, options.models))
         checks |= dict(text.checks(build, Path(scratch), options.models))
