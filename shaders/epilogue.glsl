@@ -6,6 +6,7 @@
 #define CHAIN_INPUT_ACCESS restrict readonly
 #include "chain.glsl"
 
+/* Up to four neighbours, which may span rows. Four start at a multiple of 4. */
 void finish_lanes(uint index, vec4 sums, uint count) {
     /* As a specialized bound, which the shader compiler leaves rolled. */
     uint lanes = CHAIN_OUTPUTS != 0 ? count : 0;
@@ -16,11 +17,6 @@ void finish_lanes(uint index, vec4 sums, uint count) {
     EACH_OF(lane, lanes)
         given[CHAIN_HEAD].low[lane] = settled(CHAIN_HEAD_TYPE, from_float(sums[lane])).x;
     chain_run(given, place, lanes);
-}
-
-/* Four neighbours, from an index that is a multiple of 4. They may span rows. */
-void finish(uint index, vec4 sums) {
-    finish_lanes(index, sums, 4);
 }
 
 void finish(uint index, float sum) {

@@ -2,7 +2,7 @@
  * Every test runs a second time with bindings of 16 KiB. Terms are whole numbers, so sums are
  * exact.
  */
-#include "vulkan/harness.h"
+#include "vulkan/factors.h"
 
 #include <math.h>
 
@@ -17,10 +17,6 @@
         check_##name(vulkan);                             \
     }                                                     \
     static void check_##name(cm_device *vulkan)
-
-static cm_tensor *whole(cm_dtype dtype, cm_shape shape) {
-    return cm_cast(cm_sub(indices(shape, 9), cm_scalar(4)), dtype);
-}
 
 /* From -limit to limit - 1, and mostly near zero, as words are in a text. */
 static cm_tensor *skewed(cm_shape shape, int64_t limit) {

@@ -1,17 +1,13 @@
 /* Sizes that fill several tiles, that are empty, and that are past a device's limits. */
-#include "ops/window.h"
-#include "vulkan/harness.h"
+#include "vulkan/factors.h"
 
-/* A convolution and its gradients. */
-static cm_tensor *conv_all(cm_tensor *x, cm_tensor *w, cm_window_options options) {
-    options.size = CM_OPTIONS_SIZE(cm_window_options);
-    cm_window window = cm_window_from(&options, 0);
-    cm_tensor *y = cm_conv_with(x, w, cm_sum(cm_flatten(w, 1), .axes = CM_AXES(1)), &options);
-    cm_tensor *g = cm_div(cm_sin(y), cm_scalar(8));
-    window.result = cm_shape_of(x);
-    cm_tensor *of_x = CM_APPLY(&cm_op_conv_transpose, &window, g, w);
-    window.result = cm_shape_of(w);
-    return cm_tuple(y, of_x, CM_APPLY(&cm_op_conv_weight_gradient, &window, x, g));
+static cm_tensor *ripple(cm_tensor *y) {
+    return cm_div(cm_sin(y), cm_scalar(8));
+}
+
+/* For operands that are not whole, where a sign could round either way. */
+static cm_tensor *conv_smooth(cm_tensor *x, cm_tensor *w, cm_window_options options) {
+    return conv_under(ripple, x, w, cm_sum(cm_flatten(w, 1), .axes = CM_AXES(1)), options);
 }
 
 static cm_tensor *pool_all(cm_tensor *x, int kernel, cm_window_options options) {
@@ -22,35 +18,28 @@ static cm_tensor *pool_all(cm_tensor *x, int kernel, cm_window_options options) 
                     CM_APPLY(&cm_op_max_pool_gradient, &window, x, y));
 }
 
-#define WINDOW(...) ((cm_window_options){.size = 0, __VA_ARGS__})
-
-/* Small whole numbers, whose sums are exact in any order. */
-static cm_tensor *whole(cm_shape shape) {
-    return cm_cast(cm_sub(indices(shape, 7), cm_scalar(3)), CM_F32);
-}
-
 TEST_EACH(products_and_windows_span_tiles, MODES) {
     cm_device *vulkan = open_vulkan(_i);
     const int sizes[][3] = {{131, 37, 150}, {30, 19, 29}, {1, 2100, 70}, {70, 1, 3}};
     for (size_t i = 0; i < COUNT(sizes); i++) {
-        cm_tensor *x = whole(CM_SHAPE(sizes[i][0], sizes[i][1])),
-                  *bias = whole(CM_SHAPE(sizes[i][2]));
-        cm_tensor *w = whole(CM_SHAPE(sizes[i][2], sizes[i][1]));
+        cm_tensor *x = whole(CM_F32, CM_SHAPE(sizes[i][0], sizes[i][1])),
+                  *bias = whole(CM_F32, CM_SHAPE(sizes[i][2]));
+        cm_tensor *w = whole(CM_F32, CM_SHAPE(sizes[i][2], sizes[i][1]));
         assert_agrees(cm_linear(ON(x), ON(w), ON(bias)), 0);
     }
-    cm_tensor *a = whole(CM_SHAPE(2, 1, 2, 1, 2, 1, 9, 5)),
-              *b = whole(CM_SHAPE(2, 1, 2, 1, 2, 9, 7));
+    cm_tensor *a = whole(CM_F32, CM_SHAPE(2, 1, 2, 1, 2, 1, 9, 5)),
+              *b = whole(CM_F32, CM_SHAPE(2, 1, 2, 1, 2, 9, 7));
     assert_agrees(cm_matmul(cm_transpose(ON(a), -1, -2),
                             cm_slice_by(ON(b), -1, CM_DIM(-1), CM_DIM(-100), -2)),
                   0);
 
     cm_tensor *x = noise(CM_SHAPE(7, 34, 13, 12)), *w = noise(CM_SHAPE(38, 17, 3, 2));
-    assert_agrees(conv_all(ON(x), ON(w), WINDOW(.groups = 2, .padding = 1)), 1e-4);
+    assert_agrees(conv_smooth(ON(x), ON(w), WINDOW(.groups = 2, .padding = 1)), 1e-4);
     cm_tensor *cube = noise(CM_SHAPE(2, 3, 7, 8, 9)), *taps = noise(CM_SHAPE(4, 3, 2, 3, 2));
-    assert_agrees(conv_all(ON(cube), ON(taps),
-                           WINDOW(.strides = {2, 1, 3}, .dilations = {3, 2, 1}, .padding = 2)),
+    assert_agrees(conv_smooth(ON(cube), ON(taps),
+                              WINDOW(.strides = {2, 1, 3}, .dilations = {3, 2, 1}, .padding = 2)),
                   1e-4);
-    cm_tensor *ties = whole(CM_SHAPE(2, 3, 7, 8, 9));
+    cm_tensor *ties = whole(CM_F32, CM_SHAPE(2, 3, 7, 8, 9));
     assert_agrees(pool_all(ON(ties), 3,
                            WINDOW(.strides = {1, 2, 2}, .dilations = {1, 2, 1}, .padding = 1,
                                   .ceil_mode = true)),
@@ -60,8 +49,8 @@ TEST_EACH(products_and_windows_span_tiles, MODES) {
 /* Each is longer than the 65,535 iterations at which lavapipe silently stops. */
 TEST_EACH(long_sums_are_whole, MODES) {
     cm_device *vulkan = open_vulkan(_i);
-    cm_tensor *x = whole(CM_SHAPE(3, 200001)), *index = indices(CM_SHAPE(3, 200001), 5);
-    cm_tensor *bins = whole(CM_SHAPE(3, 5)), *labels = INTEGERS(0, 200000, 77777);
+    cm_tensor *x = whole(CM_F32, CM_SHAPE(3, 200001)), *index = indices(CM_SHAPE(3, 200001), 5);
+    cm_tensor *bins = whole(CM_F32, CM_SHAPE(3, 5)), *labels = INTEGERS(0, 200000, 77777);
     assert_agrees(cm_sum(ON(x)), 0);
     assert_agrees(cm_sum(ON(x), .axes = CM_AXES(1)), 0);
     assert_agrees(cm_matmul(ON(x), cm_transpose(ON(x), 0, 1)), 0);
@@ -89,7 +78,8 @@ TEST(the_devices_own_limits_are_kept) {
     /* More than a binding holds, and more than a row of workgroups covers. */
     enum { ROWS = 8500, COLUMNS = 4000 };
     ck_assert((size_t)ROWS * COLUMNS * sizeof(float) > state_of(vulkan)->limits.binding_range);
-    cm_tensor *rows = cm_unsqueeze(whole(CM_SHAPE(ROWS)), 1), *columns = whole(CM_SHAPE(COLUMNS));
+    cm_tensor *rows = cm_unsqueeze(whole(CM_F32, CM_SHAPE(ROWS)), 1),
+              *columns = whole(CM_F32, CM_SHAPE(COLUMNS));
     cm_tensor *large = cm_add(cm_to(rows, vulkan), cm_to(columns, vulkan));
     ck_assert(!memcmp(cm_data(large), cm_data(cm_add(rows, columns)),
                       (size_t)ROWS * COLUMNS * sizeof(float)));
@@ -109,11 +99,11 @@ TEST_EACH(work_is_cut_to_small_limits, MODES) {
     limits->binding_alignment = 256;
     limits->groups[0] = 2;
     cm_tensor *x = noise(CM_SHAPE(101, 103)), *index = indices(CM_SHAPE(101, 90), 103);
-    cm_tensor *labels = indices(CM_SHAPE(101), 103), *small = whole(CM_SHAPE(3, 37, 35));
+    cm_tensor *labels = indices(CM_SHAPE(101), 103), *small = whole(CM_F32, CM_SHAPE(3, 37, 35));
     assert_agrees(cm_mul(ON(x), cm_slice(ON(x), 0, 50, 51)), 0);
     assert_agrees(cm_pad(cm_transpose(ON(x), 0, 1), CM_SHAPE(1, 2), CM_SHAPE(3, 0), 7), 0);
     assert_agrees(cm_gather(ON(x), 1, ON(index)), 0);
-    cm_tensor *counts = whole(CM_SHAPE(101, 103));
+    cm_tensor *counts = whole(CM_F32, CM_SHAPE(101, 103));
     assert_agrees(cm_scatter_add(ON(counts), 1, ON(index), cm_slice(ON(counts), 1, 3, 93)), 0);
     assert_agrees(cm_softmax(ON(x), 1), 1e-6);
     assert_agrees(cm_cross_entropy(ON(x), ON(labels)), 1e-6);
@@ -131,7 +121,7 @@ TEST_EACH(work_is_cut_to_small_limits, MODES) {
 
 TEST(the_highest_rank_is_walked) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
-    cm_tensor *x = whole(CM_SHAPE(2, 3, 2, 3, 2, 3, 2, 3));
+    cm_tensor *x = whole(CM_F32, CM_SHAPE(2, 3, 2, 3, 2, 3, 2, 3));
     assert_agrees(cm_sub(cm_permute(ON(x), CM_AXES(6, 5, 4, 3, 2, 1, 0, 7)), ON(x)), 0);
     assert_agrees(cm_sum(ON(x), .axes = CM_AXES(0, 2, 4, 6)), 0);
     assert_agrees(cm_max(ON(x), .axes = CM_AXES(1, 3, 5, 7)), 0);
@@ -157,7 +147,7 @@ TEST_EACH(empty_tensors_work, MODES) {
     cm_function *compiled = cm_compile(empty_product, NULL, .no_fallback = true);
     assert_agrees(cm_call(compiled, CM_TENSORS(ON(none), ON(none), ON(bias))), 0);
     cm_tensor *no_images = noise(CM_SHAPE(0, 2, 5)), *w = noise(CM_SHAPE(3, 2, 2));
-    assert_agrees(conv_all(ON(no_images), ON(w), WINDOW(.padding = 1)), 0);
+    assert_agrees(conv_smooth(ON(no_images), ON(w), WINDOW(.padding = 1)), 0);
     assert_fails(cm_gather(cm_to(none, vulkan), 1, cm_to(zeros, vulkan)), CM_ERROR_RANGE,
                  "index 0 is out of range for size 0");
     assert_fails(cm_cross_entropy(cm_to(none, vulkan), cm_to(INTEGERS(0, 0, 0), vulkan)),
