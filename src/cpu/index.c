@@ -53,7 +53,14 @@ static void move_elements(const struct indexing *indexing, struct run r, int64_t
     const int64_t *indices = indexing->index + r.starts[INDEX];
     int64_t end = indexing->size, stride = indexing->stride;
     char *indexed = indexing->indexed, *other = indexing->other;
-    if (!indexing->scatters) {
+    if (!indexing->scatters && size == 4 && stride == 1 && r.steps[INDEX] == 1 &&
+        !r.steps[INDEXED]) {
+        /* Within one row, as in resizing its last axis. A gather's result is dense. */
+        const char *row = indexed + 4 * r.starts[INDEXED];
+        char *to = other + 4 * r.starts[OTHER];
+        for (int64_t i = 0; i < r.length; i++)
+            memcpy(to + 4 * i, row + 4 * (indices[i] < 0 ? indices[i] + end : indices[i]), 4);
+    } else if (!indexing->scatters) {
         GATHER(1) GATHER(2) GATHER(4) GATHER(8)
     } else if (!indexing->adds) {
         SET(1) SET(2) SET(4) SET(8)

@@ -153,6 +153,7 @@ ALWAYS_INLINE vector gelu_gradient(bool is_exact, vector x, vector g) {
     X(CM_SUB, 4, a - b) \
     X(CM_MUL, 4, a * b) \
     X(CM_DIV, 2, a / b) \
+    X(CM_POW, 1, any(b != 2) ? plain_CM_POW_of(a, b, c, low, high) : a * a) \
     X(CM_MINIMUM, 2, choose(a != a, a, at_most(b, a))) \
     X(CM_MAXIMUM, 2, choose(a != a, a, at_least(b, a))) \
     X(CM_EQUAL, 2, truth(a == b)) \

@@ -4,7 +4,10 @@
 #include "ops/index.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
+#include "runtime/matching.h"
 #include "runtime/patterns.h"
+
+#include <cameo/arrange.h>
 
 #include <stddef.h>
 
@@ -166,9 +169,32 @@ static cm_tensor *pass_along_axis(cm_mover *mover, const cm_request *request, in
     return apply_to_last(mover, request->op, &moved, request, 0, images, rank, true);
 }
 
+/* A shuffle splits the channels into groups, swaps those two axes, and merges them again. */
+static cm_tensor *pass_shuffle(const cm_mover *mover, const cm_request *request) {
+    cm_tensor *swapped = request->inputs[0];
+    cm_tensor *split = input(made_by(swapped, &cm_op_permute), 0),
+              *x = input(made_by(split, &cm_op_reshape), 0);
+    if (!x || !is_laid_out(mover, x)) return NULL;
+    const cm_shape *shape = &x->type.shape, *parts = &split->type.shape;
+    int rank = shape->rank;
+    if (parts->rank != rank + 1 ||
+        !cm_shape_same(shape, &((const cm_shape_attributes *)request->attributes)->shape))
+        return NULL;
+    for (int axis = 0; axis <= rank; axis++)
+        if (order_of(swapped)[axis] != (axis == 1 || axis == 2 ? 3 - axis : axis) ||
+            (axis != 1 && axis != 2 &&
+             !cm_dim_same(parts->dims[axis], shape->dims[axis ? axis - 1 : 0])))
+            return NULL;
+    cm_tensor *groups =
+        cm_reshape_axes(to_last(x, rank), rank - 1, 1, CM_SHAPE(parts->dims[1], parts->dims[2]));
+    return permuted(cm_reshape(cm_transpose(groups, -1, -2), cm_shape_channels_last(*shape)),
+                    false);
+}
+
 static cm_tensor *move_channels(cm_mover *mover, const cm_request *request) {
     const cm_op *op = request->op;
     if (variant_of(request) >= 0) return lay_out_window(mover, request, variant_of(request));
+    if (op == &cm_op_reshape) return pass_shuffle(mover, request);
     if (op->family == CM_FAMILY_ELEMENTWISE || op == &cm_op_cast)
         return pass_pointwise(mover, request);
 

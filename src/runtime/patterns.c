@@ -88,6 +88,45 @@ static cm_tensor *with_bias(cm_tensor *y, cm_tensor *bias, cm_device *device) {
     return apply_if_taken(&(cm_request){norm->op, norm->attributes, inputs, 3}, device);
 }
 
+static cm_tensor *mean_of_group(cm_tensor *x) {
+    return cm_mean(x, .axes = CM_AXES(2), .keep_dims = true);
+}
+
+/* (batch, groups, 1 or each), or without the batch, as (batch, channels, 1, ...). */
+static cm_tensor *by_plane(cm_tensor *values, cm_shape grouped, cm_shape planes) {
+    return cm_reshape(cm_expand(values, grouped), planes);
+}
+
+/* A group's moments follow from its channels', so the image is read as it lies, with its channels
+ * first or last, and the rest is a chain. PyTorch writes a group norm as an instance norm of the
+ * image reshaped to (batch, groups, the rest). */
+static cm_tensor *by_moments(const cm_request *request) {
+    const cm_norm_attributes *norm = request->attributes;
+    cm_tensor *given = request->inputs[0], *x = given;
+    cm_dim groups = request->op == &cm_op_group_norm ? cm_fixed(norm->groups) : cm_dim_of(x, 1);
+    if (x->type.dtype != CM_F32 || cm_rank(x) < 3 || groups.expression || !groups.size) return NULL;
+    cm_tensor *image =
+        request->op == &cm_op_instance_norm ? input(made_by(x, &cm_op_reshape), 0) : NULL;
+    if (image && cm_rank(image) >= 3 && cm_dim_same(cm_dim_of(image, 0), cm_dim_of(x, 0)) &&
+        !cm_dim_of(image, 1).expression && cm_dim_of(image, 1).size % groups.size == 0)
+        x = image;
+    cm_reduce_attributes spatial = {(INT64_C(1) << cm_rank(x)) - 4, true};
+    cm_tensor *moments = CM_APPLY(&cm_op_moments, &spatial, x);
+    CM_REQUIRE(cm_pass(moments));
+    cm_shape planes = cm_shape_of(cm_at(moments, 0));
+    cm_shape grouped = CM_SHAPE(planes.dims[0], groups, cm_dim_div(planes.dims[1], groups));
+    cm_tensor *means = cm_reshape(cm_at(moments, 0), grouped), *mean = mean_of_group(means);
+    cm_tensor *variance = mean_of_group(
+        cm_add(cm_reshape(cm_at(moments, 1), grouped), cm_square(cm_sub(means, mean))));
+    cm_shape weights = CM_SHAPE(groups, cm_dim_div(cm_dim_of(given, 1), groups));
+    cm_tensor *scale = cm_div(cm_reshape(request->inputs[1], weights),
+                              cm_sqrt(cm_add(variance, cm_scalar(norm->epsilon))));
+    cm_tensor *y =
+        cm_mul(cm_sub(x, by_plane(mean, grouped, planes)), by_plane(scale, grouped, planes));
+    return cm_reshape(cm_add(y, by_plane(cm_reshape(request->inputs[2], weights), grouped, planes)),
+                      given->type.shape);
+}
+
 /* ---- Attention ---- */
 
 /* `x` without the constant factors that it was last given, which go into `*scale`. */
@@ -299,6 +338,8 @@ static cm_tensor *as_gelu_of(const cm_request *request, cm_tensor *x, int depth)
 cm_tensor *cm_recognize(const cm_request *request, cm_device *device) {
     cm_tensor *const *x = request->inputs;
     if (request->op == &cm_op_matmul) return as_attention(request, device);
+    if (request->op == &cm_op_group_norm || request->op == &cm_op_instance_norm)
+        return device == cm_cpu() ? by_moments(request) : NULL;
     if (request->op == FUNCTION(ADD)) return with_bias(x[0], x[1], device);
     if (request->op != FUNCTION(MUL)) return NULL;
     cm_tensor *found = NULL;

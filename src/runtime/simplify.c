@@ -1,3 +1,4 @@
+#include "ops/attention.h"
 #include "ops/index.h"
 #include "ops/view.h"
 #include "ops/window.h"
@@ -35,6 +36,41 @@ static cm_tensor *without_pad(const cm_request *request) {
     cm_tensor *inputs[] = {input(pad, 1), input(request, 1),
                            input(request, request->input_count - 1)};
     return cm_apply(request->op, &window, inputs, request->input_count);
+}
+
+/* How many keys more than its place each query sees, if the mask does nothing but hide the rest. */
+static int64_t triangle_of(const cm_tensor *mask) {
+    const cm_layout *layout = &mask->layout;
+    int64_t queries = layout->sizes[layout->rank - 2], keys = layout->sizes[layout->rank - 1];
+    bool is_bool = layout->dtype == CM_BOOL;
+    if (keys < queries || cm_layout_count(layout) != queries * keys) return -1;
+    for (int64_t query = 0; query < queries; query++) {
+        for (int64_t key = 0; key < keys; key++) {
+            int64_t at = layout->offset + query * layout->strides[layout->rank - 2] +
+                         key * layout->strides[layout->rank - 1];
+            double value =
+                cm_element_load(layout->dtype, (const char *)mask->storage->memory +
+                                                   at * (int64_t)cm_dtype_size(layout->dtype));
+            if (value != (key <= query + keys - queries ? is_bool : is_bool ? 0 : -INFINITY))
+                return -1;
+        }
+    }
+    return keys - queries;
+}
+
+/* `first` is the query's place among the inputs. */
+static cm_tensor *as_causal(const cm_request *request, int first) {
+    cm_attention_attributes attention = *(const cm_attention_attributes *)request->attributes;
+    if (request->input_count < first + 4 || attention.causal) return NULL;
+    const cm_tensor *mask = request->inputs[first + 3];
+    if (mask->trace || mask->storage->device || cm_rank(mask) < 2 ||
+        !cm_dim_same(cm_dim_of(mask, -2), cm_dim_of(request->inputs[first], 2)) ||
+        !cm_dim_same(cm_dim_of(mask, -1), cm_dim_of(request->inputs[first + 1], 2)))
+        return NULL;
+    attention.causal = true;
+    attention.past = cm_fixed(triangle_of(mask));
+    return attention.past.size < 0 ? NULL
+                                   : cm_apply(request->op, &attention, request->inputs, first + 3);
 }
 
 /* ---- Views ---- */
@@ -95,6 +131,8 @@ static cm_tensor *without_merging(const cm_request *request) {
 cm_tensor *cm_simplify(const cm_request *request) {
     if (request->op == &cm_op_permute) return cm_merge_permutations(request);
     if (request->op == &cm_op_reshape) return without_merging(request);
+    if (request->op->family == CM_FAMILY_ATTENTION)
+        return as_causal(request, request->op == &cm_op_attention ? 0 : 2);
     if (request->op == &cm_op_conv) return without_pad(request);
     if (request->op == &cm_op_index_select) return as_view(request);
     if (request->op != FUNCTION(POW)) return NULL;

@@ -42,6 +42,14 @@ TEST_EACH(own_maths_is_within_a_few_units_in_the_last_place, kernel_count()) {
     }
 }
 
+TEST_EACH(powers_among_squares, kernel_count()) {
+    cm_use_kernels(cm_kernels_at((size_t)_i));
+    cm_tensor *x = cm_rand(CM_SHAPE(80)),
+              *exponents = cm_where(cm_less(cm_arange(80), cm_scalar(37)), cm_scalar(2), x);
+    assert_close(cm_pow(x, exponents), cm_cast(cm_pow(cm_cast(x, CM_F64), exponents), CM_F32),
+                 1e-7);
+}
+
 /* ---- Random chains ---- */
 
 enum { GIVEN = 8, STEPS = 26, RESULTS = 4 };

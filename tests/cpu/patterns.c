@@ -8,8 +8,8 @@
 #define CALLBACK(name) \
     static cm_tensor *name(void *context CK_ATTRIBUTE_UNUSED, cm_tensor *const x[])
 
-/* The tasks of a run, with the number of instructions after each chain: "chain:1 attention ". */
-static cm_text tasks_of(cm_callback *callback, void *context, cm_tensor *const inputs[]) {
+static const cm_schedule *schedule_of(cm_callback *callback, void *context,
+                                      cm_tensor *const inputs[]) {
     cm_type types[CM_FEW_INPUTS];
     int count = cm_list_length(inputs);
     for (int i = 0; i < count; i++) types[i] = inputs[i]->type;
@@ -17,6 +17,11 @@ static cm_text tasks_of(cm_callback *callback, void *context, cm_tensor *const i
     const cm_schedule *schedule =
         cm_schedule_new(cm_plan_new(graph, &(cm_target){cm_cpu()}), NULL, 0);
     assert_ok();
+    return schedule;
+}
+
+/* The tasks of a run, with the number of instructions after each chain: "chain:1 attention ". */
+static cm_text tasks_of(const cm_schedule *schedule) {
     cm_text text = {0};
     for (size_t i = 0; i < schedule->tasks.count; i++) {
         const cm_task *task = &schedule->tasks.items[i];
@@ -34,7 +39,7 @@ static cm_text tasks_of(cm_callback *callback, void *context, cm_tensor *const i
 
 static void check(cm_callback *callback, void *context, cm_tensor *const inputs[],
                   const char *tasks, double tolerance) {
-    cm_text found = tasks_of(callback, context, inputs);
+    cm_text found = tasks_of(schedule_of(callback, context, inputs));
     ck_assert_str_eq(found.chars, tasks);
     assert_close_in(tasks, cm_call(cm_compile(callback, context), inputs),
                     callback(context, inputs), tolerance);
@@ -115,6 +120,53 @@ TEST(attention_copies_nothing) {
     for (int form = 0; form < 3; form++)
         check(attention_in_pieces, &form, attention_inputs((cm_tensor *[3]){0}), "attention ",
               1e-5);
+}
+
+/* A constant mask with 3 keys of past, or with 2, which leaves the last key unseen. */
+CALLBACK(attention_and_gradient) {
+    cm_tensor *query = cm_watch(x[0]), *y = cm_attention(query, x[1], x[1], .mask = context);
+    return cm_tuple(y, cm_gradient(cm_sin(y), query));
+}
+
+TEST(a_constant_triangle_is_the_causal_rule) {
+    cm_tensor *const *x = CM_TENSORS(cm_randn(CM_SHAPE(1, 2, LENGTH, WIDTH)),
+                                     cm_randn(CM_SHAPE(1, 2, LENGTH + 3, WIDTH)));
+    for (int round = 0; round < 4; round++) {
+        cm_tensor *last = cm_unsqueeze(cm_add(cm_arange(LENGTH), cm_scalar(round < 2 ? 3 : 2)), 1);
+        cm_tensor *mask = cm_less_equal(cm_arange(LENGTH + 3), last);
+        if (round % 2) mask = cm_log(cm_cast(mask, CM_F32));
+        assert_close(cm_call(cm_compile(attention_and_gradient, mask), x),
+                     attention_and_gradient(mask, x), 1e-6);
+        const cm_schedule *schedule = schedule_of(attention_and_gradient, mask, x);
+        ck_assert_int_eq(schedule->tasks.items->input_count, round < 2 ? 3 : 4);
+    }
+}
+
+/* ---- Images with their channels last ---- */
+
+/* A shuffle, a group norm, the same as PyTorch writes it, and an instance norm. */
+CALLBACK(between_convolutions) {
+    int form = *(int *)context;
+    cm_tensor *y = cm_conv(x[0], x[1], NULL), *weight = cm_slice(x[2], 0, 0, form == 2 ? 3 : 12);
+    cm_shape shape = cm_shape_of(y);
+    if (form == 0) y = cm_transpose(cm_reshape(y, CM_SHAPE(BATCH, 3, 4, 5, 7)), 1, 2);
+    if (form == 2) y = cm_reshape(y, CM_SHAPE(BATCH, 3, -1));
+    if (form) y = cm_group_norm(y, form == 3 ? 12 : 3, weight, cm_neg(weight));
+    return cm_mean(cm_conv(cm_silu(cm_reshape(y, shape)), x[1], NULL), .axes = CM_AXES(2, 3));
+}
+
+TEST_EACH(groups_of_channels_keep_the_layout, 4) {
+    cm_tensor *const *x = CM_TENSORS(cm_randn(CM_SHAPE(BATCH, 12, 5, 7)),
+                                     cm_randn(CM_SHAPE(12, 12, 1, 1)), cm_randn(CM_SHAPE(12)));
+    assert_close(cm_call(cm_compile(between_convolutions, &_i), x), between_convolutions(&_i, x),
+                 1e-5);
+    const cm_schedule *schedule = schedule_of(between_convolutions, &_i, x);
+    int copies = 0;
+    for (const cm_task *task = schedule->tasks.items;
+         task < schedule->tasks.items + schedule->tasks.count; task++)
+        copies += task->op == &cm_op_cast &&
+                  cm_layout_count(&task->outputs->layout) == cm_element_count(x[0]);
+    ck_assert_int_eq(copies, 1); /* of the input */
 }
 
 /* ---- Training a file ---- */
