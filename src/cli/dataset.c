@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { IGNORED_CLASS = -100 };
+static const double ignored_class = -100;
 
 static const char *labels_path, *loss_name;
 
@@ -143,7 +143,7 @@ static cm_status check_labels(const struct elements *labels, int64_t rows, enum 
     for (int64_t i = 0; i < labels->count; i++) {
         double label = labels->values[i];
         bool fits = answer == NUMBER ? isfinite(label)
-                    : classes        ? label == IGNORED_CLASS ||
+                    : classes        ? label == ignored_class ||
                                     (label >= 0 && label < (double)classes && label == floor(label))
                               : label >= 0 && label <= 1;
         if (fits) continue;

@@ -149,6 +149,9 @@ static cm_status choose_parameters(cm_module *net) {
     for (int i = 0; i < frozen.count; i++) cm_freeze(net, frozen.items[i]);
     TRY(cm_scope_status());
     if (cm_flat_size(net, CM_TRAINABLE_PARAMETERS)) return CM_OK;
+    if (!cm_parameter_count(net))
+        return FAIL(CM_ERROR_ARGUMENT,
+                    "the model has no parameters: they must be float initializers");
     return FAIL(CM_ERROR_ARGUMENT, "nothing is left to train: the model's parameters are frozen, "
                                    "or stored as Q8, which only --lora can train");
 }

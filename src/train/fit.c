@@ -156,7 +156,9 @@ const cm_score *cm_validate(cm_trainer *trainer, cm_loader *loader) {
 /* A score that is NaN is never the best. */
 static void update_state(struct fit *fit) {
     const cm_history *history = &fit->history;
-    const cm_metric *metric = &fit->trainer->metrics[fit->monitored % history->epoch.metrics];
+    int count = fit->trainer->metric_count;
+    const cm_metric *metric =
+        &fit->trainer->metrics[fit->monitored < count ? fit->monitored : fit->monitored - count];
     double sign = fit->options.maximize || cm_higher_is_better(metric) ? -1 : 1, best = INFINITY;
     cm_fit_state *state = fit->state;
     *state = (cm_fit_state){cm_history_epochs(history), history->steps, history->last_loss,
@@ -413,8 +415,7 @@ static cm_status set_up(struct fit *fit) {
     if (!options->accumulate) options->accumulate = 1;
     fit->history.last_loss = NAN;
     fit->history.score_count = fit->trainer->metric_count * (options->validation ? 2 : 1);
-    fit->history.epoch = new_sums(fit->trainer);
-    return fit->history.epoch.values ? find_monitored(fit) : CM_ERROR_MEMORY;
+    return find_monitored(fit);
 }
 
 const cm_fit_state *cm_fit_with(cm_trainer *trainer, cm_loader *loader,
@@ -424,7 +425,8 @@ const cm_fit_state *cm_fit_with(cm_trainer *trainer, cm_loader *loader,
     struct fit fit = {trainer, trainer->sides[CM_TRAINING_GRAPH].model, loader, options,
                       .state = cm_temporary(1, sizeof(cm_fit_state))};
     fit.history.scores = new_scores(trainer, options.validation);
-    if (!fit.state || !fit.history.scores) return NULL;
+    fit.history.epoch = new_sums(trainer);
+    if (!fit.state || !fit.history.scores || !fit.history.epoch.values) return NULL;
     cm_scope scope = cm_scope_begin();
     if (!set_up(&fit)) run_epochs(&fit);
     cm_release(fit.best);

@@ -58,7 +58,8 @@ cm_status cm_write_log(const cm_history *history, const char *path) {
 
 /* ---- The plot ---- */
 
-enum { WIDTH = 720, HEIGHT = 420, LEFT = 70, RIGHT = 690, TOP = 40, BOTTOM = 370, TICKS = 6 };
+enum { WIDTH = 720, HEIGHT = 420, LEFT = 70, RIGHT = 690, TOP = 40, BOTTOM = 370 };
+static const double most_ticks = 6;
 
 struct point {
     double step, loss;
@@ -108,7 +109,8 @@ struct axis {
 /* It covers `low` to `high`, which lie on either side of zero, in ticks of 1, 2 or 5 times a power
  * of ten. */
 static struct axis axis_over(double low, double high, double least_unit, int start, int end) {
-    double rough = fmax((high - low) / TICKS, least_unit), power = pow(10, floor(log10(rough)));
+    double rough = fmax((high - low) / most_ticks, least_unit),
+           power = pow(10, floor(log10(rough)));
     double unit = power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : rough > power ? 2 : 1);
     int first = (int)floor(low / unit);
     return (struct axis){unit, first, CM_MAX((int)ceil(high / unit), first + 1), start, end};

@@ -143,10 +143,11 @@ static cm_status place_initializer(struct rewrite *job, size_t index) {
 /* A node that expanded a Q8 weight has nothing to do once that is F32. */
 static void bypass_if_merged(const struct rewrite *job, cm_node_proto *node) {
     size_t place = cm_initializer_behind(job->imported->program, node->input[0], NULL);
-    cm_tensor_proto *weight = place == SIZE_MAX ? NULL : job->builder.initializers.items[place];
-    if (!weight || weight == job->graph->initializer[place]) return;
+    const cm_tensor *weight =
+        place == SIZE_MAX ? NULL : variable_for(job->module, job->model, place);
+    if (!weight || cm_storage_of(weight) != CM_Q8 || !weight->slot->adapter) return;
     node->op_type = "Identity";
-    node->input = &weight->name;
+    node->input = &job->graph->initializer[place]->name;
     node->n_input = 1;
     node->n_attribute = 0;
 }
