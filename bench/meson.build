@@ -17,3 +17,7 @@ executable('contender', 'cpu/contender.c', workload_sources,
 if mpi.found()
   executable('ranks', 'ranks.c', 'models.c', dependencies: cameo_mpi_dep)
 endif
+
+if get_option('text')
+  executable('tokenize', 'tokenize.c', dependencies: [cameo_dep, math])
+endif

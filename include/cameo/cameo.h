@@ -49,4 +49,10 @@
 #include <cameo/trainer.h>
 #include <cameo/values.h>
 
+/* A library that was built without its text option has none of these. */
+#ifndef CM_NO_TEXT
+#include <cameo/pipeline.h>
+#include <cameo/tokenizer.h>
+#endif
+
 #endif

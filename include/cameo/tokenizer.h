@@ -130,7 +130,9 @@ CM_API const char *cm_text_stream_flush(cm_text_stream *stream);
 
 typedef struct cm_token_list cm_token_list;
 
-/* Splits valid UTF-8, and adds each token in turn. It fails by raising an error with cm_fail. */
+/* Splits a stretch between special tokens, which is valid UTF-8 and ends in NUL, and adds each
+ * token in turn, with the bytes of `text` that it stands for. It fails by raising an error with
+ * cm_fail. */
 typedef cm_status cm_encode_callback(void *context, const char *text, size_t length,
                                      cm_token_list *tokens);
 CM_API cm_status cm_token_list_add(cm_token_list *tokens, int64_t id, size_t start, size_t end);

@@ -154,7 +154,7 @@ static char *add_line(struct batch *batch, const struct line *line) {
 }
 
 static cm_status read_input(struct batch *batch, struct lines *lines) {
-    for (struct line line; next_line(lines, &line) && !printing_has_failed();) {
+    for (struct line line; !printing_has_failed() && next_line(lines, &line);) {
         char *problem = add_line(batch, &line);
         bool is_due = problem || batch->count == batch->job->most || !line_is_ready(lines);
         cm_status status = is_due ? hand_over(batch) : CM_OK;

@@ -2,8 +2,6 @@
 #include "print.h"
 #include "texts.h"
 
-#include <cameo/tokenizer.h>
-
 #include <inttypes.h>
 #include <stdlib.h>
 

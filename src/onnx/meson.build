@@ -14,7 +14,19 @@ library_parts += static_library('cameo_onnx_schema', onnx_generated,
   pic: true,
 )
 library_dependencies += declare_dependency(sources: onnx_generated[1], dependencies: protobuf_c)
-library_dependencies += [dependency('libpcre2-8'), dependency('libutf8proc')]
+
+# Without the text option these may be missing, and then so are the three operators that use them.
+pcre2 = dependency('libpcre2-8', required: get_option('text'))
+utf8proc = dependency('libutf8proc', required: get_option('text'))
+if pcre2.found() and utf8proc.found()
+  library_dependencies += [pcre2, utf8proc]
+  library_sources += files('import/text.c')
+else
+  library_dependencies += declare_dependency(compile_args: '-DCM_NO_TEXT_OPERATORS')
+endif
+summary('StringNormalizer, StringSplit, RegexFullMatch', pcre2.found() and utf8proc.found(),
+  bool_yn: true,
+)
 
 library_sources += files(
   'arena.c',
@@ -87,7 +99,6 @@ library_sources += files(
   'import/stored.c',
   'import/strings.c',
   'import/structure.c',
-  'import/text.c',
   'import/training.c',
   'import/windows.c',
   'model.c',

@@ -22,3 +22,13 @@ python_programs += {
     'depends': [cameo_command, provider_plugin, custom_operator, faulty_plugin],
   },
 }
+
+if get_option('text')
+  python_programs += {
+    'command_tokenize': {
+      'script': files('test_tokenize.py'),
+      'env': {'CAMEO': cameo_command.full_path()},
+      'depends': cameo_command,
+    },
+  }
+endif

@@ -13,10 +13,10 @@ import gradients
 import layers
 import models
 import pipelines
-import tokenizing
 import training
 
 import text
+import tokenizing
 
 
 def main():

@@ -32,7 +32,7 @@ def check(build, models, repository):
     if ours.vocabulary() != vocabulary:
         raise AssertionError("the vocabularies differ")
     added = [token.content for token in theirs.get_added_tokens_decoder().values()]
-    lines = corpus.varied_lines(LINES, added) + corpus.long_words(5000)
+    lines = corpus.varied_lines(LINES, added) + corpus.long_words(5000) + corpus.every_character()
     tokens = binding.compare(ours, theirs, lines)
     return f"equal ids, offsets and text for {len(lines):,} lines of {tokens:,} tokens"
 

@@ -3,6 +3,7 @@ python_programs += {
     'script': files('test_interface.py'),
     'env': {
       'CC': ' '.join(cc.cmd_array()),
+      'HAS_TEXT': get_option('text').to_string(),
       'LIBRARY': libcameo.get_shared_lib().full_path(),
       'SANITIZE': get_option('b_sanitize'),
       'VERSION': meson.project_version(),

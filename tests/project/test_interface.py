@@ -17,6 +17,8 @@ HEADERS = sorted((ROOT / "include/cameo").glob("*.h"))
 LIBRARY = Path(os.environ["LIBRARY"])
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{ROOT / 'include'}"]
+if os.environ["HAS_TEXT"] == "false":
+    STRICT.append("-DCM_NO_TEXT")
 C = [*shlex.split(os.environ["CC"]), "-std=c11", *STRICT, "-x", "c"]
 CXX = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++17", *STRICT, "-x", "c++"]
 LINK = [f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-lcameo", "-lm"]

@@ -1,5 +1,7 @@
 """Seeded lines of text, made to find where tokenizers differ."""
 
+# ruff: noqa: RUF001
+
 import random
 
 SENTENCES = [
@@ -71,6 +73,14 @@ def varied_lines(count, special_tokens=(), limit=0x20000):
         parts = [fragment(rng, special_tokens, limit) for _ in range(rng.randint(1, 9))]
         lines.append("".join(part + rng.choice(["", " ", " "]) for part in parts))
     return lines[:count]
+
+
+def every_character():
+    """Those of the first two planes, each between letters."""
+    characters = [chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000]
+    return [
+        " ".join(f"a{c}s" for c in characters[i : i + 64]) for i in range(0, len(characters), 64)
+    ]
 
 
 def long_words(length):

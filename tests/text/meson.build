@@ -4,6 +4,12 @@ endif
 
 check_programs += {
   'pipelines': {'sources': files('../session/fixtures.c', 'pipelines.c', 'sampler.c')},
+  'tokenizer': {
+    'sources': files(
+      'encoding.c', 'own_tokenizer.c', 'streams.c', 'tiny_tokenizers.c', 'tokenizer_files.c',
+    ),
+    'env': {'SANITIZE': get_option('b_sanitize')},
+  },
 }
 python_programs += {
   'command_pipelines': {

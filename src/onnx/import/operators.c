@@ -36,7 +36,9 @@ static const cm_operator *const families[] = {
     cm_shape_operators,
     cm_signal_operators,
     cm_string_operators,
+#ifndef CM_NO_TEXT_OPERATORS
     cm_text_operators,
+#endif
     cm_training_operators,
     cm_window_operators,
 };

@@ -65,7 +65,7 @@ static void write_next(struct writer *writer, int32_t character, int64_t change)
 
 static void write_replacement(struct writer *writer, const char *replacement, int64_t old_count) {
     int64_t count = 0;
-    for (size_t at = 0; replacement[at]; count++)
+    for (size_t at = 0; replacement[at] && !writer->aligner.job->out->status; count++)
         write_next(writer, cm_next_character(replacement, &at), count >= old_count);
     if (count < old_count) writer->change += count - old_count;
 }

@@ -133,6 +133,11 @@ static cm_status compile(cm_regex *regex, cm_piece pattern) {
     regex->code =
         pcre2_compile((PCRE2_SPTR)pattern.chars, pattern.length, options, &code, &offset, NULL);
     if (!regex->code) return fail_as_pcre2(regex, CM_ERROR_FORMAT, code);
+    uint32_t references = 0;
+    pcre2_pattern_info(regex->code, PCRE2_INFO_BACKREFMAX, &references);
+    if (references) /* whose work cannot be counted */
+        return cm_raise(CM_ERROR_UNSUPPORTED, "the pattern '%s' has a back reference",
+                        regex->start);
     /* Where this fails, the interpreter serves. */
     pcre2_jit_compile(regex->code, PCRE2_JIT_COMPLETE);
     return CM_OK;

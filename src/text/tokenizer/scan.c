@@ -22,7 +22,10 @@ static size_t line_of(const struct scanner *scanner) {
 }
 
 static cm_status fail_here(const struct scanner *scanner, const char *problem) {
-    if (scanner->at == scanner->end) return cm_raise(CM_ERROR_FORMAT, "the file is cut off");
+    size_t left = (size_t)(scanner->end - scanner->at);
+    if (!left ||
+        (left < cm_character_length(*scanner->at) && cm_broken_length(scanner->at, left) == left))
+        return cm_raise(CM_ERROR_FORMAT, "the file is cut off");
     return cm_raise(CM_ERROR_FORMAT, "line %zu, at byte %td of the file: %s", line_of(scanner),
                     scanner->at - scanner->start + 1, problem);
 }

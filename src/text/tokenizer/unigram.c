@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* How much less likely an unknown character is than the rarest token, as a logarithm. */
-enum { UNKNOWN_PENALTY = 10 };
+#define UNKNOWN_PENALTY 10.0
 
 struct unigram {
     cm_token_model base;
