@@ -21,7 +21,8 @@ static cm_convolution convolution_of(const cm_task *task, cm_storage *const slot
     cm_geometry g = cm_geometry_of(&attributes->window, &x_sizes, w ? &w->layout : NULL, &y_sizes);
     return (cm_convolution){
         g, cm_image_of(cm_first(x, slots), g.x, x_sizes.sizes[1], attributes->reads_planes),
-        cm_image_of(cm_first(y, slots), g.y, y_sizes.sizes[1], false)};
+        cm_image_of(cm_first(y, slots), g.y, y_sizes.sizes[1], false),
+        .is_direct = attributes->is_direct};
 }
 
 /* Whether it is a plain product of the pixels and the filters. */
@@ -45,7 +46,8 @@ static cm_status multiply_pixels(const cm_convolution *conv, const cm_image *fro
 
 cm_status cm_cpu_channels_last_head(const cm_task *task, cm_storage *const slots[],
                                     const cm_task *chain) {
-    cm_convolution conv = convolution_of(task, slots, task->inputs, task->inputs + 1, task->outputs);
+    cm_convolution conv =
+        convolution_of(task, slots, task->inputs, task->inputs + 1, task->outputs);
     int bias = 1 + cm_part_count(task->attributes);
     cm_running_chain room;
     conv.w = cm_factor_stored(task, slots, 1, true);
@@ -58,8 +60,8 @@ cm_status cm_cpu_channels_last_head(const cm_task *task, cm_storage *const slots
 static cm_status convolve_phase(void *context, const cm_phase *phase) {
     const cm_convolution *whole = context;
     const cm_geometry *g = &phase->geometry;
-    cm_convolution conv = {*g, whole->y, whole->x,
-                           {{CM_F32, phase->w, .length = g->x_channels * g->taps}, true, 1}};
+    cm_convolution conv = {
+        *g, whole->y, whole->x, {{CM_F32, phase->w, .length = g->x_channels * g->taps}, true, 1}};
     for (int axis = 0; axis < CM_MAX_SPATIAL; axis++) {
         conv.y.elements += phase->at[axis] * conv.y.axes[axis];
         conv.y.axes[axis] *= whole->g.strides[axis];
@@ -68,7 +70,8 @@ static cm_status convolve_phase(void *context, const cm_phase *phase) {
 }
 
 static cm_status transpose(const cm_task *task, cm_storage *const slots[]) {
-    cm_convolution conv = convolution_of(task, slots, task->outputs, task->inputs + 1, task->inputs);
+    cm_convolution conv =
+        convolution_of(task, slots, task->outputs, task->inputs + 1, task->inputs);
     conv.w = cm_factor_stored(task, slots, 1, false);
     if (is_pointwise(&conv)) return multiply_pixels(&conv, &conv.y, &conv.x);
     return cm_each_phase(&conv.g, conv.w.rows.values, convolve_phase, &conv);
@@ -80,8 +83,9 @@ cm_status cm_cpu_channels_last(const cm_task *task, cm_storage *const slots[]) {
     if (variant == CM_LAST_CONV) return cm_cpu_channels_last_head(task, slots, NULL);
     if (variant == CM_LAST_CONV_TRANSPOSE) return transpose(task, slots);
     bool is_gradient = variant != CM_LAST_MAX_POOL;
-    cm_convolution conv = convolution_of(task, slots, x, variant == CM_LAST_CONV_WEIGHT ? result : NULL,
-                                         is_gradient ? x + 1 : result);
+    cm_convolution conv =
+        convolution_of(task, slots, x, variant == CM_LAST_CONV_WEIGHT ? result : NULL,
+                       is_gradient ? x + 1 : result);
     if (variant == CM_LAST_CONV_WEIGHT) return cm_convolve_back(&conv, cm_first(result, slots));
     return cm_pool_image(&conv.g, conv.x.elements, conv.y.elements,
                          is_gradient ? cm_first(result, slots) : NULL);

@@ -18,6 +18,7 @@ typedef struct cm_convolution {
     cm_image x, y; /* the channels of y are side by side; a chain needs it dense */
     cm_factor w;   /* a row for each of the result's channels */
     cm_epilogue epilogue;
+    bool is_direct; /* see cm_channels_last */
 } cm_convolution;
 
 static inline bool cm_is_depthwise(const cm_geometry *g) {

@@ -28,7 +28,7 @@ cm_status cm_cpu_stored_head(const cm_task *task, cm_storage *const slots[], con
         cm_epilogue_of(chain, slots,
                        task->input_count > bias ? cm_first(&task->inputs[bias], slots) : NULL,
                        sizes[1], &room)};
-    cm_choose_method(&product, attributes->packing.quantizes);
+    cm_choose_method(&product, attributes->packing.quantizes > 0);
     return cm_multiply_in_parallel(&product);
 }
 

@@ -176,8 +176,8 @@ static void convolve_share(void *context, int64_t item, void *scratch) {
 
 static bool suits(const cm_convolution *conv, int64_t tiles) {
     const cm_geometry *g = &conv->g;
-    bool fits = g->groups == 1 && conv->x.channel == 1 && g->taps == 9 && g->x[0] == 1 &&
-                g->y[0] == 1 && !g->before[0];
+    bool fits = !conv->is_direct && g->groups == 1 && conv->x.channel == 1 && g->taps == 9 &&
+                g->x[0] == 1 && g->y[0] == 1 && !g->before[0];
     for (int axis = 1; axis < CM_MAX_SPATIAL; axis++)
         fits &= g->kernels[axis] == 3 && g->strides[axis] == 1 && g->dilations[axis] == 1;
     return fits && CM_MIN(g->x_channels, g->y_channels) >= LEAST_CHANNELS && tiles >= LEAST_TILES &&

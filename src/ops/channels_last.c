@@ -24,7 +24,8 @@ static const char *infer(const cm_signature *signature, cm_type outputs[]) {
         const cm_shape *given = &signature->inputs[i]->shape;
         types[i] = *signature->inputs[i];
         inputs[i] = &types[i];
-        for (int axis = 0; i >= own->reads_planes && i < plain->images && axis < given->rank; axis++)
+        for (int axis = 0; i >= own->reads_planes && i < plain->images && axis < given->rank;
+             axis++)
             types[i].shape.dims[axis] = given->dims[cm_axis_when_last(axis, given->rank)];
     }
     cm_stored_conv stored = {own->packing, own->window};
@@ -43,12 +44,16 @@ static const cm_field fields[] = {
     FIELD(INTEGER, window.after),     FIELD(INTEGER, window.kernels),
     FIELD(INTEGER, window.ceil_mode), FIELD(INTEGER, window.groups),
     FIELD(SHAPE, window.result),      FIELD(INTEGER, reads_planes),
-    {0},
+    FIELD(INTEGER, is_direct),        {0},
 };
 
-#define OP(its_variant, its_name)                                                            \
-    [its_variant] = {.name = (its_name), .attributes_size = sizeof(cm_channels_last), .fields = fields, \
-                     .infer = infer, .family = CM_FAMILY_CHANNELS_LAST, .variant = (its_variant), \
+#define OP(its_variant, its_name)                                 \
+    [its_variant] = {.name = (its_name),                          \
+                     .attributes_size = sizeof(cm_channels_last), \
+                     .fields = fields,                            \
+                     .infer = infer,                              \
+                     .family = CM_FAMILY_CHANNELS_LAST,           \
+                     .variant = (its_variant),                    \
                      .no_gradient = "only a plan holds it"}
 
 const cm_op cm_channels_last_ops[] = {

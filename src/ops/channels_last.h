@@ -18,11 +18,13 @@ typedef struct cm_channels_last {
     cm_packing packing;
     cm_window window;     /* its `result` has the channels first */
     int64_t reads_planes; /* so has the x of a convolution, or of its weight's gradient */
+    int64_t is_direct;    /* it takes the sums as they are written, and so is exact for integers */
 } cm_channels_last;
 
 extern const cm_op cm_channels_last_ops[CM_CHANNELS_LAST_COUNT];
 
-/* The op that each stands for; how many of its first inputs are images; and whether it gives one. */
+/* The op that each stands for; how many of its first inputs are images; and whether it gives one.
+ */
 extern const struct cm_channels_first {
     const cm_op *op;
     int images;

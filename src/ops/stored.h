@@ -13,6 +13,9 @@ typedef struct cm_packing {
     int64_t quantizes; /* a kernel may round both factors to 16-bit integers */
 } cm_packing;
 
+/* For `quantizes`: not even if a session asks for it. */
+enum { CM_NEVER_QUANTIZES = -1 };
+
 static inline int cm_part_count(const cm_packing *packing) {
     return packing->block ? 2 : 1;
 }

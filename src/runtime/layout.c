@@ -142,6 +142,24 @@ static cm_tensor *pass_pointwise(cm_mover *mover, const cm_request *request) {
     return NULL;
 }
 
+/* A convolution that becomes integers is one of integers, whose sums in F32 must be exact. */
+static cm_tensor *pass_cast(cm_mover *mover, const cm_request *request) {
+    cm_tensor *x = request->inputs[0];
+    if (!is_laid_out(mover, x)) return NULL;
+    const cm_node *source = x->node->request.inputs[0]->node;
+    cm_dtype dtype = (cm_dtype)((const cm_cast_attributes *)request->attributes)->dtype;
+    if (source && source->request.op == &cm_channels_last_ops[CM_LAST_CONV] &&
+        !cm_dtype_is_float(dtype)) {
+        const cm_request *conv = &source->request;
+        cm_channels_last direct = *(const cm_channels_last *)conv->attributes;
+        direct.is_direct = true;
+        x = permuted(cm_apply(conv->op, &direct, conv->inputs, conv->input_count), false);
+        CM_REQUIRE(cm_status_of(x));
+    }
+    cm_request cast = {request->op, request->attributes, &x, 1};
+    return apply_to_last(mover, cast.op, cast.attributes, &cast, 0, 1, x->type.shape.rank, true);
+}
+
 static cm_tensor *pass_reduction(cm_mover *mover, const cm_request *request, int rank) {
     cm_reduce_attributes reduce = *(const cm_reduce_attributes *)request->attributes;
     int64_t axes = reduce.axes, spatial = (INT64_C(1) << rank) - 4;
@@ -195,8 +213,8 @@ static cm_tensor *move_channels(cm_mover *mover, const cm_request *request) {
     const cm_op *op = request->op;
     if (variant_of(request) >= 0) return lay_out_window(mover, request, variant_of(request));
     if (op == &cm_op_reshape) return pass_shuffle(mover, request);
-    if (op->family == CM_FAMILY_ELEMENTWISE || op == &cm_op_cast)
-        return pass_pointwise(mover, request);
+    if (op->family == CM_FAMILY_ELEMENTWISE) return pass_pointwise(mover, request);
+    if (op == &cm_op_cast) return pass_cast(mover, request);
 
     cm_tensor *x = request->inputs[op == &cm_op_pad];
     for (int i = 1; op == &cm_op_concat && !is_laid_out(mover, x) && i < request->input_count; i++)

@@ -156,6 +156,7 @@ class Products(Exact):
             ((2, 70, 5, 5), (3, 70, 3, 3), {"pads": [1, 0, 1, 2], "strides": [2, 1]}),
             ((1, 140, 9), (4, 70, 5), {"group": 2, "auto_pad": "SAME_UPPER"}),
             ((1, 2, 20, 20), (2, 2, 17, 17), {}),
+            ((1, 44, 10, 10), (16, 44, 3, 3), {}),  # as floats, this would go by Winograd
         ]
         for x_shape, w_shape, how in ways:
             x, w = extremes(np.uint8, *x_shape), extremes(np.uint8, *w_shape)

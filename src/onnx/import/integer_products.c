@@ -64,7 +64,7 @@ static cm_tensor *times_matrix(cm_tensor *a, struct factor b) {
         cm_dim start = cm_fixed(first),
                length = cm_fixed(CM_MIN(depth - first, EXACT_CENTRED_TERMS));
         cm_tensor *ones = cm_to(cm_ones(CM_SHAPE(length, 1)), cm_device_of(b.x));
-        cm_tensor *rows = cm_weight_from(&(cm_packing){cm_size(b.x, 1)},
+        cm_tensor *rows = cm_weight_from(&(cm_packing){cm_size(b.x, 1), CM_NEVER_QUANTIZES},
                                          CM_TENSORS(cm_narrow(values, 0, start, length), ones));
         sum = add_part(sum, cm_matmul(cm_narrow(a, cm_rank(a) - 1, start, length), rows));
     }
