@@ -65,12 +65,17 @@ kernel_arguments = cc.get_supported_arguments(
   '-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math', '-Wno-pass-failed',
 )
 
+is_sanitized = get_option('b_sanitize') != 'none'
+if is_sanitized
+  kernel_arguments += '-DCM_SANITIZED'
+endif
+
 foreach name, arguments : instruction_sets
   library_parts += static_library('kernels_' + name, kernel_sources,
     c_args: ['-DCM_ISA=' + name, arguments, kernel_arguments],
     include_directories: private_includes,
     gnu_symbol_visibility: 'hidden',
-    override_options: get_option('optimization') in ['1', '2'] ? ['optimization=3'] : [],
+    override_options: get_option('optimization') in ['1', '2'] and not is_sanitized ? ['optimization=3'] : [],
     pic: true,
   )
 endforeach

@@ -42,8 +42,14 @@ typedef __m256i integers;
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 
+/* With a sanitizer's checks in every copy, these would take minutes to compile. */
+#ifdef CM_SANITIZED
+#define ALWAYS_INLINE static inline
+#define UNROLLED
+#else
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* No turn of the next loop needs another's result, even where its output is its input. */
 #ifdef __clang__
@@ -82,7 +88,7 @@ ALWAYS_INLINE vector splat(float value) {
 ALWAYS_INLINE vector load_part(const float *from, int64_t count) {
 #if defined(__AVX512F__)
     return _mm512_maskz_loadu_ps((__mmask16)((1 << count) - 1), from);
-#elif defined(__AVX2__) && !defined(__SANITIZE_ADDRESS__)
+#elif defined(__AVX2__) && !defined(CM_SANITIZED)
     return _mm256_maskload_ps(from, (__m256i)((mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
 #else
     if (count == LANES) return load(from);
