@@ -61,7 +61,10 @@ ALWAYS_INLINE void store_tile(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
 /* On x86 it names the instruction, or gcc would move the sums about and spill some. With PAIRS all
  * three hold integers. Repeated as a float, a pair takes none of the multipliers' time. */
 ALWAYS_INLINE vector add_product(form how, vector sum, vector a, vector b) {
-#ifdef PAIRWISE
+#ifdef CM_WIDE_IN_HALVES /* tests/cpu/wide, whose vectors fit no register */
+    if (how == PAIRS)
+        return (vector)((mask)sum + (mask)PAIRWISE(madd_epi16)((integers)a, (integers)b));
+#elif defined(PAIRWISE)
     vector products;
     if (how == PAIRS)
         __asm__ volatile("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
