@@ -46,6 +46,7 @@ def main(build: Path, sources: set[Path]) -> int:
         (source, list(flags_of(entry["command"])))
         for entry in json.loads((build / "compile_commands.json").read_text())
         if (source := (build / entry["file"]).resolve()) in sources
+        and "-DCM_ISA=halves" not in entry["command"]  # the same code as for AVX-512
     ]
     unbuilt = sources - {source for source, _ in jobs}
     for source in sorted(unbuilt):

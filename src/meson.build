@@ -3,6 +3,7 @@ private_includes = [public_includes, include_directories('.')]
 # Each layer adds to these. `library_parts` are static libraries built with flags of their own.
 library_sources = []
 library_parts = []
+sources_by_layer = {}
 library_dependencies = [math, threads]
 
 # A layer includes only from those before it.
@@ -10,7 +11,11 @@ foreach layer : [
   'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx',
   'session', 'train', 'text',
 ]
+  earlier_sources = library_sources
+  library_sources = []
   subdir(layer)
+  sources_by_layer += {layer: library_sources}
+  library_sources = earlier_sources + library_sources
 endforeach
 
 libcameo = both_libraries('cameo', library_sources,

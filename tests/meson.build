@@ -4,10 +4,13 @@ if not check.found()
 endif
 
 test_includes = include_directories('.')
+test_support_sources = files(
+  'support/op_cases.c', 'support/op_inputs.c', 'support/references.c',
+  'support/stored.c', 'support/test.c',
+)
 test_support = declare_dependency(
   link_with: static_library('test_support',
-    'support/op_cases.c', 'support/op_inputs.c', 'support/references.c',
-    'support/stored.c', 'support/test.c',
+    test_support_sources,
     include_directories: test_includes,
     dependencies: [cameo_private_dep, check],
   ),

@@ -1,14 +1,17 @@
-check_programs += {
-  'cpu': {
-    'sources': files(
-      'chains.c',
-      'images.c',
-      'kernels.c',
-      'patterns.c',
-      'recurrent.c',
-      'rows.c',
-      'shortcut.c',
-      'stored.c',
-    ),
-  },
-}
+cpu_test_sources = files(
+  'chains.c',
+  'images.c',
+  'kernels.c',
+  'patterns.c',
+  'recurrent.c',
+  'rows.c',
+  'shortcut.c',
+  'stored.c',
+)
+check_programs += {'cpu': {'sources': cpu_test_sources}}
+
+# The same tests, for the instruction sets that an ordinary x86 machine cannot run.
+if host_machine.cpu_family() == 'x86_64' and get_option('b_sanitize') == 'none'
+  subdir('arm')
+  subdir('wide')
+endif
