@@ -108,6 +108,10 @@ static bool narrow(cm_dtype dtype, void *restrict to, const float *restrict from
         EACH(halves[i] = cm_float_to_bf16(from[i]));
     }
     if (dtype == CM_BOOL) EACH(((uint8_t *)to)[i] = from[i] != 0);
+    if (dtype == CM_U8) EACH(((uint8_t *)to)[i] = CM_SATURATE(uint8_t, 0, UINT8_MAX, from[i]));
+    if (dtype == CM_I8) EACH(((int8_t *)to)[i] = CM_SATURATE(int8_t, INT8_MIN, INT8_MAX, from[i]));
+    if (dtype == CM_I32)
+        EACH(((int32_t *)to)[i] = CM_SATURATE(int32_t, INT32_MIN, INT32_MAX, from[i]));
     return i == count;
 }
 
