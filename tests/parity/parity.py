@@ -13,9 +13,9 @@ import gradients
 import layers
 import models
 import pipelines
+import text_tasks
 import training
 
-import text
 import tokenizing
 
 
@@ -38,7 +38,7 @@ def main():
         checks |= dict(gradients.checks(build, Path(scratch), options.models))
         checks |= dict(pipelines.checks(build, Path(scratch)))
         checks |= dict(tokenizing.checks(build, options.models))
-        checks |= dict(text.checks(build, Path(scratch), options.models))
+        checks |= dict(text_tasks.checks(build, Path(scratch), options.models))
         if unknown := [name for name in options.names if not fnmatch.filter(checks, name)]:
             parser.error(f"there is no check named {', '.join(unknown)}")
         patterns, failures = options.names or ["*"], 0

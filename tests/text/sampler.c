@@ -74,7 +74,8 @@ TEST_EACH(draws_follow_the_distribution, COUNT(settings)) {
     double chi_square = 0;
     for (int i = 0; i < TOKENS; i++) {
         ck_assert_int_eq(counts[i] > 0, p[i] > 0);
-        if (p[i] > 0) chi_square += pow(counts[i] - DRAWS * p[i], 2) / (DRAWS * p[i]);
+        double expected = (double)DRAWS * p[i];
+        if (p[i] > 0) chi_square += pow(counts[i] - expected, 2) / expected;
     }
     /* With ten degrees of freedom or fewer, chance passes this under once in a thousand times. */
     ck_assert_double_lt(chi_square, 29.6);
@@ -86,7 +87,7 @@ TEST_EACH(the_filters_keep_just_the_likeliest_of_many_close_ones, 2) {
     const cm_generate_options options = {.top_k = _i ? 0 : 9, .top_p = _i ? 0.0095 : 0};
     float close[MANY];
     double p[MANY];
-    for (int i = 0; i < MANY; i++) p[i] = exp(close[i] = (float)(i * 377 % MANY) * 2e-6f);
+    for (int i = 0; i < MANY; i++) p[i] = exp((double)(close[i] = (float)(i * 377 % MANY) * 2e-6f));
     filter(p, MANY, &options);
     cm_tensor *row = cm_tensor_new(CM_F32, CM_SHAPE(MANY), close);
     bool came[MANY] = {false};

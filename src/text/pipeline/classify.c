@@ -69,7 +69,8 @@ static const cm_classification **classify(const cm_pipeline *pipeline, const cha
     if (cm_encode_rows(pipeline, texts, seconds, encoding, &rest)) return NULL;
     const cm_classification **results =
         cm_arena_allocate(arena, (size_t)(rest.count + 1) * sizeof(cm_classification *));
-    if (results) results[rest.count] = NULL;
+    if (!results) return NULL;
+    results[rest.count] = NULL;
     while (rest.count && !cm_scope_status()) {
         cm_scope scope = cm_scope_begin();
         classify_group(pipeline, cm_take_group(pipeline, &rest, 0), options->run, arena, results);

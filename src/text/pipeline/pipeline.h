@@ -101,7 +101,7 @@ cm_row_group cm_take_group(const cm_pipeline *pipeline, cm_row_group *rest, int6
 
 /* Runs the columns from `first` up to `end`. `previous` is the result of those before, or NULL. */
 cm_tensor *cm_run_columns(const cm_pipeline *pipeline, cm_row_group group, int64_t first,
-                          int64_t end, cm_tensor *previous, const cm_run_options *run);
+                          int64_t end, cm_tensor *previous, const cm_run_options *given);
 
 /* A checked output of such a run, which has this rank, some width, and at least the group's rows.
  * With three axes, it has at least `columns` too. */

@@ -20,7 +20,8 @@ cm_status cm_check_sampling(const cm_generate_options *options) {
 static cm_tensor *penalized(cm_tensor *logits, const cm_history *history, double penalty) {
     if (penalty == 0 || penalty == 1) return logits;
     const float *old = cm_data(logits);
-    cm_tensor *copy = old ? cm_tensor_new(CM_F32, logits->type.shape, old) : cm_failure();
+    CM_REQUIRE(!old);
+    cm_tensor *copy = cm_tensor_new(CM_F32, logits->type.shape, old);
     CM_REQUIRE(cm_status_of(copy));
     float *changed = cm_elements(copy);
     for (const int64_t *id = history->ids; id < history->ids + history->count; id++) {
