@@ -5,7 +5,6 @@
  * The folder is that of huggingface.co/Xenova/all-MiniLM-L6-v2, or of any model that embeds text.
  */
 #include <cameo/cameo.h>
-#include <cameo/pipeline.h>
 
 #include <stdio.h>
 

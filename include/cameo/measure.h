@@ -47,7 +47,7 @@ CM_API const cm_benchmark *cm_function_benchmark_with(cm_function *function,
 /* The sizes of what its plans have allocated, on all their devices. */
 typedef struct cm_memory_use {
     uint64_t weight_bytes;
-    uint64_t arena_bytes;       /* working memory: an arena for each thread that has run at once */
+    uint64_t arena_bytes;       /* an arena for each thread that has run at once, and caches */
     uint64_t peak_bytes;        /* the most that those two have come to */
     uint64_t device_free_bytes; /* on its first device; zero if that does not say */
 } cm_memory_use;

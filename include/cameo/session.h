@@ -99,7 +99,7 @@ typedef struct cm_run_options {
 } cm_run_options;
 
 /* Takes a list of inputs from any device, or NULL if all are named. Returns the output on the host,
- * or a tuple of them; cm_at reads either. */
+ * or a tuple of them; cm_at reads either. A cache stays on its device: see docs/sessions.md. */
 #define cm_session_run(...) CM_SESSION_RUN_(__VA_ARGS__, CM_SIZED_(cm_run_options))
 #define CM_SESSION_RUN_(session, list, ...) \
     cm_session_run_with(session, list, &(cm_run_options){__VA_ARGS__})

@@ -4,8 +4,6 @@
 
 #include "texts.h"
 
-#include <cameo/pipeline.h>
-
 /* Texts that a classifier or an embedder is handed at once, to sort into groups of like length. */
 enum { TEXTS_IN_A_BATCH = 256 };
 

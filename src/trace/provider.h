@@ -14,8 +14,8 @@ typedef struct cm_operand {
     int slot;
 } cm_operand;
 
-/* One kernel at fixed sizes. Outputs are dense, and not all empty; inputs are dense unless the op
- * is `strided`, and may be empty. */
+/* One kernel at fixed sizes. Outputs are not all empty, and are dense except for a copy that keeps
+ * its type; inputs are dense unless the op is `strided`, and may be empty. */
 typedef struct cm_task {
     const cm_op *op;
     const void *attributes;

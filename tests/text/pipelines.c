@@ -2,8 +2,6 @@
 #include "base/file.h"
 #include "session/fixtures.h"
 
-#include <cameo/pipeline.h>
-
 #include <string.h>
 
 /* A token is a byte, and 0 ends a text. */
@@ -24,7 +22,7 @@ static size_t decode_bytes(void *unused, const int64_t ids[], int64_t count, cha
 }
 
 static cm_tokenizer *new_tokenizer(void) {
-    static char names[TOKENS][8];
+    static char names[TOKENS][16];
     const char *vocabulary[TOKENS + 1] = {NULL};
     for (int i = 0; i < TOKENS; i++) {
         snprintf(names[i], sizeof names[i], "<%d>", i);
