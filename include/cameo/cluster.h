@@ -38,7 +38,7 @@ CM_API cm_status cm_cluster_sum(cm_cluster *cluster, double values[], size_t cou
 /* ---- Other ways to connect ranks ---- */
 
 /* Its functions return when this rank has its result, and raise errors with cm_fail. The first two
- * run one at a time, on a thread of the cluster's. */
+ * run one at a time, on the caller's thread or on one of the cluster's. */
 typedef struct cm_transport {
     size_t size;
     int rank, ranks;

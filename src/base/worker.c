@@ -11,34 +11,36 @@ struct cm_worker {
     cm_mutex lock;
     pthread_cond_t changed;
     cm_errand *waiting;
-    bool is_running;
+    bool is_running, is_busy;
 };
 
-static void *perform(cm_errand *errand) {
-    cm_scope scope = cm_scope_begin();
+static void perform(void *context) {
+    cm_errand *errand = context;
     errand->work(errand);
-    void *error = cm_scope_status() ? cm_retain(cm_failure()) : NULL;
-    cm_scope_end(scope);
-    return error;
+    errand->error = cm_scope_status() ? cm_retain(cm_failure()) : NULL;
+}
+
+/* With the lock held: does the next errand, or waits for a change if it cannot be started. */
+static void advance(cm_worker *worker) {
+    cm_errand *errand = worker->waiting;
+    if (!errand || worker->is_busy) {
+        pthread_cond_wait(&worker->changed, &worker->lock);
+        return;
+    }
+    worker->waiting = errand->next;
+    worker->is_busy = true;
+    cm_unlock(&worker->lock);
+    cm_try_quietly(perform, errand);
+    cm_lock(&worker->lock);
+    worker->is_busy = errand->is_pending = false;
+    pthread_cond_broadcast(&worker->changed);
 }
 
 static void *serve(void *context) {
     cm_worker *worker = context;
     cm_use_threads(1);
     cm_lock(&worker->lock);
-    while (worker->waiting || worker->is_running) {
-        cm_errand *errand = worker->waiting;
-        if (!errand) {
-            pthread_cond_wait(&worker->changed, &worker->lock);
-            continue;
-        }
-        worker->waiting = errand->next;
-        cm_unlock(&worker->lock);
-        errand->error = perform(errand);
-        cm_lock(&worker->lock);
-        errand->is_pending = false;
-        pthread_cond_broadcast(&worker->changed);
-    }
+    while (worker->waiting || worker->is_running) advance(worker);
     cm_unlock(&worker->lock);
     return NULL;
 }
@@ -96,6 +98,12 @@ void cm_worker_withdraw(cm_worker *worker, cm_errand *errand) {
         *link = errand->next;
         errand->is_pending = false;
     }
+    cm_unlock(&worker->lock);
+}
+
+void cm_worker_help(cm_worker *worker) {
+    cm_lock(&worker->lock);
+    while (worker->waiting || worker->is_busy) advance(worker);
     cm_unlock(&worker->lock);
 }
 

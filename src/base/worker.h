@@ -23,6 +23,10 @@ void cm_worker_post(cm_worker *worker, cm_errand *errand);
 cm_status cm_worker_await(cm_worker *worker, cm_errand *errand);
 void cm_worker_forget(cm_worker *worker, cm_errand *errand);
 
+/* Returns when no errand is left. Rather than wait for the thread, this one does those that it can.
+ */
+void cm_worker_help(cm_worker *worker);
+
 /* Takes an errand back unless it has been started. */
 void cm_worker_withdraw(cm_worker *worker, cm_errand *errand);
 

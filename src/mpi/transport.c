@@ -9,11 +9,12 @@
 #include <limits.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
 enum {
-    POLLS_AWAKE = 200,
+    POLLS_AWAKE = 500,
     NAP_NANOSECONDS = 40000,
     LONG_NAP_NANOSECONDS = 1000000,
     SHORT_NAPS = 2000
@@ -60,7 +61,10 @@ static int compare_intentions(const struct link *link, struct intention *intenti
     int is_done = 0;
     for (int64_t polls = 0; code == MPI_SUCCESS && !is_done; polls++) {
         long nap = polls < POLLS_AWAKE + SHORT_NAPS ? NAP_NANOSECONDS : LONG_NAP_NANOSECONDS;
-        if (polls >= POLLS_AWAKE) nanosleep(&(struct timespec){0, nap}, NULL);
+        if (polls >= POLLS_AWAKE)
+            nanosleep(&(struct timespec){0, nap}, NULL);
+        else if (polls)
+            sched_yield();
         code = MPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE);
     }
     int waited = MPI_Wait(&request, MPI_STATUS_IGNORE);

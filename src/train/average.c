@@ -49,6 +49,7 @@ static cm_status receive(const cm_operator_node *node, const cm_array inputs[],
                          const cm_array outputs[]) {
     (void)inputs;
     cm_exchange *exchange = &((struct bucket *)node->context)->exchange;
+    cm_worker_help(exchange->cluster->worker);
     CM_TRY(cm_worker_await(exchange->cluster->worker, &exchange->errand));
     memcpy(outputs[0].data, exchange->data, exchange->count * cm_dtype_size(exchange->dtype));
     return CM_OK;

@@ -99,8 +99,10 @@ static cm_status exchange_now(cm_cluster *cluster, cm_dtype dtype, void *data, s
         return cm_raise(CM_ERROR_TRACE, "the ranks would exchange this once, and not at each call");
     if (cm_cluster_size(cluster) == 1) return CM_OK;
     cm_exchange exchange = {{0}, cluster, dtype, data, count};
-    cm_start_exchange(&exchange);
-    return cm_worker_await(cluster->worker, &exchange.errand);
+    cm_worker_help(cluster->worker);
+    cm_scope scope = cm_scope_begin();
+    perform(&exchange.errand);
+    return cm_scope_leave(scope);
 }
 
 cm_status cm_broadcast(cm_cluster *cluster, void *bytes, size_t size) {

@@ -11,7 +11,7 @@
 struct cm_cluster {
     cm_object object;
     cm_transport transport;
-    cm_worker *worker; /* makes every exchange, so they keep their order */
+    cm_worker *worker; /* for those that need not be waited for at once */
 };
 
 /* Passes for NULL. */
