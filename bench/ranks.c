@@ -69,7 +69,7 @@ static void measure(cm_cluster *cluster, int64_t batch_size) {
             speeds[way][rounds] = ROWS_PER_RANK * (way == ALONE ? 1 : ranks) / seconds;
             spent += seconds;
         }
-    } while (++rounds < MOST_ROUNDS && spent < SECONDS && !cm_scope_status());
+    } while (++rounds < MOST_ROUNDS && spent < (double)SECONDS && !cm_scope_status());
     if (rank || cm_scope_status()) return;
     printf("%d ranks of one thread, %d images each a step; medians of %zu rounds\n", ranks,
            (int)batch_size, rounds);

@@ -26,13 +26,15 @@ const struct flag image_flags[] = {
 /* One number stands for all `count`. */
 static void parse_list(const char *flag, const char *text, char joint, int count, double values[]) {
     if (!text) return;
-    char *end = NULL;
+    const char *at = text;
+    char *end;
     int found = 0;
-    for (const char *at = text; found < count && (!end || *end == joint); at = end + 1) {
+    do {
         /* "0x28" is not hexadecimal here. */
         values[found++] = joint == 'x' ? (double)strtol(at, &end, 10) : strtod(at, &end);
         if (end == at) wrong_usage("--%s takes numbers, not '%s'", flag, text);
-    }
+        at = end + 1;
+    } while (found < count && *end == joint);
     if (*end || (found != 1 && found != count))
         wrong_usage("--%s takes one number or %d joined by '%c', not '%s'", flag, count, joint,
                     text);

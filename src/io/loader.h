@@ -20,7 +20,7 @@ typedef struct cm_source {
 } cm_source;
 
 /* `source` may carry an error. */
-cm_loader *cm_loader_over(cm_source *source, int64_t batch_size, const cm_loader_options *options,
+cm_loader *cm_loader_over(cm_source *source, int64_t batch_size, const cm_loader_options *given,
                           const char *function);
 
 /* Fails where cm_loader_restore would. */

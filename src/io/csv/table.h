@@ -24,7 +24,7 @@ typedef struct cm_table {
 } cm_table;
 
 /* It and its text last as long as the current scope. NULL on failure. */
-cm_table *cm_table_open(const char *path, const cm_csv_options *options);
+cm_table *cm_table_open(const char *path, const cm_csv_options *given);
 
 /* Reads the next row into `record`. False at the end, and on a failure, which fails the scope. */
 bool cm_table_next(cm_table *table, cm_cursor *cursor);
