@@ -12,13 +12,16 @@ static cm_layout channels_first(const cm_operand *image) {
     return layout;
 }
 
+/* A pool does not read `w`. */
 static cm_convolution convolution_of(const cm_task *task, cm_storage *const slots[],
                                      const cm_operand *x, const cm_operand *w,
                                      const cm_operand *y) {
     const cm_channels_last *attributes = task->attributes;
     cm_layout x_sizes = attributes->reads_planes ? x->layout : channels_first(x),
               y_sizes = channels_first(y);
-    cm_geometry g = cm_geometry_of(&attributes->window, &x_sizes, w ? &w->layout : NULL, &y_sizes);
+    cm_geometry g =
+        cm_geometry_of(&attributes->window, &x_sizes,
+                       task->op->variant < CM_LAST_MAX_POOL ? &w->layout : NULL, &y_sizes);
     return (cm_convolution){
         g, cm_image_of(cm_first(x, slots), g.x, x_sizes.sizes[1], attributes->reads_planes),
         cm_image_of(cm_first(y, slots), g.y, y_sizes.sizes[1], false),
@@ -83,9 +86,7 @@ cm_status cm_cpu_channels_last(const cm_task *task, cm_storage *const slots[]) {
     if (variant == CM_LAST_CONV) return cm_cpu_channels_last_head(task, slots, NULL);
     if (variant == CM_LAST_CONV_TRANSPOSE) return transpose(task, slots);
     bool is_gradient = variant != CM_LAST_MAX_POOL;
-    cm_convolution conv =
-        convolution_of(task, slots, x, variant == CM_LAST_CONV_WEIGHT ? result : NULL,
-                       is_gradient ? x + 1 : result);
+    cm_convolution conv = convolution_of(task, slots, x, result, is_gradient ? x + 1 : result);
     if (variant == CM_LAST_CONV_WEIGHT) return cm_convolve_back(&conv, cm_first(result, slots));
     return cm_pool_image(&conv.g, conv.x.elements, conv.y.elements,
                          is_gradient ? cm_first(result, slots) : NULL);

@@ -11,7 +11,7 @@
  * 1 and 2 do. The divisors of Lagrange's formula are left to the last of the three transforms. */
 
 static const float A = 0.625f, B = 1.5f;
-#define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++)
+#define EACH(i, count) UNROLLED for (int64_t i = 0; i < (count); i++)
 
 ALWAYS_INLINE void spread_pixels(vector t[6], const vector d[6]) {
     const float aa = A * A, bb = B * B;

@@ -46,10 +46,11 @@ static void multiply_whole(void *context, int64_t first, int64_t end, void *scra
 }
 
 static cm_status multiply_floats(struct batch *p) {
-    enum { ENOUGH_PRODUCTS = 8, SMALL_WORK = 1 << 18 };
+    enum { ENOUGH_PRODUCTS = 8 };
+    const double small_work = 1 << 18;
     double work = (double)p->m * (double)p->n * (double)(p->k + CM_PANEL);
-    if (p->count >= ENOUGH_PRODUCTS || (p->count > 1 && work < SMALL_WORK))
-        return cm_cpu_ranges(p->count, (int64_t)CM_MIN(work, SMALL_WORK) / CM_PANEL,
+    if (p->count >= ENOUGH_PRODUCTS || (p->count > 1 && work < small_work))
+        return cm_cpu_ranges(p->count, (int64_t)CM_MIN(work, small_work) / CM_PANEL,
                              cm_workspace_bytes(), multiply_whole, p);
     for (int64_t index = 0; index < p->count; index++) {
         cm_multiplication product = product_at(p, index);
@@ -70,7 +71,9 @@ void cm_cpu_prepare_blas(void) {
 static int leading_of(const struct matrix *x, int64_t rows, int64_t columns,
                       enum CBLAS_TRANSPOSE *order) {
     *order = x->right == 1 && x->down >= columns ? CblasNoTrans : CblasTrans;
-    int64_t leading = *order == CblasNoTrans ? x->down : x->down == 1 && x->right >= rows ? x->right : 0;
+    int64_t leading = *order == CblasNoTrans             ? x->down
+                      : x->down == 1 && x->right >= rows ? x->right
+                                                         : 0;
     return leading <= INT_MAX ? (int)leading : 0;
 }
 
@@ -79,7 +82,8 @@ static bool add_by_blas(const struct batch *p, const char *a, const char *b, cha
     enum CBLAS_TRANSPOSE a_order, b_order;
     int a_leading = leading_of(&p->a, m, p->k, &a_order);
     int b_leading = leading_of(&p->b, p->k, n, &b_order);
-    if (p->dtype != CM_F64 || !a_leading || !b_leading || CM_MAX(p->n, p->k) > INT_MAX) return false;
+    if (p->dtype != CM_F64 || !a_leading || !b_leading || CM_MAX(p->n, p->k) > INT_MAX)
+        return false;
     cblas_dgemm(CblasRowMajor, a_order, b_order, (int)m, (int)n, (int)p->k, 1, (const double *)a,
                 a_leading, (const double *)b, b_leading, 1, (double *)y, (int)p->n);
     return true;

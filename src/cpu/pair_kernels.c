@@ -20,10 +20,10 @@ static void round_rows(float *to, int64_t to_down, float *scales, const float *f
         int64_t k = 0;
         for (; k + 4 * LANES <= depth; k += 4 * LANES) {
             UNROLLED
-            for (int v = 0; v < 4 * LANES; v += CM_PANEL)
+            for (int64_t v = 0; v < 4 * LANES; v += CM_PANEL)
                 fetch((uintptr_t)(from + k + v) + (uintptr_t)from_down * 2 * sizeof(float));
             UNROLLED
-            for (int v = 0; v < 4; v++)
+            for (int64_t v = 0; v < 4; v++)
                 squares[v] += load(from + k + v * LANES) * load(from + k + v * LANES);
         }
         for (; k < depth; k += LANES) {
@@ -49,14 +49,14 @@ static void round_panels(float *panels, float *scales, int64_t depth, int64_t co
         vector squares[4][VECTORS] = {{{0}}}, factors[VECTORS];
         for (int64_t k = 0; k < depth; k += 4) {
             UNROLLED
-            for (int n = 0; n < 4 * VECTORS; n++) {
+            for (int64_t n = 0; n < 4 * VECTORS; n++) {
                 vector x =
                     k + n / VECTORS < depth ? load(from + k * CM_PANEL + n * LANES) : splat(0);
                 squares[n / VECTORS][n % VECTORS] += x * x;
             }
         }
         UNROLLED
-        for (int v = 0; v < VECTORS; v++) {
+        for (int64_t v = 0; v < VECTORS; v++) {
             vector steps = (squares[0][v] + squares[1][v]) + (squares[2][v] + squares[3][v]);
             for (int j = 0; j < LANES; j++) steps[j] = step_for(steps[j]);
             factors[v] = 1 / steps;
@@ -64,7 +64,7 @@ static void round_panels(float *panels, float *scales, int64_t depth, int64_t co
         }
         for (int64_t k = 0; k < depth; k += 2, from += 2 * CM_PANEL, to += CM_PANEL) {
             UNROLLED
-            for (int v = 0; v < VECTORS; v++) {
+            for (int64_t v = 0; v < VECTORS; v++) {
                 vector odd = k + 1 < depth ? load(from + CM_PANEL + v * LANES) : splat(0);
                 mask low = (mask)PAIRWISE(cvtps_epi32)(load(from + v * LANES) * factors[v]);
                 integers high = PAIRWISE(slli_epi32)(PAIRWISE(cvtps_epi32)(odd * factors[v]), 16);

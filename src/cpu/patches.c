@@ -1,7 +1,7 @@
 #include "cpu/patches.h"
 
-/* A part's input should stay in the second cache. But a weight is packed again for each part, unless
- * it is small. */
+/* A part's input should stay in the second cache. But a weight is packed again for each part,
+ * unless it is small. */
 enum { CACHED_FLOATS = 1 << 15, LEAST_PLACES = 192, MOST_PLACES = 2048, SMALL_WEIGHT = 1 << 14 };
 
 cm_image cm_image_of(float *elements, const int64_t sizes[], int64_t channels, bool in_planes) {
@@ -48,7 +48,7 @@ cm_status cm_plan_patches(cm_patch_plan *plan, const cm_convolution *conv, int64
     double place_floats = (double)(channels + 1) * (double)g->strides[0] * (double)g->strides[1] *
                           (double)g->strides[2];
     bool packs_again = g->x_channels * g->taps * g->y_channels > SMALL_WEIGHT || g->groups > 1;
-    int64_t places = CM_MIN((int64_t)(CACHED_FLOATS / place_floats), MOST_PLACES);
+    int64_t places = CM_MIN((int64_t)((double)CACHED_FLOATS / place_floats), MOST_PLACES);
     if (cm_is_depthwise(g)) packs_again = false;
     places = CM_MAX(places, packs_again ? LEAST_PLACES : 4 * CM_TILE_ROWS);
     plan->most_lines = CM_MIN(cm_ceil_div(places, plan->line_places), g->batch * plan->lines);
@@ -65,8 +65,8 @@ cm_status cm_plan_patches(cm_patch_plan *plan, const cm_convolution *conv, int64
 /* ---- Loading ---- */
 
 /* The places of a box, in row-major order. */
-static void fill_table(int64_t *table, int64_t start, const int64_t sizes[],
-                           const int64_t steps[], const int64_t strides[]) {
+static void fill_table(int64_t *table, int64_t start, const int64_t sizes[], const int64_t steps[],
+                       const int64_t strides[]) {
     for (int64_t i = 0; i < sizes[0]; i++)
         for (int64_t j = 0; j < sizes[1]; j++)
             for (int64_t k = 0, at = start + i * steps[0] * strides[0] + j * steps[1] * strides[1];
@@ -91,7 +91,8 @@ static void copy_padded(const cm_image *to, const int64_t extents[], const cm_im
                                   (corner[2] + left) * from->axes[2];
             memset(line, 0, (size_t)(left * pixel) * sizeof(float));
             if (pixel == width && from->axes[2] == width)
-                memcpy(line + left * pixel, source, (size_t)((right - left) * width) * sizeof(float));
+                memcpy(line + left * pixel, source,
+                       (size_t)((right - left) * width) * sizeof(float));
             else
                 cm_kernels_in_use()->copy_box(&(cm_box){{1, right - left, width},
                                                         line + left * pixel,

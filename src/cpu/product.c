@@ -236,7 +236,7 @@ static double share_among(cm_share_axis *rows, cm_share_axis *columns, int64_t p
 void cm_choose_shares(cm_share_axis *rows, cm_share_axis *columns, int64_t depth) {
     double work = (longest_share(rows, 1) + columns->cost) * longest_share(columns, 1) *
                   (double)(depth + CM_PANEL);
-    int64_t threads = (int64_t)fmin(cm_threads(), 1 + work / THREAD_WORK);
+    int64_t threads = (int64_t)fmin(cm_threads(), 1 + work / (double)THREAD_WORK);
     double least = share_among(rows, columns, threads);
     for (int64_t each = 8; threads > 1 && each > 2; each--) {
         cm_share_axis finer[] = {*rows, *columns};

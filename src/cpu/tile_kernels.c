@@ -163,7 +163,7 @@ static void strips(const cm_tiles *t, strip_loop *const by_height[]) {
     for (; t->rows - row > 3 * ROWS; row += ROWS) by_height[ROWS - 1](t, row);
     for (int left = (int)(t->rows - row), count = (left + ROWS - 1) / ROWS; count; count--) {
         int rows = count == 3 ? (left + 2) / 3 : count == 2 ? (left + 1) / 2 : left;
-        by_height[rows - 1](t, t->rows - left);
+        by_height[CM_MIN(CM_MAX(rows, 1), ROWS) - 1](t, t->rows - left);
         left -= rows;
     }
 }

@@ -106,7 +106,8 @@ static void multiply_panel(const struct batch *batch, int64_t column, int64_t en
         int64_t depth = CM_MIN(channels - channel, batch->depth);
         load_filters(batch, channel, depth, column, columns);
         bool wraps = channel + depth == channels;
-        int64_t next_channel = wraps ? 0 : channel + depth, next_column = column + wraps * WIDTH;
+        int64_t next_channel = wraps ? 0 : channel + depth,
+                next_column = column + (wraps ? WIDTH : 0);
         cm_factor next = cm_factor_from(conv->w, next_channel * 9, CM_MIN(next_column, end - 1));
         cm_ahead ahead =
             cm_factor_ahead(&next, CM_MIN(channels - next_channel, batch->depth) * 9,
