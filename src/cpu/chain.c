@@ -303,7 +303,7 @@ cm_status cm_cpu_chain(const cm_task *task, cm_storage *const slots[]) {
 }
 
 cm_status cm_cpu_broadcast_step(const cm_task *task, cm_storage *const slots[]) {
-    cm_operand inputs[3];
+    cm_operand inputs[3] = {0};
     cm_dtype dtypes[3];
     for (int i = 0; i < task->input_count; i++) {
         inputs[i] = (cm_operand){task->outputs->layout, task->inputs[i].slot};

@@ -107,7 +107,8 @@ void cm_convert(cm_dtype to_dtype, void *to, int64_t to_stride, cm_dtype from_dt
 
 /* ---- Layouts, as pieces of matrices ---- */
 
-enum { TO, FROM, TRANSPOSED_SIDE = 64 };
+enum { TO, FROM };
+enum { TRANSPOSED_SIDE = 64 };
 
 struct copy {
     char *to;

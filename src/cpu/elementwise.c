@@ -26,19 +26,19 @@ static int64_t i64_power(int64_t base, int64_t exponent) {
 }
 
 #define MATH(name) name
-#define F64_LOOP(function, value) CM_DEFINE_MAP_LOOP(f64_##function, double, , value)
+#define F64_LOOP(function, value) CM_DEFINE_MAP_LOOP(f64_##function, double, value)
 CM_SCALARS_OF_ANY_LANE(F64_LOOP)
 CM_SCALARS_OF_FLOATS(F64_LOOP)
 #undef MATH
 
 #define MATH(name) i64_##name
-#define I64_LOOP(function, value) CM_DEFINE_MAP_LOOP(i64_##function, int64_t, , value)
+#define I64_LOOP(function, value) CM_DEFINE_MAP_LOOP(i64_##function, int64_t, value)
 CM_SCALARS_OF_ANY_LANE(I64_LOOP)
 CM_SCALARS_OF_INTEGERS(I64_LOOP)
 #undef MATH
 
 #define MATH(name) u64_##name
-#define U64_LOOP(function, value) CM_DEFINE_MAP_LOOP(u64_##function, uint64_t, , value)
+#define U64_LOOP(function, value) CM_DEFINE_MAP_LOOP(u64_##function, uint64_t, value)
 CM_SCALARS_OF_ANY_LANE(U64_LOOP)
 CM_SCALARS_OF_INTEGERS(U64_LOOP)
 

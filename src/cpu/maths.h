@@ -1,4 +1,4 @@
-/* Functions of vectors, for the kernels. Each is within four units in the last place, passes NaN
+/* Functions of vectors, for the kernels. Each has a relative error under 4 FLT_EPSILON, passes NaN
  * on, and gives a lane the same bits whatever its neighbours hold. */
 #ifndef CM_CPU_MATHS_H
 #define CM_CPU_MATHS_H

@@ -113,7 +113,7 @@ static void sort_axes(cm_reduction_axes *sorted, const cm_layout *x, int64_t axe
     cm_layout_collapse(&sorted->reduced, 1);
 }
 
-static bool is_tallied(int reducer, cm_dtype dtype) {
+static bool is_tallied(cm_reducer reducer, cm_dtype dtype) {
     return dtype == CM_F32 &&
            (reducer == CM_REDUCE_SUM || reducer == CM_REDUCE_MAX || reducer == CM_REDUCE_MIN ||
             reducer == CM_REDUCE_MEAN || reducer == CM_REDUCE_MOMENTS);
@@ -121,7 +121,8 @@ static bool is_tallied(int reducer, cm_dtype dtype) {
 
 bool cm_cpu_takes_reduction(const cm_request *request) {
     if (((const cm_reduce_attributes *)request->attributes)->dtype) return false;
-    return !request->op->body || is_tallied(request->op->variant, request->inputs[0]->type.dtype);
+    return !request->op->body ||
+           is_tallied((cm_reducer)request->op->variant, request->inputs[0]->type.dtype);
 }
 
 cm_status cm_cpu_reduce(const cm_task *task, cm_storage *const slots[]) {

@@ -76,11 +76,11 @@
     X(CM_XOR, a != b)
 /* clang-format on */
 
-/* Defines a cm_map_loop. `hint` stands before its loop. */
-#define CM_DEFINE_MAP_LOOP(name, type, hint, value)                    \
+/* Defines a cm_map_loop. */
+#define CM_DEFINE_MAP_LOOP(name, type, value)                          \
     static void name(void *y, const void *const x[3], int64_t count) { \
         const type *first = x[0], *second = x[1], *third = x[2];       \
-        hint for (int64_t i = 0; i < count; i++) {                     \
+        for (int64_t i = 0; i < count; i++) {                          \
             type a = first[i], b = second[i], c = third[i];            \
             (void)b, (void)c;                                          \
             ((type *)y)[i] = (type)(value);                            \

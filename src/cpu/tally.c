@@ -39,8 +39,9 @@ static int64_t block_at(const struct tally *t, int64_t block, int64_t *count) {
     return block / t->blocks * run + within;
 }
 
-static void tally_part(const struct tally *t, cm_tally_kind kind, double totals[],
-                       const float centres[], int64_t block, int64_t part) {
+/* Returns the number of outputs. */
+static int64_t tally_part(const struct tally *t, cm_tally_kind kind, double totals[],
+                          const float centres[], int64_t block, int64_t part) {
     const cm_reduction_axes *axes = t->axes;
     cm_lines lines = {.stride = last_stride(axes->across ? &axes->reduced : &axes->kept),
                       .across = axes->across};
@@ -53,6 +54,7 @@ static void tally_part(const struct tally *t, cm_tally_kind kind, double totals[
         cm_kernels_in_use()->rows->tally(kind, totals, x + cm_layout_locate(&axes->reduced, at),
                                          centres, &lines);
     }
+    return lines.count;
 }
 
 static double size_of_part(const struct tally *t, int64_t part) {
@@ -71,12 +73,11 @@ static void tally_range(void *context, int64_t first, int64_t end, void *scratch
     (void)scratch;
     const struct tally *t = context;
     for (int64_t item = first; item < end; item++) {
-        int64_t block = item / t->parts, part = item % t->parts, count;
+        int64_t block = item / t->parts, part = item % t->parts;
         struct totals own, *totals = t->partials ? &t->partials[item] : &own;
-        tally_part(t, t->kind, totals->values, NULL, block, part);
+        int64_t count = tally_part(t, t->kind, totals->values, NULL, block, part);
         if (t->variances) {
             float means[CM_BLOCK];
-            block_at(t, block, &count);
             for (int64_t i = 0; i < count; i++)
                 means[i] = (float)(totals->values[i] / size_of_part(t, part));
             tally_part(t, CM_TALLY_SQUARES, totals->squares, means, block, part);

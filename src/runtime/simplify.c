@@ -112,7 +112,7 @@ static cm_tensor *without_merging(const cm_request *request) {
     cm_tensor *x = request->inputs[0];
     const cm_request *permute = made_by(x, &cm_op_permute);
     cm_tensor *source = input(made_by(permute ? input(permute, 0) : x, &cm_op_reshape), 0);
-    int ends[CM_MAX_RANK];
+    int ends[CM_MAX_RANK] = {0};
     if (!source || (permute && !splits(&x->type.shape, shape, ends))) return NULL;
     if (!permute) return cm_reshape(source, *shape);
     cm_shape split = {0};

@@ -137,7 +137,7 @@ TEST_EACH(random_chains_give_the_bits_of_their_ops, kernel_count()) {
 
 /* The outputs are relu(head + bias) and the head, whose values start in the place of the first. */
 TEST_EACH(blocks_of_a_head_are_finished_in_place, kernel_count()) {
-    enum { SUM = CM_CHAIN_FIRST_STEP, RESULT, HEAD = CM_CHAIN_HEAD };
+    enum { SUM = CM_CHAIN_FIRST_STEP, RESULT = SUM + 1, HEAD = CM_CHAIN_HEAD };
     static const cm_chain_attributes attributes = {
         {1,
          0,
