@@ -47,13 +47,7 @@ def infer(request: Message, inputs: list[Tensor]) -> Iterator[Run]:
     net = source_of(request).eval()
     yield inference(net, inputs)
     if inputs[0].dim() == 4:
-        net, inputs = channels_last(net, inputs[0])
-    # Freezing folds the batch norms, and leaves Python out.
-    with torch.no_grad():
-        frozen = torch.jit.freeze(torch.jit.trace(net, inputs, check_trace=False))  # type: ignore[no-untyped-call, unused-ignore]
-    run = inference(frozen, inputs)
-    run()  # it optimizes at its second run
-    yield run
+        yield inference(*channels_last(net, inputs[0]))
 
 
 def training(net: nn.Module, inputs: list[Tensor], labels: Tensor) -> Run:
