@@ -176,25 +176,3 @@ TEST_EACH(bits_of_stored_products_do_not_depend_on_the_thread_count, 3) {
     assert_equal(results_with(2, form, _i == 2), alone);
     assert_equal(results_with(7, form, _i == 2), alone);
 }
-
-/* ---- In a session ---- */
-
-static cm_tensor *times(void *weight, cm_tensor *const x[]) {
-    return cm_matmul(x[0], weight);
-}
-
-TEST(a_session_rounds_only_if_asked_and_allowed) {
-    cm_tensor *x = cm_randn(CM_SHAPE(20, 48));
-    cm_tensor *parts[] = {cm_cast(cm_mul(cm_randn(CM_SHAPE(48, 32)), cm_scalar(30)), CM_I8),
-                          cm_rand(CM_SHAPE(48, 1))};
-    const cm_port *inputs = CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(20, 48)));
-    for (int own = CM_NEVER_QUANTIZES; own <= 1; own++) {
-        for (int asked = 0; asked < 2; asked++) {
-            cm_session *session =
-                cm_session_trace(times, cm_stored_variable(&(cm_packing){32, own}, parts), inputs,
-                                 .provider = "cpu", .quantize_activations = asked);
-            cm_tensor *eager = cm_stored_variable(&(cm_packing){32, own + asked > 0}, parts);
-            assert_equal(cm_session_run(session, CM_TENSORS(x)), cm_matmul(x, eager));
-        }
-    }
-}

@@ -1,5 +1,6 @@
 /* Each option has its effect, and all go to JSON and back. */
 #include "base/system.h"
+#include "nn/storage.h"
 #include "session/fixtures.h"
 #include "support/stored.h"
 
@@ -43,6 +44,26 @@ TEST_EACH(extended_optimization_leaves_small_weights_small, 2) {
     watch_expansions();
     assert_close(cm_session_run(session, CM_TENSORS(x)), expected, 1e-5);
     ck_assert_int_eq(largest_expansion() == 32 * 64, !_i);
+}
+
+static cm_tensor *times(void *weight, cm_tensor *const x[]) {
+    return cm_matmul(x[0], weight);
+}
+
+TEST(a_session_rounds_only_if_asked_and_allowed) {
+    cm_tensor *x = cm_randn(CM_SHAPE(20, 48));
+    cm_tensor *parts[] = {cm_cast(cm_mul(cm_randn(CM_SHAPE(48, 32)), cm_scalar(30)), CM_I8),
+                          cm_rand(CM_SHAPE(48, 1))};
+    const cm_port *inputs = CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(20, 48)));
+    for (int own = CM_NEVER_QUANTIZES; own <= 1; own++) {
+        for (int asked = 0; asked < 2; asked++) {
+            cm_session *session =
+                cm_session_trace(times, cm_stored_variable(&(cm_packing){32, own}, parts), inputs,
+                                 .provider = "cpu", .quantize_activations = asked);
+            cm_tensor *eager = cm_stored_variable(&(cm_packing){32, own + asked > 0}, parts);
+            assert_equal(cm_session_run(session, CM_TENSORS(x)), cm_matmul(x, eager));
+        }
+    }
 }
 
 static cm_tensor *three_steps(void *unused, cm_tensor *const x[]) {
