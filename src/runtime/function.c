@@ -1,6 +1,7 @@
 #include "runtime/function.h"
 
 #include "ops/control.h"
+#include "ops/view.h"
 #include "trace/apply.h"
 #include "trace/precision.h"
 
@@ -220,7 +221,31 @@ static cm_tensor *run_in_stages(cm_function *function, cm_tensor *const inputs[]
     return function->in_stages(function->context, function, inputs);
 }
 
+/* To a file's Reshape, a size of 0 or -1 means something else, which stages can see. */
+static bool reshapes_to_nothing(const cm_plan *plan, const struct call *call) {
+    for (size_t n = 0; n < plan->graph->nodes.count; n++) {
+        const cm_node *node = plan->graph->nodes.items[n];
+        const cm_shape *shape = &node->outputs[0].type.shape;
+        for (int axis = 0; node->request.op == &cm_op_reshape && axis < shape->rank; axis++)
+            if (cm_dim_evaluate(shape->dims[axis], call->bindings, call->binding_count).size < 1)
+                return true;
+    }
+    return false;
+}
+
 /* ---- Running ---- */
+
+/* NULL if the run needs stages. */
+static cm_tensor *run_plan(const cm_function *function, cm_plan *plan, const struct call *call) {
+    CM_REQUIRE(cm_status_of(plan));
+    cm_scope scope = cm_scope_begin();
+    cm_tensor *result = cm_plan_run(plan, call->inputs, call->bindings, call->binding_count);
+    if (!function->in_stages || cm_scope_status() != CM_ERROR_SHAPE ||
+        !reshapes_to_nothing(plan, call))
+        return cm_scope_return(scope, result);
+    cm_scope_end(scope);
+    return NULL;
+}
 
 cm_status cm_function_prepare(cm_function *function) {
     if (function->staged) return check_stages(function);
@@ -240,10 +265,8 @@ cm_tensor *cm_function_run(cm_function *function, cm_tensor *const inputs[], con
     if (!call.inputs || !call.types || !call.bindings || match(function, &call, inputs, name))
         return cm_scope_return(scope, NULL);
     cm_plan *plan = find_plan(function, &call);
-    if (!plan) return cm_scope_return(scope, run_in_stages(function, inputs));
-    if (cm_status_of(plan)) return cm_scope_return(scope, NULL);
-    return cm_scope_return(scope,
-                           cm_plan_run(plan, call.inputs, call.bindings, call.binding_count));
+    cm_tensor *result = plan ? run_plan(function, plan, &call) : NULL;
+    return cm_scope_return(scope, result ? result : run_in_stages(function, inputs));
 }
 
 /* ---- Public functions ---- */

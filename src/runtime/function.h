@@ -23,7 +23,8 @@ struct cm_function {
     int port_count;
 
     /* If this is set, it takes over once tracing has failed with CM_ERROR_TRACE, or from the start
-     * for ports that are not tensors of numbers. */
+     * for ports that are not tensors of numbers. It also gets a run whose sizes mean something else
+     * to a file than to the plan. */
     cm_staged_callback *in_stages;
     atomic_bool staged;
 

@@ -53,7 +53,7 @@ def faults(schema, row):
         entry = entries.get(name)
         if not entry:
             yield f"it lacks the attribute {name}"
-        elif entry[0] != LETTERS.get(int(attribute.type), entry[0]):
+        elif entry[0].replace("b", "i") != LETTERS.get(int(attribute.type), entry[0]):
             yield f"its attribute {name} has another type"
         elif entry.endswith("!") and not attribute.required:
             yield f"its attribute {name} is optional"

@@ -235,6 +235,16 @@ class WhatNoJudgeRuns(Case):
         trial = Trial("LRN", 13, [x], {"size": 2, "alpha": 2.0, "beta": 1.0, "bias": 0.0})
         self.assert_gives([(trial, [x / single([[5], [13], [9]])])])
 
+    def test_local_response_of_nothing(self):
+        empties = [floats(*shape) for shape in [(0, 2, 3), (2, 0, 3), (2, 3, 0), (1, 2, 2, 0)]]
+        self.assert_gives(
+            [
+                (Trial("LRN", 13, [x], {"size": 3}, dynamic=dynamic), [x])
+                for x in empties
+                for dynamic in (False, True)
+            ]
+        )
+
     def test_blended_integers_are_rounded_and_saturate(self):
         x, sizes = np.uint8([0, 0, 255, 255]), setting([7])
         options = {"coordinate_transformation_mode": "align_corners"}
@@ -328,6 +338,8 @@ class BadInput(Case):
                 (Trial("GridSample", 20, [image, floats(1, 2, 2, 3)]), "must be [1, 2, 2, 2], not"),
                 (Trial("GridSample", 20, [image, image], {"mode": "bicubic"}), "'bicubic' is not"),
                 (Trial("DepthToSpace", 13, [image], {"blocksize": 0}), "'blocksize' cannot hold 0"),
+                (Trial("Attention", 23, [image] * 3, {"is_causal": 2}), "must be 0 or 1, not 2"),
+                (Trial("ReduceSum", 13, [x], {"keepdims": -1}), "'keepdims' must be 0 or 1"),
                 (Trial("BitCast", 26, [x], {"to": 11}), "F64 has another width"),
                 (Trial("BitShift", 11, [x, x], {"direction": "LEFT"}), "not defined for F32"),
                 (Trial("RNN", 14, [x, x, x], {"activations": ["Cosh"]}), "'Cosh' is not supported"),

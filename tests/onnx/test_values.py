@@ -41,6 +41,18 @@ class Sizes(Case):
         sets = [[floats(2, 6), integers(*s)] for s in [(5, 6), (6, 5), (2, 8), (1, 5), (8, 4)]]
         self.check_sets(model_of(text, two=[2]), sets)
 
+    def test_an_input_s_size_keeps_its_meaning_to_reshape(self):
+        text = """(float[2, 6] x, float[a, b] like) => (y) {
+            sizes = Shape(like)
+            s = Sub(sizes, less)
+            r = Reshape(x, s)
+            y = Neg(r)
+        }"""
+        for less, shapes in [(0, [(3, 4), (0, 6), (2, 0), (4, 3)]), (1, [(0, 5), (4, 5), (1, 0)])]:
+            sets = [[floats(2, 6), floats(*shape)] for shape in shapes]
+            self.check_sets(model_of(text, less=[less]), sets)
+        self.fails(model_of(text, less=[0]), [floats(2, 6), floats(0, 5)], "number of elements")
+
     def test_a_detector_keeps_its_weights_as_parameters(self):
         text = """(float[n, 6] x) => (y, z, r) {
             boxes = MatMul(x, place)

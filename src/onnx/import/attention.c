@@ -144,12 +144,12 @@ static cm_tensor *rotary(const cm_onnx_node *node, cm_tensor *const x[]) {
 }
 
 #define ATTENTION                                                                     \
-    "is_causal:i q_num_heads:i kv_num_heads:i scale:f softcap:f softmax_precision:i " \
+    "is_causal:b q_num_heads:i kv_num_heads:i scale:f softcap:f softmax_precision:i " \
     "qk_matmul_output_mode:i"
 
 const cm_operator cm_attention_operators[] = {
     {"Attention", 23, 23, "TTTstt", ATTENTION, attention},
     {"Attention", 24, 0, "TTTsttt", ATTENTION, attention},
-    {"RotaryEmbedding", 23, 0, "TSSt", "interleaved:i num_heads:i rotary_embedding_dim:i", rotary},
+    {"RotaryEmbedding", 23, 0, "TSSt", "interleaved:b num_heads:i rotary_embedding_dim:i", rotary},
     {0},
 };

@@ -88,7 +88,7 @@ static cm_tensor *cast_by_name(const cm_onnx_node *node, cm_tensor *const x[]) {
 const cm_operator cm_cast_operators[] = {
     {"BitCast", 26, 0, "T", "to:i!", bit_cast},
     {"Cast", 1, 5, "T", "to:s!", cast_by_name},
-    {"Cast", 6, 0, "T", "to:i! saturate:i round_mode:s", cast},
-    {"CastLike", 15, 0, "TL", "saturate:i round_mode:s", cast_like},
+    {"Cast", 6, 0, "T", "to:i! saturate:b round_mode:s", cast},
+    {"CastLike", 15, 0, "TL", "saturate:b round_mode:s", cast_like},
     {0},
 };

@@ -183,7 +183,7 @@ const cm_operator cm_indexing_operators[] = {
     {"Slice", 1, 9, "T", "starts:I! ends:I! axes:I", slice},
     {"Slice", 10, 0, "THHhh", "", slice},
     {"OneHot", 9, 0, "THT", "axis:i", one_hot},
-    {"Trilu", 14, 0, "Tt", "upper:i", triangle},
+    {"Trilu", 14, 0, "Tt", "upper:b", triangle},
     {"CenterCropPad", 18, 0, "TH", "axes:I", centre},
     {"Pad", 1, 1, "T", "paddings:I! mode:s value:f", pad},
     {"Pad", 2, 10, "T", "pads:I! mode:s value:f", pad},

@@ -153,18 +153,24 @@ static cm_tensor *to_unit_length(const cm_onnx_node *node, cm_tensor *const x[])
     return cm_div(x[0], cm_where(cm_equal(length, cm_scalar(0)), cm_scalar(1), length));
 }
 
-/* By the mean square of the nearby channels, which is a pool along them. */
+static cm_dim one_if_empty(cm_dim size) {
+    return cm_dim_max(cm_dim_sub(cm_fixed(1), size), cm_fixed(0));
+}
+
+/* By the mean square of the nearby channels, which is a pool along them. A pool needs room for one
+ * window. */
 static cm_tensor *local_response(const cm_onnx_node *node, cm_tensor *const x[]) {
     const cm_shape *shape = &x[0]->type.shape;
     int64_t size = 1;
     CM_REQUIRE(cm_read_integers(node, "size", 1, 1, &size));
     if (shape->rank < 2) return cm_fail(CM_ERROR_SHAPE, "it needs a batch axis and a channel axis");
-    cm_shape planes =
-        CM_SHAPE(shape->dims[0], 1, shape->dims[1], cm_shape_product(shape, 2, shape->rank));
-    cm_tensor *squares = cm_pad_axis(cm_reshape(cm_square(x[0]), planes), 2,
-                                     cm_fixed((size - 1) / 2), cm_fixed(size / 2));
-    cm_tensor *means =
-        cm_reshape(cm_avg_pool(squares, 1, .kernels = {(int)size}, .stride = 1), *shape);
+    cm_dim channels = shape->dims[1], places = cm_shape_product(shape, 2, shape->rank);
+    cm_tensor *squares = cm_pad(
+        cm_reshape(cm_square(x[0]), CM_SHAPE(shape->dims[0], 1, channels, places)),
+        CM_SHAPE((size - 1) / 2, 0),
+        CM_SHAPE(cm_dim_add(cm_fixed(size / 2), one_if_empty(channels)), one_if_empty(places)), 0);
+    cm_tensor *means = cm_avg_pool(squares, 1, .kernels = {(int)size}, .stride = 1);
+    means = cm_reshape(cm_slice(cm_slice(means, 2, 0, channels), 3, 0, places), *shape);
     cm_tensor *base = cm_add(cm_mul(means, cm_scalar(cm_float_attribute(node, "alpha", 1e-4f))),
                              cm_scalar(cm_float_attribute(node, "bias", 1)));
     return cm_div(x[0], cm_pow(base, cm_scalar(cm_float_attribute(node, "beta", 0.75))));
@@ -173,10 +179,10 @@ static cm_tensor *local_response(const cm_onnx_node *node, cm_tensor *const x[])
 #define BATCH "epsilon:f momentum:f "
 
 const cm_operator cm_norm_operators[] = {
-    CM_ROWS_SINCE_1("BatchNormalization", 6, "TTTSS", BATCH "spatial:i is_test:i", batch_norm),
-    {"BatchNormalization", 7, 8, "TTTSS", BATCH "spatial:i", batch_norm},
+    CM_ROWS_SINCE_1("BatchNormalization", 6, "TTTSS", BATCH "spatial:b is_test:i", batch_norm),
+    {"BatchNormalization", 7, 8, "TTTSS", BATCH "spatial:b", batch_norm},
     {"BatchNormalization", 9, 13, "TTTSS", BATCH, batch_norm},
-    {"BatchNormalization", 14, 0, "TTTSS", BATCH "training_mode:i", batch_norm},
+    {"BatchNormalization", 14, 0, "TTTSS", BATCH "training_mode:b", batch_norm},
     CM_ROWS_SINCE_1("InstanceNormalization", 0, "TTT", "epsilon:f", group_norm),
     {"GroupNormalization", 18, 20, "TTT", "num_groups:i! epsilon:f", group_norm},
     {"GroupNormalization", 21, 0, "TTT", "num_groups:i! epsilon:f stash_type:i", group_norm},

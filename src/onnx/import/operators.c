@@ -144,9 +144,14 @@ static cm_status check_attribute(const cm_operator *row, const cm_attribute_prot
     while (*entry && !is_entry_for(entry, name)) entry = next_entry(entry);
     if (!*entry) return cm_raise(CM_ERROR_UNSUPPORTED, "the attribute '%s' is not supported", name);
     char letter = entry[strlen(name) + 1];
-    if (*attribute->ref_attr_name || letter != type_letter(attribute->type) ||
+    if (*attribute->ref_attr_name ||
+        (letter == 'b' ? 'i' : letter) != type_letter(attribute->type) ||
         (letter == 't' && !attribute->t) || (letter == 'g') != !!attribute->g)
         return cm_raise(CM_ERROR_FORMAT, "the attribute '%s' has the wrong type", name);
+    /* Some runtimes take any other number as true, and some as false. */
+    if (letter == 'b' && attribute->i != 0 && attribute->i != 1)
+        return cm_raise(CM_ERROR_FORMAT, "the attribute '%s' must be 0 or 1, not %lld", name,
+                        (long long)attribute->i);
     return CM_OK;
 }
 

@@ -26,9 +26,9 @@ typedef struct cm_operator {
     int first_opset, last_opset; /* a last of 0 means that it still holds */
     /* A cm_input_kind for each, in lower case if optional. A final '*' repeats the one before. */
     const char *inputs;
-    /* All that it may have, as in "to:i! saturate:i": a name, a type, and '!' if required. The
-     * types are f, i, s, t and g (float, integer, string, tensor, graph), and p for a type, and F,
-     * I and S for lists. */
+    /* All that it may have, as in "to:i! saturate:b": a name, a type, and '!' if required. The
+     * types are f, i, s, t and g (float, integer, string, tensor, graph), b for an integer that is
+     * 0 or 1, p for a type, and F, I and S for lists. */
     const char *attributes;
     cm_lowering *lower;
     int variant; /* for a lowering that serves several rows */

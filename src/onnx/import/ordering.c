@@ -29,8 +29,8 @@ static cm_tensor *cumulative(const cm_onnx_node *node, cm_tensor *const x[]) {
 const cm_operator cm_ordering_operators[] = {
     {"TopK", 1, 9, "T", "axis:i k:i!", top_k},
     {"TopK", 10, 10, "TH", "axis:i", top_k},
-    {"TopK", 11, 0, "TH", "axis:i largest:i sorted:i", top_k},
-    {"CumSum", 11, 0, "TH", "exclusive:i reverse:i", cumulative, CM_ADD},
-    {"CumProd", 26, 0, "TH", "exclusive:i reverse:i", cumulative, CM_MUL, .in_f32 = true},
+    {"TopK", 11, 0, "TH", "axis:i largest:b sorted:b", top_k},
+    {"CumSum", 11, 0, "TH", "exclusive:b reverse:b", cumulative, CM_ADD},
+    {"CumProd", 26, 0, "TH", "exclusive:b reverse:b", cumulative, CM_MUL, .in_f32 = true},
     {0},
 };

@@ -309,13 +309,13 @@ static cm_tensor *recurrent(const cm_onnx_node *node, cm_tensor *const x[]) {
 #define ROWS(name, first, inputs, attributes)                                        \
     {#name, first, 6, inputs, CELL attributes "output_sequence:i", recurrent, name}, \
         {#name, 7, 13, inputs, CELL attributes, recurrent, name}, {                  \
-#name, 14, 0, inputs, CELL attributes "layout:i", recurrent, name            \
+#name, 14, 0, inputs, CELL attributes "layout:b", recurrent, name            \
     }
 
 const cm_operator cm_recurrent_operators[] = {
     ROWS(RNN, 1, "TTTttt", ""),
     {"GRU", 1, 2, "TTTttt", CELL "output_sequence:i", recurrent, GRU},
     ROWS(GRU, 3, "TTTttt", "linear_before_reset:i "),
-    ROWS(LSTM, 1, "TTTttttt", "input_forget:i "),
+    ROWS(LSTM, 1, "TTTttttt", "input_forget:b "),
     {0},
 };

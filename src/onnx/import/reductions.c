@@ -79,8 +79,8 @@ static cm_tensor *einsum(const cm_onnx_node *node, cm_tensor *const x[]) {
 
 /* The axes are an attribute until they become an input. */
 #define REDUCTION(name, kind, input_from)                                                \
-    {name, 1, (input_from)-1, "T", "axes:I keepdims:i", reduce, kind, .in_f32 = true}, { \
-        name, input_from, 0, "Th", "keepdims:i noop_with_empty_axes:i", reduce, kind,    \
+    {name, 1, (input_from)-1, "T", "axes:I keepdims:b", reduce, kind, .in_f32 = true}, { \
+        name, input_from, 0, "Th", "keepdims:b noop_with_empty_axes:b", reduce, kind,    \
             .in_f32 = true                                                               \
     }
 
@@ -98,10 +98,10 @@ const cm_operator cm_reduction_operators[] = {
     {"GlobalMaxPool", 1, 0, "T", "", global_pool, MAX},
     {"GlobalLpPool", 1, 1, "T", "p:f", global_norm, .in_f32 = true},
     {"GlobalLpPool", 2, 0, "T", "p:i", global_norm, .in_f32 = true},
-    {"ArgMax", 1, 11, "T", "axis:i keepdims:i", position, CM_REDUCE_ARGMAX},
-    {"ArgMax", 12, 0, "T", "axis:i keepdims:i select_last_index:i", position, CM_REDUCE_ARGMAX},
-    {"ArgMin", 1, 11, "T", "axis:i keepdims:i", position, CM_REDUCE_ARGMIN},
-    {"ArgMin", 12, 0, "T", "axis:i keepdims:i select_last_index:i", position, CM_REDUCE_ARGMIN},
+    {"ArgMax", 1, 11, "T", "axis:i keepdims:b", position, CM_REDUCE_ARGMAX},
+    {"ArgMax", 12, 0, "T", "axis:i keepdims:b select_last_index:b", position, CM_REDUCE_ARGMAX},
+    {"ArgMin", 1, 11, "T", "axis:i keepdims:b", position, CM_REDUCE_ARGMIN},
+    {"ArgMin", 12, 0, "T", "axis:i keepdims:b select_last_index:b", position, CM_REDUCE_ARGMIN},
     {"Einsum", 12, 0, "T*", "equation:s!", einsum, .in_f32 = true},
     {0},
 };

@@ -281,7 +281,7 @@ static cm_tensor *upsample(const cm_onnx_node *node, cm_tensor *const x[]) {
 
 #define RESIZE                                                \
     "mode:s coordinate_transformation_mode:s nearest_mode:s " \
-    "cubic_coeff_a:f exclude_outside:i extrapolation_value:f"
+    "cubic_coeff_a:f exclude_outside:b extrapolation_value:f"
 
 const cm_operator cm_resize_operators[] = {
     {"Upsample", 1, 6, "T", "mode:s height_scale:f! width_scale:f!", upsample},
@@ -289,6 +289,6 @@ const cm_operator cm_resize_operators[] = {
     {"Upsample", 9, 9, "TH", "mode:s", upsample},
     {"Resize", 10, 10, "TH", "mode:s", upsample},
     {"Resize", 11, 17, "Tshh", RESIZE, resize},
-    {"Resize", 18, 0, "Tshh", RESIZE " axes:I antialias:i keep_aspect_ratio_policy:s", resize},
+    {"Resize", 18, 0, "Tshh", RESIZE " axes:I antialias:b keep_aspect_ratio_policy:s", resize},
     {0},
 };

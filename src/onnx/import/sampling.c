@@ -129,7 +129,7 @@ static cm_tensor *affine_grid(const cm_onnx_node *node, cm_tensor *const x[]) {
 }
 
 const cm_operator cm_sampling_operators[] = {
-    {"GridSample", 16, 0, "TT", "mode:s padding_mode:s align_corners:i", grid_sample},
-    {"AffineGrid", 20, 0, "TH", "align_corners:i", affine_grid, .in_f32 = true},
+    {"GridSample", 16, 0, "TT", "mode:s padding_mode:s align_corners:b", grid_sample},
+    {"AffineGrid", 20, 0, "TH", "align_corners:b", affine_grid, .in_f32 = true},
     {0},
 };

@@ -135,7 +135,7 @@ static cm_tensor *non_max_suppression(const cm_onnx_node *node, cm_tensor *const
 const cm_operator cm_selection_operators[] = {
     {"NonZero", 9, 0, "D", "", nonzero},
     {"Compress", 9, 0, "TD", "axis:i", compress},
-    {"Unique", 11, 0, "D", "axis:i sorted:i", unique},
-    {"NonMaxSuppression", 10, 0, "DDhhh", "center_point_box:i", non_max_suppression},
+    {"Unique", 11, 0, "D", "axis:i sorted:b", unique},
+    {"NonMaxSuppression", 10, 0, "DDhhh", "center_point_box:b", non_max_suppression},
     {0},
 };

@@ -195,8 +195,8 @@ const cm_operator cm_sequence_operators[] = {
     {"SequenceAt", 11, 0, "VH", "", item_at},
     {"SequenceInsert", 11, 0, "VVh", "", insert},
     {"SequenceErase", 11, 0, "Vh", "", erase},
-    {"ConcatFromSequence", 11, 0, "V", "axis:i! new_axis:i", join},
-    {"SplitToSequence", 11, 0, "Th", "axis:i keepdims:i", split},
+    {"ConcatFromSequence", 11, 0, "V", "axis:i! new_axis:b", join},
+    {"SplitToSequence", 11, 0, "Th", "axis:i keepdims:b", split},
     {"SequenceMap", 17, 0, "V*", "body:g!", map_sequences},
     {0},
 };

@@ -123,7 +123,7 @@ const cm_operator cm_shape_operators[] = {
     {"Size", 1, 0, "L", "", size},
     {"Reshape", 1, 4, "T", "shape:I consumed_inputs:I", reshape},
     {"Reshape", 5, 13, "TH", "", reshape},
-    {"Reshape", 14, 0, "TH", "allowzero:i", reshape},
+    {"Reshape", 14, 0, "TH", "allowzero:b", reshape},
     {"Flatten", 1, 0, "T", "axis:i", flatten},
     {"Squeeze", 1, 12, "T", "axes:I", squeeze},
     {"Squeeze", 13, 0, "Th", "", squeeze},

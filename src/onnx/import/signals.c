@@ -145,12 +145,12 @@ static cm_tensor *mel_weights(const cm_onnx_node *node, cm_tensor *const x[]) {
     return cm_cast(y, dtype);
 }
 
-#define WINDOW "output_datatype:i periodic:i"
+#define WINDOW "output_datatype:i periodic:b"
 
 const cm_operator cm_signal_operators[] = {
-    {"DFT", 17, 19, "Th", "axis:i inverse:i onesided:i", dft, .in_f32 = true},
-    {"DFT", 20, 0, "Thh", "inverse:i onesided:i", dft, .in_f32 = true},
-    {"STFT", 17, 0, "THsh", "onesided:i", stft, .in_f32 = true},
+    {"DFT", 17, 19, "Th", "axis:i inverse:b onesided:b", dft, .in_f32 = true},
+    {"DFT", 20, 0, "Thh", "inverse:b onesided:b", dft, .in_f32 = true},
+    {"STFT", 17, 0, "THsh", "onesided:b", stft, .in_f32 = true},
     {"HannWindow", 17, 0, "H", WINDOW, window, HANN},
     {"HammingWindow", 17, 0, "H", WINDOW, window, HAMMING},
     {"BlackmanWindow", 17, 0, "H", WINDOW, window, BLACKMAN},

@@ -218,7 +218,7 @@ static cm_tensor *full_match(const cm_onnx_node *node, cm_tensor *const x[]) {
 const cm_operator cm_text_operators[] = {
     {"StringSplit", 20, 0, "D", "delimiter:s maxsplit:i", split},
     {"StringNormalizer", 10, 0, "D",
-     "case_change_action:s is_case_sensitive:i locale:s stopwords:S", normalize,
+     "case_change_action:s is_case_sensitive:b locale:s stopwords:S", normalize,
      .prepare = prepare_stop_words},
     {"RegexFullMatch", 20, 0, "D", "pattern:s", full_match, .prepare = prepare_pattern},
     {0},

@@ -307,18 +307,18 @@ static cm_tensor *grouped_attention(const cm_onnx_node *node, cm_tensor *const x
     return cm_tuple(joined(y), keys, values);
 }
 
-#define ATTENTION "num_heads:i! scale:f mask_filter_value:f unidirectional:i "
+#define ATTENTION "num_heads:i! scale:f mask_filter_value:f unidirectional:b "
 
 const cm_operator cm_microsoft_attention_operators[] = {
     {"com.microsoft.RotaryEmbedding", 1, 0, "TTSS",
-     "num_heads:i interleaved:i rotary_embedding_dim:i scale:f is_packed_batching:i", rotary},
+     "num_heads:i interleaved:b rotary_embedding_dim:i scale:f is_packed_batching:i", rotary},
     {"com.microsoft.Attention", 1, 0, "TTtttst",
-     ATTENTION "qkv_hidden_sizes:I do_rotary:i rotary_embedding_dim:i past_present_share_buffer:i",
+     ATTENTION "qkv_hidden_sizes:I do_rotary:b rotary_embedding_dim:i past_present_share_buffer:i",
      self_attention},
     {"com.microsoft.MultiHeadAttention", 1, 0, "Tttttstttt", ATTENTION, multi_head_attention},
     {"com.microsoft.GroupQueryAttention", 1, 0, "TttttTHsststttttt",
-     "num_heads:i! kv_num_heads:i! scale:f softcap:f smooth_softmax:i local_window_size:i causal:i "
-     "do_rotary:i rotary_interleaved:i qk_output:i",
+     "num_heads:i! kv_num_heads:i! scale:f softcap:f smooth_softmax:i local_window_size:i causal:b "
+     "do_rotary:b rotary_interleaved:b qk_output:i",
      grouped_attention},
     {0},
 };
