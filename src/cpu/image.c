@@ -31,7 +31,7 @@ static cm_convolution convolution_of(const cm_task *task, cm_storage *const slot
 /* Whether it is a plain product of the pixels and the filters. */
 static bool is_pointwise(const cm_convolution *conv) {
     const cm_geometry *g = &conv->g;
-    bool is_plain = g->groups == 1 && g->taps == 1 && conv->x.channel == 1;
+    bool is_plain = g->groups == 1 && g->taps == 1 && conv->x.axes[2] == g->x_channels;
     for (int axis = 0; axis < CM_MAX_SPATIAL; axis++)
         is_plain &= g->strides[axis] == 1 && g->x[axis] == g->y[axis];
     return is_plain;

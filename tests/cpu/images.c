@@ -100,6 +100,14 @@ TEST_EACH(channels_last_convolutions_of_any_window, kernel_count()) {
     }
 }
 
+/* As in a squeeze-and-excite gate. Its channels are side by side in either layout. */
+TEST_EACH(an_image_of_one_pixel, 6) {
+    struct trial trial = {.window = {{1, 1, 1}, {1, 1, 1}, .groups = 1}};
+    choose_function(&trial, _i);
+    fill_inputs(&trial, CM_SHAPE(1 + _i / 3, 3, 1, 1), CM_SHAPE(12, 3, 1, 1));
+    check(&trial);
+}
+
 static const cm_window three_by_three = {{1, 1, 1}, {1, 1, 1}, {1, 1}, {1, 1}, .groups = 1};
 
 TEST_EACH(winograd_at_awkward_sizes, kernel_count()) {
