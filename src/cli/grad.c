@@ -9,7 +9,7 @@ static cm_gradient_options options = {.size = CM_OPTIONS_SIZE(cm_gradient_option
 
 static const struct flag flags[] = {
     {"output", "FILE", "the file to write", .text = &output, .letter = 'o'},
-    {"wrt", "PATTERN", "initializers and inputs to differentiate by; * is any text",
+    {"wrt", "PATTERN", "weights and inputs to differentiate by; * is any text",
      .repeated = &patterns},
     {"untie", NULL, "give each Identity of an initializer its own gradient", .on = &options.untie},
     {"opset", "N", "from 13 to 26 (default: the lowest from the model's)", .count = &options.opset},

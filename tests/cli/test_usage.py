@@ -7,7 +7,7 @@ from command import CommandTest, identity_model, save_array
 
 COMMANDS = ["run", "test", "inspect", "bench", "convert", "train", "grad", "diff", "providers"]
 if os.environ.get("HAS_TEXT") != "false":
-    COMMANDS += ["tokenize"]
+    COMMANDS += ["tokenize", "classify", "embed", "generate"]
 
 
 class Usage(CommandTest):
