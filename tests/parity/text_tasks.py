@@ -1,4 +1,6 @@
-"""cameo classify, embed and generate on published models, beside the transformers library."""
+"""cameo classify, embed and generate on published models, beside the transformers library.
+
+They run on the CPU, unless CAMEO_PROVIDER names another provider."""
 
 import functools
 import json
@@ -15,6 +17,8 @@ from models import download
 
 HERE = Path(__file__).parent
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+RANKER, E5 = "cross-encoder/ms-marco-MiniLM-L6-v2", "intfloat/e5-small-v2"
+MINILM, MINILM_ONNX = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 GPT2, SMOL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = [
     "I loved every minute of it.",
@@ -48,8 +52,9 @@ def exported(cache, name, repository, task):
 
 
 def in_cameo(build, task, folder, texts, *flags):
-    command = [build / "cameo", task, folder, "--jsonl", "--provider", "cpu", *flags]
-    printed = run(command, input="".join(json.dumps(text) + "\n" for text in texts))
+    command = [build / "cameo", task, folder, "--jsonl", *flags]
+    lines = "".join(json.dumps(text) + "\n" for text in texts)
+    printed = run(command, input=lines, env={"CAMEO_PROVIDER": "cpu"} | os.environ)
     return [json.loads(line) for line in printed.splitlines()]
 
 
@@ -60,30 +65,27 @@ def reference(kind, cache, repository):
 
 
 @torch.no_grad()
-def classify(build, cache):
-    net, tokenizer = reference(transformers.AutoModelForSequenceClassification, cache, SST2)
-    texts, error = [*TEXTS, TEXTS[:2]], 0
-    results = in_cameo(
-        build, "classify", exported(cache, "sst2", SST2, "text-classification"), texts
-    )
+def classify(build, cache, repository, make_folder):
+    net, tokenizer = reference(transformers.AutoModelForSequenceClassification, cache, repository)
+    texts, error = [*TEXTS, TEXTS[:2], TEXTS[-2:]], 0
+    results = in_cameo(build, "classify", make_folder(), texts)
     for text, result in zip(texts, results, strict=True):
         inputs = tokenizer(*(text if isinstance(text, list) else [text]), return_tensors="pt")
-        scores = net(inputs["input_ids"]).logits[0].softmax(0).tolist()
-        assert result["label"] == net.config.id2label[int(np.argmax(scores))], text
+        logits = net(**inputs).logits[0]
+        scores = logits.softmax(0) if len(logits) > 1 else logits.sigmoid()
+        assert result["label"] == net.config.id2label[int(logits.argmax())], text
         for entry in result["scores"]:
-            error = max(error, abs(entry["score"] - scores[net.config.label2id[entry["label"]]]))
-    assert error < 1e-4, f"the scores are off by {error:.1e}"
-    return f"{len(texts)} labels equal, scores within {error:.1e}"
+            i = net.config.label2id[entry["label"]]
+            error = max(error, abs(entry["score"] - scores[i]), abs(entry["logit"] - logits[i]))
+    assert error < 1e-4, f"the scores or logits are off by {error:.1e}"
+    return f"{len(texts)} labels equal, scores and logits within {error:.1e}"
 
 
 @torch.no_grad()
-def embed(build, cache):
-    net, tokenizer = reference(
-        transformers.AutoModel, cache, "sentence-transformers/all-MiniLM-L6-v2"
-    )
-    files = ["onnx/model.onnx", "tokenizer.json", "config.json"]
-    folder, least = download(cache, "Xenova/all-MiniLM-L6-v2", *files), 1
+def embed(build, cache, repository, make_folder):
+    net, tokenizer = reference(transformers.AutoModel, cache, repository)
     tokens = [net(**tokenizer(text, return_tensors="pt")).last_hidden_state[0] for text in TEXTS]
+    folder, least = make_folder(), 1
     for pooling, pool in [("mean", lambda x: x.mean(0)), ("first", lambda x: x[0])]:
         results = in_cameo(build, "embed", folder, TEXTS, "--pooling", pooling)
         for vectors, result in zip(tokens, results, strict=True):
@@ -91,6 +93,10 @@ def embed(build, cache):
             least = min(least, expected @ result["embedding"] / np.linalg.norm(expected))
     assert 0.9999 < least < 1.0001, f"a cosine is {least}"
     return f"cosines of {least:.7f} or more"
+
+
+def published(cache):
+    return download(cache, MINILM_ONNX, "onnx/model.onnx", "tokenizer.json", "config.json")
 
 
 @functools.cache
@@ -129,14 +135,19 @@ def written_by_example(build, scratch, cache):
 
 
 def checks(build, scratch, cache):
-    yield "classify_sst2", functools.partial(classify, build, cache)
-    yield "embed_minilm", functools.partial(embed, build, cache)
-    example = functools.partial(written_by_example, build, scratch, cache)
-    yield "generate_distilgpt2_example", functools.partial(generate, build, cache, GPT2, example)
-    for name, repository, task in [
-        ("distilgpt2", GPT2, "text-generation-with-past"),
-        ("distilgpt2_merged", GPT2, "merged"),
-        ("smollm2", SMOL, "text-generation-with-past"),
+    def export(*details):
+        return functools.partial(exported, cache, *details)
+
+    cached = "text-generation-with-past"
+    for task, name, repository, make_folder in [
+        (classify, "sst2", SST2, export("sst2", SST2, "text-classification")),
+        (classify, "ranker", RANKER, export("ranker", RANKER, "text-classification")),
+        (embed, "minilm", MINILM, lambda: published(cache)),
+        (embed, "e5", E5, export("e5", E5, "feature-extraction")),
+        (generate, "distilgpt2_example", GPT2, lambda: written_by_example(build, scratch, cache)),
+        (generate, "distilgpt2", GPT2, export("distilgpt2", GPT2, cached)),
+        (generate, "distilgpt2_merged", GPT2, export("distilgpt2_merged", GPT2, "merged")),
+        (generate, "smollm2", SMOL, export("smollm2", SMOL, cached)),
     ]:
-        folder = functools.partial(exported, cache, name, repository, task)
-        yield f"generate_{name}", functools.partial(generate, build, cache, repository, folder)
+        check = functools.partial(task, build, cache, repository, make_folder)
+        yield f"{task.__name__}_{name}", check
