@@ -12,17 +12,17 @@ static const struct flag flags[] = {
     {0},
 };
 
-static json_t *scored(const char *label, double score) {
+static json_t *scored(const cm_class_score *class) {
     json_t *object = or_exit(json_object());
-    json_put(object, "label", json_name(label));
-    json_put(object, "score", json_real(score));
+    json_put(object, "label", json_name(class->label));
+    json_put(object, "score", json_real(class->score));
+    json_put(object, "logit", json_real(class->logit));
     return object;
 }
 
 static void print_as_json(const cm_classification *result) {
-    json_t *object = scored(result->label, result->score), *all = or_exit(json_array());
-    for (int64_t i = 0; i < result->count; i++)
-        json_add(all, scored(result->classes[i].label, result->classes[i].score));
+    json_t *object = scored(result->classes), *all = or_exit(json_array());
+    for (int64_t i = 0; i < result->count; i++) json_add(all, scored(&result->classes[i]));
     json_put(object, "scores", all);
     print_text_result(object);
 }
@@ -41,7 +41,8 @@ static void print_as_text(const cm_classification *result) {
 static cm_status classify_texts(void *pipeline, const struct texts *texts) {
     const cm_classification *const *results =
         cm_classify_batch(pipeline, texts->items, texts->seconds, .lengths = texts->lengths,
-                          .second_lengths = texts->second_lengths, .truncate = wants_truncation());
+                          .second_lengths = texts->second_lengths, .truncate = wants_truncation(),
+                          .run = pipeline_run_options());
     if (!results) return cm_last_status();
     for (; *results; results++) (wants_json_results() ? print_as_json : print_as_text)(*results);
     return CM_OK;

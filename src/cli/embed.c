@@ -37,7 +37,8 @@ static void print_as_text(const float vector[], size_t width) {
 static cm_status embed_texts(void *pipeline, const struct texts *texts) {
     cm_tensor *vectors =
         cm_embed_batch(pipeline, texts->items, .lengths = texts->lengths, .pooling = pooling,
-                       .no_normalize = no_normalize, .truncate = wants_truncation());
+                       .no_normalize = no_normalize, .truncate = wants_truncation(),
+                       .run = pipeline_run_options());
     const float *vector = cm_data(vectors);
     if (!vector) return cm_last_status();
     size_t width = (size_t)cm_size(vectors, 1);

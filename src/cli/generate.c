@@ -37,11 +37,16 @@ static const struct flag flags[] = {
 
 static cm_generate_options options = {CM_OPTIONS_SIZE(cm_generate_options)};
 
-/* Of all the prompts. The time until a call's first token is mostly that of reading its prompts. */
-static struct {
-    int64_t tokens, first_tokens;
-    double seconds, first_seconds;
-} totals;
+/* Of all the prompts. The wait for a prompt's first token is mostly that for reading the prompt. */
+static struct tally {
+    int64_t tokens;
+    double seconds;
+} first_tokens, later_tokens;
+
+struct call {
+    double latest; /* the time of its start, or of its last token */
+    bool has_started[PROMPTS_IN_A_BATCH];
+};
 
 static double now_seconds(void) {
     struct timespec now;
@@ -49,8 +54,13 @@ static double now_seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-static bool on_token(void *first_at, const cm_generated_token *token) {
-    if (*(double *)first_at == 0) *(double *)first_at = now_seconds();
+static bool on_token(void *context, const cm_generated_token *token) {
+    struct call *call = context;
+    struct tally *tally = call->has_started[token->prompt] ? &later_tokens : &first_tokens;
+    double now = now_seconds();
+    *tally = (struct tally){tally->tokens + 1, tally->seconds + now - call->latest};
+    call->latest = now;
+    call->has_started[token->prompt] = true;
     if (!wants_json_results()) print_piece(token->piece, token->length);
     return !printing_has_failed();
 }
@@ -76,18 +86,14 @@ static void print_as_json(const cm_generation *result) {
 }
 
 static cm_status generate_texts(void *pipeline, const struct texts *texts) {
-    double start = now_seconds(), first_at = 0;
+    struct call call = {now_seconds()};
     cm_generate_options own = options;
     own.lengths = texts->lengths;
-    own.context = &first_at;
+    own.context = &call;
     const cm_generation *const *results = cm_generate_batch_with(pipeline, texts->items, &own);
-    if (first_at != 0 && !wants_json_results()) print_piece("\n", 1);
+    if (*call.has_started && !wants_json_results()) print_piece("\n", 1);
     if (!results) return cm_last_status();
-    totals.seconds += now_seconds() - start;
-    totals.first_seconds += first_at - start;
-    totals.first_tokens++;
     for (; *results; results++) {
-        totals.tokens += (*results)->count;
         if (wants_json_results())
             print_as_json(*results);
         else if ((*results)->ending == CM_ENDED_BY_CONTEXT)
@@ -120,15 +126,14 @@ static int64_t set_sampling(void) {
     return seed;
 }
 
-/* The rate leaves out each call's first token, if there are others. */
+/* The rate leaves out each prompt's first token, if there are others. */
 static void report_speed(int64_t seed) {
-    int64_t later = totals.tokens - totals.first_tokens;
-    double rate = later ? (double)later / (totals.seconds - totals.first_seconds)
-                        : (double)totals.tokens / totals.seconds;
+    int64_t count = first_tokens.tokens + later_tokens.tokens;
+    struct tally rated = later_tokens.tokens ? later_tokens : first_tokens;
     char *note = seed < 0 ? NULL : format_text("; seed %" PRId64, seed);
-    print_message("%" PRId64 " token%s, %.1f tokens a second, after %.1f ms for the first%s",
-                  totals.tokens, totals.tokens == 1 ? "" : "s", rate,
-                  totals.first_seconds / (double)totals.first_tokens * 1e3, note ? note : "");
+    print_message("%" PRId64 " token%s, %.1f tokens a second, after %.1f ms for the first%s", count,
+                  count == 1 ? "" : "s", (double)rated.tokens / rated.seconds,
+                  first_tokens.seconds / (double)first_tokens.tokens * 1e3, note ? note : "");
     free(note);
 }
 
@@ -142,9 +147,10 @@ static cm_status generate(struct words operands) {
     options.on_token = on_token;
     options.no_special_tokens = no_special_tokens;
     options.truncate = wants_truncation();
+    options.run = pipeline_run_options();
     struct text_job job = {wants_json_results() ? PROMPTS_IN_A_BATCH : 1, false, generate_texts};
     cm_status status = run_pipeline(CM_GENERATOR, operands, job, end_list);
-    if (!status && totals.tokens) report_speed(seed);
+    if (!status && first_tokens.tokens) report_speed(seed);
     free(stop_list);
     free(end_list);
     return status;

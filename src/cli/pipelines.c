@@ -2,21 +2,28 @@
 
 #include "runtime.h"
 
-static const char *tokenizer_path;
+static const char *tokenizer_path, *profile_path;
 static int context_length;
 static bool truncates;
 
 const struct flag pipeline_flags[] = {
     {"tokenizer", "FILE", "a tokenizer.json; DIR may then be any ONNX file",
      .text = &tokenizer_path},
-    {"context", "N", "the most tokens that the model reads (as its config says)",
+    {"context", "N", "the most tokens that the model reads (its config's)",
      .count = &context_length},
     {"truncate", NULL, "cut a text that is too long, instead of failing", .on = &truncates},
+    {"profile", "FILE", "time each node, and save Chrome trace JSON", .text = &profile_path},
     {0},
 };
 
 bool wants_truncation(void) {
     return truncates;
+}
+
+static cm_run_options run = {CM_OPTIONS_SIZE(cm_run_options)};
+
+const cm_run_options *pipeline_run_options(void) {
+    return &run;
 }
 
 cm_status run_pipeline(cm_pipeline_kind kind, struct words operands, struct text_job job,
@@ -29,5 +36,9 @@ cm_status run_pipeline(cm_pipeline_kind kind, struct words operands, struct text
         .tokenizer = tokenizer_path ? cm_tokenizer_load(tokenizer_path) : NULL,
         .end_tokens = end_tokens);
     TRY(cm_status_of(job.context));
-    return each_text(operands, &job);
+    if (profile_path) run.profile = cm_profile_new();
+    TRY(each_text(operands, &job));
+    if (!profile_path) return CM_OK;
+    TRY(cm_profile_save(run.profile, profile_path));
+    return cm_profile_print(run.profile, stderr);
 }

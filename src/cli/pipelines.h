@@ -12,6 +12,9 @@ extern const struct flag pipeline_flags[];
 /* --truncate */
 bool wants_truncation(void);
 
+/* They hold the profile, if one is asked for, once the pipeline is open. */
+const cm_run_options *pipeline_run_options(void);
+
 /* Opens DIR, and gives `job` each batch of texts with the pipeline as its context. */
 cm_status run_pipeline(cm_pipeline_kind kind, struct words operands, struct text_job job,
                        const char *const end_tokens[]);

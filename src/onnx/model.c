@@ -398,6 +398,7 @@ cm_model *cm_model_within(cm_model *whole, const cm_model_proto *proto, cm_arena
     model->proto = proto;
     model->path = whole->path;
     model->as_written = as_written;
+    model->caches_only_grow = whole->caches_only_grow;
     model->unread_data = cm_retain(whole->unread_data);
     return describe(model) ? cm_failure() : model;
 }

@@ -37,6 +37,8 @@ struct cm_model {
     cm_initializer *initializers;
     bool *unpacks;   /* for each node: its first input is its result already; see import/stored.h */
     bool as_written; /* no initializer is taken for a weight in small storage */
+    /* Set before any session is made: each run adds its tokens to the end of every row's past. */
+    bool caches_only_grow;
     size_t input_count;
     void *unread_data; /* the error that its external data gave, if any; it cannot run then */
     cm_model_info info;

@@ -2,5 +2,6 @@ if not get_option('text')
   subdir_done()
 endif
 
+library_sources += files('files.c')
 subdir('tokenizer')
 subdir('pipeline')

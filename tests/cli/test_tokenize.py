@@ -40,6 +40,11 @@ class Tokenize(CommandTest):
             self.cameo("tokenize", f"{FOLDER}/tokenizer.json", "two").stdout, "1 4 2\n"
         )
 
+    def test_the_tokenizer_may_lie_with_the_onnx_files(self):
+        Path(FOLDER, "onnx").mkdir()
+        Path(FOLDER, "tokenizer.json").rename(Path(FOLDER, "onnx/tokenizer.json"))
+        self.assertEqual(self.tokenize("two").stdout, "1 4 2\n")
+
     def test_tokens_and_offsets(self):
         text = f"é {TOKENS[7]}"
         expected = {
@@ -102,7 +107,7 @@ class Tokenize(CommandTest):
     def test_other_failures(self):
         self.assert_fails(["tokenize", FOLDER, b"\xff"], "the text is not valid UTF-8")
         self.assert_fails(["tokenize", FOLDER, "a", "--pair", b"\xff"], "--pair is not valid")
-        self.assert_fails(["tokenize", ".", "a"], "tokenizer.json", "No such file")
+        self.assert_fails(["tokenize", ".", "a"], "has no tokenizer.json")
         self.assert_fails(["tokenize"], "needs a DIR", status=2)
         self.assert_fails(["tokenize", FOLDER, "one", "two"], "in quotes", status=2)
         self.assert_fails(["tokenize", FOLDER, "--json", "--jsonl"], "exclude", status=2)

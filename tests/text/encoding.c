@@ -123,7 +123,7 @@ TEST(a_failed_load_is_passed_along) {
     ck_assert_ptr_null(cm_vocabulary(tokenizer));
     ck_assert_int_eq(cm_vocabulary_size(tokenizer), 0);
     ck_assert_int_eq(cm_token_id(tokenizer, "a"), -1);
-    check_failure(cm_scope_end(scope), CM_ERROR_FILE, "'./tokenizer.json': No such file", __FILE__,
+    check_failure(cm_scope_end(scope), CM_ERROR_FILE, "'./' has no tokenizer.json", __FILE__,
                   __LINE__);
 }
 

@@ -256,7 +256,7 @@ TEST(wrong_calls_are_refused_by_name) {
     assert_fails(cm_classify(writer, "a"), CM_ERROR_ARGUMENT, "not a classifier");
     assert_fails(cm_generate(writer, NULL), CM_ERROR_ARGUMENT, "the text is NULL");
     assert_fails(cm_generate_batch(writer, NULL), CM_ERROR_ARGUMENT, "texts is NULL");
-    assert_fails(cm_generate_batch(writer, CM_NAMES("a", "\xff")), CM_ERROR_FORMAT, "text 2 of 2");
+    assert_fails(cm_generate_batch(writer, CM_NAMES("a", "\xff")), CM_ERROR_FORMAT, "texts[1]");
     assert_fails(cm_generate(writer, "a", .top_p = 2), CM_ERROR_ARGUMENT, "top_p");
     assert_fails(cm_generate(writer, "a", .temperature = -1), CM_ERROR_ARGUMENT, "temperature");
     assert_fails(cm_generate(writer, "a", .max_tokens = -1), CM_ERROR_ARGUMENT, "max_tokens");

@@ -3,8 +3,10 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import unittest
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +58,7 @@ class Classify(PipelineTest):
         order = np.argsort(-expected)
         self.assertEqual([x["label"] for x in result["scores"]], [labels[i] for i in order])
         self.assert_close([x["score"] for x in result["scores"]], expected[order])
-        self.assertEqual({key: result[key] for key in ("label", "score")}, result["scores"][0])
+        self.assertEqual(result, result["scores"][0] | {"scores": result["scores"]})
 
     def test_a_batch_of_texts_and_pairs_gives_what_each_would_alone(self):
         reference = tiny.encoder("reference", "logits")
@@ -92,7 +94,9 @@ class Classify(PipelineTest):
             folder = tiny.encoder("net", "logits", config)
             [result] = self.results("classify", folder, ["a dog"])
             labels = [f"LABEL_{i}" for i in range(3)]
-            self.assert_scores(result, scoring(tiny.encoded(folder, "a dog")), labels)
+            logits = tiny.encoded(folder, "a dog")
+            self.assert_scores(result, scoring(logits), labels)
+            self.assert_close([x["logit"] for x in result["scores"]], sorted(logits, reverse=True))
 
     def test_a_file_and_a_tokenizer_are_enough(self):
         folder = tiny.encoder("net", "logits", LABELS)
@@ -104,6 +108,37 @@ class Classify(PipelineTest):
         [result] = self.results("classify", alone[0], ["a dog"], *alone[1:])
         self.assert_scores(result, expected, ["LABEL_0", "LABEL_1", "LABEL_2"])
         self.assert_fails(["classify", *alone, "cat " * 60], "62 tokens", "context may be shorter")
+
+    def test_files_are_found_beside_the_model_and_then_in_the_other_place(self):
+        tiny.encoder("net", "logits", LABELS)
+        expected = self.cameo("classify", "net", "a dog", "--all").stdout
+        self.assertEqual(self.cameo("classify", "net/onnx", "a dog", "--all").stdout, expected)
+        Path("net/onnx").rename("onnx")
+        for name in ("config.json", "tokenizer.json"):
+            Path("net", name).rename(Path("onnx", name))
+            Path(name).write_text("another program's")
+        for path in (".", "onnx", "onnx/model.onnx"):
+            self.assertEqual(self.cameo("classify", path, "a dog", "--all").stdout, expected)
+
+    def test_a_hugging_face_cache_of_links(self):
+        tiny.encoder("net", "logits", LABELS)
+        expected = self.cameo("classify", "net", "a dog").stdout
+        Path("cache/snapshots/main/onnx").mkdir(parents=True)
+        Path("cache/blobs").mkdir()
+        for number, name in enumerate(["config.json", "tokenizer.json", "onnx/model.onnx"]):
+            blob, link = Path(f"cache/blobs/{number}"), Path("cache/snapshots/main", name)
+            link.symlink_to(os.path.relpath(Path("net", name).rename(blob), link.parent))
+        self.assertEqual(self.cameo("classify", "cache/snapshots/main", "a dog").stdout, expected)
+        self.assert_fails(["classify", "cache", "a"], "name a folder in its snapshots/")
+        Path("cache/blobs/0").unlink()
+        self.assert_fails(["classify", "cache/snapshots/main", "a"], "config.json", "No such file")
+
+    def test_a_fixed_length_without_a_mask_is_filled_with_the_tokenizers_padding(self):
+        folder = tiny.encoder("net", "logits", LABELS, shape=(1, 6), masked=False)
+        tiny.save_folder(folder, tiny.word_tokenizer(padding={"pad_id": 13}))
+        inputs = {"input_ids": [[2, 5, 7, 3, 13, 13]], "token_type_ids": [[0] * 6]}
+        [[logits]] = tiny.open_reference("net/onnx/model.onnx").run(None, inputs)
+        self.assert_scores(self.results("classify", folder, ["a dog"])[0], softmax(logits))
 
     def test_text_is_cut_only_when_asked(self):
         folder, fits = tiny.encoder("net", "logits", LABELS), "a dog " * 23
@@ -141,10 +176,41 @@ class Embed(PipelineTest):
         self.assert_close(self.vectors(folder, ["a dog"], "--pooling=mean"), [unit(tokens.mean(0))])
         tiny.encoder(folder, "last_hidden_state")
         (pooling := Path("net/1_Pooling/config.json")).parent.mkdir()
-        pooling.write_text('{"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false}')
-        self.assert_close(self.vectors(folder, ["a dog"]), [unit(tokens[0])])
-        pooling.write_text('{"pooling_mode_max_tokens": true}')
-        self.assert_fails(["embed", folder, "a"], "pooling_mode_max_tokens")
+        for settings, place in [
+            ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, 0),
+            ({"pooling_mode": "cls"}, 0),
+            ({"pooling_mode": ["lasttoken"]}, -1),
+        ]:
+            pooling.write_text(json.dumps(settings))
+            self.assert_close(self.vectors(folder, ["a dog"]), [unit(tokens[place])])
+        for settings, cause in [
+            ({"pooling_mode_max_tokens": True}, "(max)"),
+            ({"pooling_mode": "median"}, "(median)"),
+            ({"pooling_mode": ["cls", "mean"]}, "several modes"),
+            ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True}, "several modes"),
+        ]:
+            pooling.write_text(json.dumps(settings))
+            self.assert_fails(["embed", folder, "a"], "1_Pooling/config.json", cause)
+
+    def test_a_step_after_the_pooling_is_not_left_out_in_silence(self):
+        def list_steps(*names):
+            steps = [{"type": f"sentence_transformers.models.{name}"} for name in names]
+            Path("net/modules.json").write_text(json.dumps(steps))
+
+        folder = tiny.encoder("net", "last_hidden_state")
+        expected = self.vectors(folder, ["a"])
+        list_steps("Transformer", "Pooling", "Normalize")
+        self.assertEqual(self.vectors(folder, ["a"]), expected)
+        list_steps("Transformer", "Pooling", "Dense", "Normalize")
+        self.assert_fails(["embed", folder, "a"], "modules.json", "'Dense'")
+        self.assertEqual(self.vectors(folder, ["a"], "--pooling=mean"), expected)
+        tiny.encoder(folder, "sentence_embedding")
+        self.assert_close(self.vectors(folder, ["a"]), [unit(tiny.encoded(folder, "a"))])
+
+    def test_a_model_that_quantizes_by_range_gives_a_batch_what_each_would_get_alone(self):
+        folder = tiny.encoder("net", "last_hidden_state", rounds=True)
+        expected = [unit(tiny.encoded(folder, text).mean(0)) for text in TEXTS]
+        self.assert_close(self.vectors(folder, TEXTS), expected)
 
     def test_a_tokenizer_that_pads_and_truncates_changes_nothing(self):
         folder = tiny.encoder("net", "last_hidden_state")
@@ -182,15 +248,37 @@ class Generate(PipelineTest):
             "cache_alone": {"cache": True},
             "one_token_a_run": {"cache": True, "inputs": BOTH, "shape": (1, 1)},
             "grouped": {"cache": "grouped", "inputs": BOTH},
+            "last_logits": {"cache": True, "inputs": [*BOTH, "num_logits_to_keep"]},
+            "all_logits": {"inputs": ["num_logits_to_keep"]},
             "merged": {"cache": True, "inputs": BOTH, "merged": True},
         }.items():
             folder = tiny.decoder(name, **settings)
-            for provider in ["cpu", "vulkan"] if name == "merged" else ["cpu"]:
+            for provider in ["cpu", "vulkan"] if name in ("merged", "grouped") else ["cpu"]:
                 results = self.results("generate", folder, prompts, "-n20", "--provider", provider)
                 with self.subTest(name, provider=provider):
                     self.assertEqual([x["ids"] for x in results], [ids for ids, _ in expected])
                     self.assert_close([x["scores"] for x in results], [x for _, x in expected])
                     self.assertEqual({x["ending"] for x in results}, {"limit"})
+
+    def writers_of_heads(self, folder, tokens):
+        """How often each op writes a value that has the shape of a cache, at some length."""
+        done = self.cameo("generate", folder, "hi", f"-n{tokens}", "--profile", "trace.json")
+        self.assertIn("total_ms", done.stderr)
+        events = json.loads(Path("trace.json").read_text())["traceEvents"]
+        calls = [event["args"] for event in events if event["ph"] == "X"]
+        shape = rf"F32 \[1, {tiny.HEADS}, \d+, {tiny.HEAD_WIDTH}\]"
+        return Counter(call["op"] for call in calls if re.fullmatch(shape, call["output"]))
+
+    def test_a_token_adds_its_keys_and_values_and_copies_no_cache(self):
+        for name, settings in {
+            "plain": {"cache": True},
+            "grouped": {"cache": "grouped"},
+            "merged": {"cache": True, "merged": True},
+        }.items():
+            folder = tiny.decoder(name, BOTH, **settings)
+            one_more = self.writers_of_heads(folder, 11) - self.writers_of_heads(folder, 10)
+            del one_more["MatMul"], one_more["attention"]
+            self.assertEqual(one_more, {"copy": 2 * tiny.LAYERS}, name)
 
     def test_it_streams_the_text_and_reports_its_speed(self):
         folder, (ids, _) = tiny.decoder("net", cache=True), tiny.greedy("hi", 30, 1.5)
@@ -217,6 +305,14 @@ class Generate(PipelineTest):
             self.assertEqual(result["ending"], "limit" if end == 12 else "token")
         results = self.results("generate", folder, prompts, "--ignore-end-tokens")
         self.assertEqual([result["ids"] for result in results], whole)
+
+    def test_grouped_attention_goes_on_after_a_row_has_ended(self):
+        whole = [tiny.greedy(prompt, 8)[0] for prompt in ("hi", "yo")]
+        end = next(x for x in whole[0][:5] if x not in whole[1])
+        folder = tiny.decoder("net", BOTH, cache="grouped", config={"eos_token_id": end})
+        results = self.results("generate", folder, ["hi", "yo"], "-n8")
+        expected = [whole[0][: whole[0].index(end) + 1], whole[1]]
+        self.assertEqual([result["ids"] for result in results], expected)
 
     def test_the_context_bounds_the_prompt_and_the_text(self):
         folder = tiny.decoder("net", BOTH, cache=True)
@@ -279,16 +375,21 @@ class Faults(PipelineTest):
         for contents, cause in [
             ('{"id2label": {"1": "a"}}', "'id2label' must name each class"),
             ('{"max_position_embeddings": "many"}', "'max_position_embeddings' must be a whole"),
-            ("[]", "must hold a JSON object"),
+            ("[]", "is not a JSON object"),
+            ("version https://git-lfs.github.com/spec/v1", "a Git LFS pointer"),
             ('{\n"a": ', "is not valid JSON: line 2"),
         ]:
             Path("net/config.json").write_text(contents)
             self.assert_fails(["classify", folder, "a"], "net/config.json", cause)
+        Path("net/config.json").write_text("{}", encoding="utf-16")
+        self.assert_fails(["classify", folder, "a"], "net/config.json", "UTF-16")
         Path("net/config.json").unlink()
         self.assert_fails(["classify", folder], "line 1", "UTF-8", given=b"a \xff")
-        Path("net/tokenizer.json").unlink()
-        self.assert_fails(["classify", folder, "a"], "no tokenizer.json")
-        Path("net/onnx/model.onnx").rename("net/model.safetensors")
+        Path("net/tokenizer.json").rename("net/vocab.txt")
+        self.assert_fails(["classify", folder, "a"], "'net/' has no tokenizer.json", "older kind")
+        Path("net/onnx/model.onnx").rename("net/onnx/model_q4.onnx")
+        self.assert_fails(["classify", folder, "a"], "no model.onnx", "'net/onnx/model_q4.onnx'")
+        Path("net/onnx/model_q4.onnx").rename("net/model.safetensors")
         self.assert_fails(["classify", folder, "a"], "no model.onnx", "PyTorch's weights")
 
     def test_a_model_for_another_task_is_refused(self):

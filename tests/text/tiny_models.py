@@ -148,7 +148,16 @@ def save_folder(folder, tokenizer, **configs):
     return folder
 
 
-def encoder(folder, head, config=None, shape=("batch", "length"), masked=True, element=INT64):
+def quantized(g, x):
+    """To 8 bits, by the range of all of `x`."""
+    integers = g.DynamicQuantizeLinear(x)
+    g.nodes[-1].output.extend(["scale", "zero"])
+    return g.DequantizeLinear(integers, "scale", "zero")
+
+
+def encoder(
+    folder, head, config=None, shape=("batch", "length"), masked=True, element=INT64, rounds=False
+):
     """`head` is "logits", "last_hidden_state" or "sentence_embedding"."""
     g = Graph()
     positions = g.Range(0, g.Gather(g.Shape("input_ids"), 1), 1)
@@ -159,6 +168,7 @@ def encoder(folder, head, config=None, shape=("batch", "length"), masked=True, e
         ),
         g.Gather(weight(3, 2, WIDTH), "token_type_ids"),
     )
+    x = quantized(g, x) if rounds else x
     x = g.Identity(attention(g, x, 0, masked and mask_of(g)), name="last_hidden_state")
     outputs = [] if head == "logits" else [("last_hidden_state", FLOAT, [*shape, WIDTH])]
     if head != "last_hidden_state":
@@ -186,6 +196,8 @@ def decode(g, inputs, cache):
     for layer in range(LAYERS):
         is_grouped = cache == "grouped"
         x = grouped_attention(g, x, layer) if is_grouped else attention(g, x, layer, seen, cache)
+    if "num_logits_to_keep" in inputs:
+        x = g.Slice(x, g.Unsqueeze(g.Neg("num_logits_to_keep"), [0]), [2**62], [1])
     g.MatMul(x, weight(5, WIDTH, END + 1, scale=0.5), name="logits")
 
 
@@ -196,8 +208,10 @@ def decoder(folder, inputs=(), cache=False, merged=False, shape=("batch", "lengt
     )
     given = [("input_ids", INT64, shape)]
     given += [(f"past_key_values.{x}", FLOAT, [shape[0], HEADS, "past", HEAD_WIDTH]) for x in kinds]
-    given += [(x, INT64, [shape[0], "total" if "mask" in x else shape[1]]) for x in inputs]
-    outputs = [("logits", FLOAT, [*shape, END + 1])]
+    shapes = {"attention_mask": [shape[0], "total"], "num_logits_to_keep": []}
+    given += [(name, INT64, shapes.get(name, shape)) for name in inputs]
+    kept = "kept" if "num_logits_to_keep" in inputs else shape[1]
+    outputs = [("logits", FLOAT, [shape[0], kept, END + 1])]
     outputs += [
         (f"present.{x}", FLOAT, [shape[0], HEADS, "total", HEAD_WIDTH]) for x in kinds[::-1]
     ]

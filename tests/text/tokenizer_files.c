@@ -77,7 +77,7 @@ TEST(a_refusal_names_the_file_and_the_cause) {
         ck_assert_ptr_nonnull(strstr(cm_last_error(), "'tokenizer.json'"));
     }
     assert_fails(cm_tokenizer_load(NULL), CM_ERROR_ARGUMENT, "NULL");
-    assert_fails(cm_tokenizer_load("absent"), CM_ERROR_FILE, "'absent': No such file");
+    assert_fails(cm_tokenizer_load("absent"), CM_ERROR_FILE, "no folder or file 'absent'");
 }
 
 TEST(a_byte_order_mark_and_crlf_change_nothing) {

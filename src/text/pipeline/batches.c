@@ -51,7 +51,7 @@ cm_status cm_encode_rows(const cm_pipeline *pipeline, const char *const texts[],
     for (size_t i = 0; i < count; i++) {
         all->rows[i].text = i;
         if (encode_row(pipeline, texts[i], seconds ? seconds[i] : NULL, &options, &all->rows[i]))
-            return count > 1 ? cm_explain("text %zu of %zu", i + 1, count) : cm_last_status();
+            return count > 1 ? cm_explain("texts[%zu]", i) : cm_last_status();
         if (options.lengths) options.lengths++;
         if (options.second_lengths) options.second_lengths++;
     }
@@ -69,6 +69,7 @@ cm_row_group cm_take_group(const cm_pipeline *pipeline, cm_row_group *rest, int6
     bool is_wide = pipeline->info.kind == CM_GENERATOR && !ports->reads_in_parts;
     int64_t most = CM_MIN(MOST_ROWS, (is_wide ? MOST_LOGIT_ROWS : MOST_TOKENS) / columns);
     if (ports->fixed_rows) most = ports->fixed_rows;
+    if (ports->mixes_rows) most = 1;
     /* Padding in front takes up context, which a shorter row might come to need. */
     bool pads = ports->allows_padding && (!context || growth <= context - longest);
     int64_t least = !pads                      ? longest
@@ -113,6 +114,11 @@ static cm_tensor *empty_past(const cm_port *port, const cm_text_input *input, in
     return cm_tensor_new(port->dtype, shape, NULL);
 }
 
+static cm_tensor *number_for(const cm_port *port, int64_t number) {
+    cm_shape shape = port->shape.rank ? CM_SHAPE(1) : CM_SCALAR_SHAPE;
+    return cm_cast(cm_tensor_new(CM_I64, shape, &number), port->dtype);
+}
+
 static cm_tensor *input_of(const cm_pipeline *pipeline, int index, cm_row_group group,
                            int64_t first, int64_t end, cm_tensor *previous) {
     const cm_port *port = &cm_session_inputs(pipeline->info.session)[index];
@@ -120,9 +126,9 @@ static cm_tensor *input_of(const cm_pipeline *pipeline, int index, cm_row_group 
     if (input->role == CM_TAKES_PAST)
         return previous ? cm_member_at(previous, input->present)
                         : empty_past(port, input, CM_MAX(group.count, pipeline->ports.fixed_rows));
-    if (input->role == CM_TAKES_BRANCH)
-        return cm_tensor_new(CM_BOOL, port->shape.rank ? CM_SHAPE(1) : CM_SCALAR_SHAPE,
-                             &(bool){previous});
+    if (input->role == CM_TAKES_BRANCH) return number_for(port, previous != NULL);
+    /* The last, or 0 for all of them. */
+    if (input->role == CM_TAKES_KEPT_LOGITS) return number_for(port, pipeline->info.has_cache);
     if (input->role == CM_TAKES_MASK) first = 0;
     return cm_cast(matrix_of(pipeline, input->role, group, first, end), port->dtype);
 }
@@ -141,8 +147,9 @@ cm_tensor *cm_run_columns(const cm_pipeline *pipeline, cm_row_group group, int64
     cm_tensor *result = cm_session_run_with(pipeline->info.session, inputs, &run);
     cm_status status = cm_status_of(result);
     if (status != CM_ERROR_RANGE && status != CM_ERROR_SHAPE) return result;
-    cm_explain("the model failed on %" PRId64 " tokens; %sthe tokenizer may not be its own", end,
-               pipeline->info.context_length ? "" : "its context may be shorter, or ");
+    cm_explain("the model failed on %" PRId64 " tokens; its context may be shorter, or the "
+               "tokenizer may not be its own",
+               end);
     return cm_failure();
 }
 

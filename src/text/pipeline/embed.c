@@ -22,10 +22,10 @@ static cm_status choose_pooling(struct embedding *job) {
                         "the model pools by itself, and gives no vectors of tokens to pool");
     job->is_pooled = !*pooling && pipeline->ports.pooled_output >= 0;
     if (*pooling || job->is_pooled) return CM_OK;
-    if (pipeline->config.unknown_pooling)
+    if (pipeline->config.pooling_problem)
         return cm_raise(CM_ERROR_UNSUPPORTED,
-                        "the pooling of 1_Pooling/config.json (%s) is not supported; choose one",
-                        pipeline->config.unknown_pooling);
+                        "%s; export the model with its sentence_embedding, or choose a pooling",
+                        pipeline->config.pooling_problem);
     *pooling = pipeline->config.pooling ? pipeline->config.pooling : CM_POOLING_MEAN;
     return CM_OK;
 }

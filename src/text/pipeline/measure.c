@@ -18,12 +18,12 @@ static void run_trial(void *context) {
     const char *const *texts =
         trial->texts ? trial->texts : CM_NAMES("the small boat crossed the lake before the rain");
     bool truncate = !trial->texts;
+    bool must_choose = pipeline->config.pooling_problem && pipeline->ports.pooled_output < 0;
     if (pipeline->info.kind == CM_CLASSIFIER)
         cm_classify_batch(pipeline, texts, NULL, .truncate = truncate, .run = trial->run);
     else if (pipeline->info.kind == CM_EMBEDDER)
         cm_embed_batch(pipeline, texts, .truncate = truncate, .run = trial->run,
-                       .pooling =
-                           pipeline->config.unknown_pooling ? CM_POOLING_MEAN : CM_POOLING_DEFAULT);
+                       .pooling = must_choose ? CM_POOLING_MEAN : CM_POOLING_DEFAULT);
     else
         cm_generate_batch(pipeline, texts, .max_tokens = trial->tokens, .ignore_end_tokens = true,
                           .truncate = truncate, .run = trial->run);

@@ -1,8 +1,8 @@
 library_sources += files(
   'batches.c',
   'classify.c',
+  'configs.c',
   'embed.c',
-  'folder.c',
   'generate.c',
   'measure.c',
   'pipeline.c',

@@ -2,6 +2,7 @@
 #include "text/pipeline/pipeline.h"
 
 #include "session/session.h"
+#include "text/tokenizer/tokenizer.h"
 
 static const char *const kind_names[] = {[CM_CLASSIFIER] = "a classifier",
                                          [CM_EMBEDDER] = "an embedder",
@@ -77,21 +78,46 @@ static cm_status finish_pipeline(cm_pipeline *pipeline, cm_session *session,
         if (!cm_keep_names(pipeline->arena, &info->labels)) return CM_ERROR_MEMORY;
     }
     int64_t *pad_id = &pipeline->config.pad_id;
-    if (*pad_id < 0 || *pad_id >= cm_vocabulary_size(info->tokenizer)) *pad_id = 0;
+    if (*pad_id < 0 || *pad_id >= cm_vocabulary_size(info->tokenizer))
+        *pad_id = info->tokenizer->pad_id;
     if (!cm_bind_ports(pipeline)) return CM_OK;
     if (!session->model) return cm_explain("the session cannot be %s", kind_names[info->kind]);
     return cm_explain("'%s' cannot be %s", session->model->path, kind_names[info->kind]);
 }
 
+/* NULL on failure. An encoder-decoder's folder has a generator's last two as well, whose ports are
+ * refused. */
+static const char *find_model(cm_pipeline_kind kind, const cm_model_folder *folder) {
+    const char *const names[] = {"model.onnx", "decoder_model_merged.onnx", "decoder_model.onnx"};
+    const char *path = NULL;
+    for (size_t i = 0; !path && i < (kind == CM_GENERATOR ? CM_COUNT(names) : 1); i++)
+        path = cm_find_in(folder, names[i]);
+    if (!path) cm_raise_missing(folder, *names);
+    return path;
+}
+
+static cm_session *open_session(cm_pipeline_kind kind, const char *path,
+                                const cm_session_options *options) {
+    cm_scope scope = cm_scope_begin();
+    cm_model *model = cm_model_open(path);
+    if (!cm_status_of(model)) model->caches_only_grow = kind == CM_GENERATOR;
+    return cm_scope_return(scope, cm_model_session_with(model, options));
+}
+
+/* What lies beside the model is its own, so the other files are sought there first. */
 static cm_status read_folder(cm_pipeline *pipeline, const char *path,
                              const cm_pipeline_options *options) {
     if (!path || !*path) return cm_raise(CM_ERROR_ARGUMENT, "cm_pipeline_open: the path is empty");
+    cm_pipeline_info *info = &pipeline->info;
     cm_model_folder folder;
-    CM_TRY(cm_find_model(pipeline->info.kind, path, &folder));
-    if (!folder.is_one_file || !options->tokenizer) CM_TRY(cm_read_configs(&folder, pipeline));
+    CM_TRY(cm_open_folder(path, &folder));
+    bool stands_alone = folder.is_one_file && options->tokenizer;
+    if (!folder.is_one_file && !(path = find_model(info->kind, &folder))) return cm_last_status();
+    CM_TRY(cm_open_folder(path, &folder));
+    if (!stands_alone) CM_TRY(cm_read_configs(&folder, pipeline));
     if (!options->tokenizer)
-        CM_TRY(cm_status_of(pipeline->info.tokenizer = cm_retain(cm_load_tokenizer_of(&folder))));
-    cm_session *session = cm_session_open_with(folder.model, options->session);
+        CM_TRY(cm_status_of(info->tokenizer = cm_retain(cm_tokenizer_load(*folder.places))));
+    cm_session *session = open_session(info->kind, path, options->session);
     CM_TRY(cm_status_of(session));
     return finish_pipeline(pipeline, session, options);
 }

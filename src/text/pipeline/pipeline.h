@@ -4,6 +4,7 @@
 
 #include "onnx/arena.h"
 #include "session/manager.h"
+#include "text/files.h"
 
 #include <cameo/pipeline.h>
 
@@ -13,7 +14,7 @@ typedef enum cm_scoring { CM_SCORE_SOFTMAX, CM_SCORE_SIGMOID, CM_SCORE_LOGIT } c
 typedef struct cm_text_config {
     cm_scoring scoring;
     cm_pooling pooling;
-    const char *unknown_pooling; /* the name of one that Cameo lacks */
+    const char *pooling_problem; /* why the folder's own way cannot be followed */
     int64_t pad_id, start_id;    /* -1 if unknown */
     const int64_t *end_ids;
     size_t end_count;
@@ -27,6 +28,7 @@ typedef struct cm_text_input {
         CM_TAKES_TYPES,
         CM_TAKES_POSITIONS,
         CM_TAKES_BRANCH,
+        CM_TAKES_KEPT_LOGITS,
         CM_TAKES_PAST,
         CM_INPUT_ROLES
     } role;
@@ -40,6 +42,7 @@ typedef struct cm_text_ports {
     int64_t fixed_rows, fixed_columns; /* 0 if dynamic */
     int output;                        /* the logits, or the tokens' vectors */
     int pooled_output;                 /* or -1 */
+    bool mixes_rows;                   /* a row's result would depend on the others */
     bool allows_padding;               /* so that rows of several lengths can run together */
     bool reads_in_parts;               /* it can go on from its cache with any number of tokens */
 } cm_text_ports;
@@ -62,16 +65,6 @@ static inline cm_status cm_check_text(const char *text, const char *function) {
 
 cm_status cm_bind_ports(cm_pipeline *pipeline);
 
-/* ---- Folders. Paths last as long as the current scope. ---- */
-
-typedef struct cm_model_folder {
-    const char *root; /* ending in '/' */
-    const char *model;
-    bool is_one_file; /* the path was the model's */
-} cm_model_folder;
-
-cm_status cm_find_model(cm_pipeline_kind kind, const char *path, cm_model_folder *folder);
-cm_tokenizer *cm_load_tokenizer_of(const cm_model_folder *folder);
 /* Sets the config, the labels and the context's length. */
 cm_status cm_read_configs(const cm_model_folder *folder, cm_pipeline *pipeline);
 

@@ -52,9 +52,13 @@ static cm_status bind_input(const cm_pipeline *pipeline, const cm_port *port,
         const char *name;
         enum cm_input_role role;
     } roles[] = {
-        {"attention_mask", CM_TAKES_MASK},    {"input_mask", CM_TAKES_MASK},
-        {"token_type_ids", CM_TAKES_TYPES},   {"segment_ids", CM_TAKES_TYPES},
-        {"position_ids", CM_TAKES_POSITIONS}, {"use_cache_branch", CM_TAKES_BRANCH},
+        {"attention_mask", CM_TAKES_MASK},
+        {"input_mask", CM_TAKES_MASK},
+        {"token_type_ids", CM_TAKES_TYPES},
+        {"segment_ids", CM_TAKES_TYPES},
+        {"position_ids", CM_TAKES_POSITIONS},
+        {"use_cache_branch", CM_TAKES_BRANCH},
+        {"num_logits_to_keep", CM_TAKES_KEPT_LOGITS},
     };
     if (after(port->name, PAST)) return bind_past(pipeline, port, input);
     for (size_t i = 0; i < CM_COUNT(roles); i++) {
@@ -64,7 +68,7 @@ static cm_status bind_input(const cm_pipeline *pipeline, const cm_port *port,
     }
     return cm_raise(CM_ERROR_UNSUPPORTED,
                     "its input '%s' is not one of input_ids, attention_mask, token_type_ids, "
-                    "position_ids, use_cache_branch and past_key_values",
+                    "position_ids, use_cache_branch, num_logits_to_keep and past_key_values",
                     port->name);
 }
 
@@ -126,23 +130,24 @@ static cm_status bind_outputs(cm_pipeline *pipeline) {
                     classifies ? "[batch, classes]" : "[batch, length, width]");
 }
 
-/* ---- Padding ---- */
+/* ---- Which rows can run together ---- */
 
-/* That operator takes the sum of the mask for the length, so it would misplace padding in front. */
-static bool sums_its_mask(const cm_session *session) {
-    const cm_tally *tally = session->model ? session->model->info.operators : NULL;
-    while (tally && tally->name && !strstr(tally->name, "GroupQueryAttention")) tally++;
+static bool has_operator(const cm_pipeline *pipeline, const char *part_of_name) {
+    const cm_model *model = pipeline->info.session->model;
+    const cm_tally *tally = model ? model->info.operators : NULL;
+    while (tally && tally->name && !strstr(tally->name, part_of_name)) tally++;
     return tally && tally->name;
 }
 
 /* Without a cache, a generator's padding comes last, where no token can see it. With one it comes
- * first, so the model must be told the positions. */
+ * first, so the model must be told the positions; and GroupQueryAttention, which takes the sum of
+ * the mask for the length, would misplace it. */
 static bool allows_padding(const cm_pipeline *pipeline) {
     const bool *takes = pipeline->ports.takes;
     if (pipeline->info.kind != CM_GENERATOR)
         return takes[CM_TAKES_MASK] || pipeline->ports.fixed_columns;
     return !takes[CM_TAKES_PAST] || (takes[CM_TAKES_MASK] && takes[CM_TAKES_POSITIONS] &&
-                                     !sums_its_mask(pipeline->info.session));
+                                     !has_operator(pipeline, "GroupQueryAttention"));
 }
 
 cm_status cm_bind_ports(cm_pipeline *pipeline) {
@@ -150,6 +155,8 @@ cm_status cm_bind_ports(cm_pipeline *pipeline) {
     CM_TRY(bind_outputs(pipeline));
     cm_pipeline_info *info = &pipeline->info;
     int64_t columns = pipeline->ports.fixed_columns;
+    /* These scale activations by their range over the whole batch. */
+    pipeline->ports.mixes_rows = has_operator(pipeline, "DynamicQuantize");
     pipeline->ports.allows_padding = allows_padding(pipeline);
     info->has_cache = info->kind == CM_GENERATOR && pipeline->ports.takes[CM_TAKES_PAST];
     /* A merged decoder's branch for the cache may have been traced for one token alone. */

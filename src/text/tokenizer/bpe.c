@@ -274,13 +274,13 @@ void cm_read_bpe(cm_tokenizer *tokenizer, const json_t *settings) {
     static const cm_class class = {"model", destroy_bpe};
     struct bpe *model = cm_token_model_new(tokenizer, &class, sizeof *model, split);
     if (!model) return;
-    if (json_number_value(cm_setting(settings, "dropout")) != 0)
+    if (json_number_value(cm_find_setting(settings, "dropout")) != 0)
         cm_reject(CM_ERROR_UNSUPPORTED, "'dropout' is not supported");
     model->spread = tokenizer->lexicon.seed | 1;
     model->prefix = read_affix(settings, "continuing_subword_prefix");
     model->suffix = read_affix(settings, "end_of_word_suffix");
     cm_piece unknown = cm_text_setting(settings, "unk_token", "");
-    model->names_unknown = cm_setting(settings, "unk_token");
+    model->names_unknown = cm_find_setting(settings, "unk_token");
     model->unknown = cm_model_id(tokenizer, unknown.chars, unknown.length);
     model->fuses_unknown = cm_flag_setting(settings, "fuse_unk", false);
     model->has_byte_fallback = cm_flag_setting(settings, "byte_fallback", false);

@@ -1,6 +1,5 @@
 /* A tokenizer from its file. */
-#include "base/folder.h"
-#include "io/foreign.h"
+#include "text/files.h"
 #include "text/tokenizer/tokenizer.h"
 
 #include <stdlib.h>
@@ -17,21 +16,21 @@ static const cm_component model_types[] = {
 
 static cm_status read_model(cm_tokenizer *tokenizer) {
     static const cm_component_family models = {"model", NULL, model_types};
-    const json_t *model = cm_setting(tokenizer->settings, "model"),
-                 *vocabulary = cm_setting(model, "vocab");
+    const json_t *model = cm_find_setting(tokenizer->settings, "model"),
+                 *vocabulary = cm_find_setting(model, "vocab");
     if (!json_is_object(model))
         return cm_raise(CM_ERROR_FORMAT, "it has no model, so it is no tokenizer.json");
     /* Older files do not name the type. */
-    const char *evident = cm_setting(model, "merges")                      ? "BPE"
-                          : json_is_array(vocabulary)                      ? "Unigram"
-                          : cm_setting(model, "continuing_subword_prefix") ? "WordPiece"
-                                                                           : "WordLevel";
+    const char *evident = cm_find_setting(model, "merges")                      ? "BPE"
+                          : json_is_array(vocabulary)                           ? "Unigram"
+                          : cm_find_setting(model, "continuing_subword_prefix") ? "WordPiece"
+                                                                                : "WordLevel";
     CM_TRY(cm_read_component(tokenizer, &models, model, evident));
     return vocabulary ? CM_OK : cm_raise(CM_ERROR_FORMAT, "the model has no 'vocab'");
 }
 
 static cm_status read_added_tokens(cm_tokenizer *tokenizer) {
-    if (!cm_setting(tokenizer->settings, "added_tokens")) return CM_OK;
+    if (!cm_find_setting(tokenizer->settings, "added_tokens")) return CM_OK;
     const json_t *list = cm_list_setting(tokenizer->settings, "added_tokens");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *settings = json_array_get(list, i);
@@ -48,17 +47,19 @@ static cm_status read_added_tokens(cm_tokenizer *tokenizer) {
 }
 
 static cm_status read_components(cm_tokenizer *tokenizer) {
-    const json_t *settings = tokenizer->settings, *padding = cm_setting(settings, "padding");
+    const json_t *settings = tokenizer->settings, *padding = cm_find_setting(settings, "padding");
     CM_TRY(read_model(tokenizer));
-    CM_TRY(cm_read_component(tokenizer, &cm_normalizers, cm_setting(settings, "normalizer"), NULL));
-    CM_TRY(cm_read_component(tokenizer, &cm_pre_tokenizers, cm_setting(settings, "pre_tokenizer"),
+    CM_TRY(cm_read_component(tokenizer, &cm_normalizers, cm_find_setting(settings, "normalizer"),
                              NULL));
-    CM_TRY(cm_read_component(tokenizer, &cm_post_processors, cm_setting(settings, "post_processor"),
-                             NULL));
-    CM_TRY(cm_read_component(tokenizer, &cm_decoders, cm_setting(settings, "decoder"), NULL));
+    CM_TRY(cm_read_component(tokenizer, &cm_pre_tokenizers,
+                             cm_find_setting(settings, "pre_tokenizer"), NULL));
+    CM_TRY(cm_read_component(tokenizer, &cm_post_processors,
+                             cm_find_setting(settings, "post_processor"), NULL));
+    CM_TRY(cm_read_component(tokenizer, &cm_decoders, cm_find_setting(settings, "decoder"), NULL));
     CM_TRY(read_added_tokens(tokenizer));
-    if (!cm_setting(settings, "decoder")) cm_decode_with_spaces(tokenizer);
-    if (cm_setting(padding, "pad_id")) tokenizer->pad_id = cm_count_setting(padding, "pad_id", -1);
+    if (!cm_find_setting(settings, "decoder")) cm_decode_with_spaces(tokenizer);
+    if (cm_find_setting(padding, "pad_id"))
+        tokenizer->pad_id = cm_count_setting(padding, "pad_id", -1);
     tokenizer->pad_type_id = cm_count_setting(padding, "pad_type_id", 0);
     CM_TRY(cm_scope_status());
     return cm_tokenizer_finish(tokenizer);
@@ -78,27 +79,16 @@ static cm_status read_json(cm_tokenizer *tokenizer, cm_bytes json) {
     return status;
 }
 
-static bool starts_with(cm_bytes contents, const char *prefix) {
-    return contents.size >= strlen(prefix) && !memcmp(contents.data, prefix, strlen(prefix));
-}
-
 static cm_status read_file(cm_tokenizer *tokenizer, const char *path) {
     if (!path || !*path)
         return cm_raise(CM_ERROR_ARGUMENT, "cm_tokenizer_load: the path is NULL or empty");
-    const char *folder = cm_format("%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/");
-    if (!folder || (cm_exists(folder) && !(path = cm_format("%stokenizer.json", folder))))
-        return CM_ERROR_MEMORY;
-    cm_bytes contents;
-    CM_TRY(cm_read_file(path, &contents));
-    if (starts_with(contents, "\xff\xfe") || starts_with(contents, "\xfe\xff"))
-        return cm_raise(CM_ERROR_FORMAT, "'%s' is UTF-16; save it as UTF-8", path);
-    if (starts_with(contents, "\xef\xbb\xbf"))
-        contents = (cm_bytes){contents.data + 3, contents.size - 3};
-    size_t first = 0;
-    while (first < contents.size && contents.data[first] <= ' ') first++;
-    if (first == contents.size || contents.data[first] != '{')
-        return cm_refuse_foreign(path, contents, "a tokenizer.json");
-    return read_json(tokenizer, contents) ? cm_explain("'%s'", path) : CM_OK;
+    cm_model_folder folder;
+    CM_TRY(cm_open_folder(path, &folder));
+    if (!folder.is_one_file && !(path = cm_find_in(&folder, "tokenizer.json")))
+        return cm_raise_missing(&folder, "tokenizer.json");
+    cm_bytes text;
+    CM_TRY(cm_read_json_text(path, "a tokenizer.json", &text));
+    return read_json(tokenizer, text) ? cm_explain("'%s'", path) : CM_OK;
 }
 
 cm_tokenizer *cm_tokenizer_load(const char *path) {

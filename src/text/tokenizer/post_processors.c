@@ -51,7 +51,8 @@ static void start_templates(const cm_tokenizer *tokenizer) {
 }
 
 static void read_item(const json_t *item, const json_t *special_tokens, cm_template *into) {
-    const json_t *text = cm_setting(item, "Sequence"), *token = cm_setting(item, "SpecialToken");
+    const json_t *text = cm_find_setting(item, "Sequence"),
+                 *token = cm_find_setting(item, "SpecialToken");
     int32_t type_id = cm_count_setting(text ? text : token, "type_id", 0);
     if (text) {
         add_item(into,
@@ -61,7 +62,7 @@ static void read_item(const json_t *item, const json_t *special_tokens, cm_templ
         return;
     }
     const char *name = cm_text_setting(token, "id", NULL).chars;
-    const json_t *meaning = cm_setting(special_tokens, name);
+    const json_t *meaning = cm_find_setting(special_tokens, name);
     if (!meaning) cm_reject(CM_ERROR_FORMAT, "'special_tokens' lacks '%.100s'", name);
     const json_t *ids = cm_list_setting(meaning, "ids");
     for (size_t i = 0; i < json_array_size(ids) && !cm_scope_status(); i++)
@@ -73,7 +74,7 @@ static void read_template(cm_tokenizer *tokenizer, const json_t *settings) {
     for (int is_pair = 0; is_pair < 2; is_pair++) {
         const json_t *items = cm_list_setting(settings, is_pair ? "pair" : "single");
         for (size_t i = 0; i < json_array_size(items); i++)
-            read_item(json_array_get(items, i), cm_setting(settings, "special_tokens"),
+            read_item(json_array_get(items, i), cm_find_setting(settings, "special_tokens"),
                       &tokenizer->templates[is_pair]);
     }
     if (!cm_template_fits(&tokenizer->templates[0], false))
@@ -85,8 +86,8 @@ static void read_forms(cm_tokenizer *tokenizer, const json_t *settings, const ch
     start_templates(tokenizer);
     static const char letters[] = "CSAB";
     int32_t ids[] = {0, 0, CM_FIRST_TEXT, CM_SECOND_TEXT};
-    ids[0] = cm_count_of(json_array_get(cm_setting(settings, "cls"), 1), "cls");
-    ids[1] = cm_count_of(json_array_get(cm_setting(settings, "sep"), 1), "sep");
+    ids[0] = cm_count_of(json_array_get(cm_find_setting(settings, "cls"), 1), "cls");
+    ids[1] = cm_count_of(json_array_get(cm_find_setting(settings, "sep"), 1), "sep");
     for (int is_pair = 0; is_pair < 2; is_pair++) {
         int32_t type_id = 0;
         for (const char *at = is_pair ? pair_form : "CAS"; *at; at++) {

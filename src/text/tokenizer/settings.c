@@ -10,13 +10,13 @@ static void reject_value(const json_t *value, const char *name, const char *want
         cm_reject(CM_ERROR_FORMAT, "'%s' is missing", name);
 }
 
-const json_t *cm_setting(const json_t *object, const char *name) {
+const json_t *cm_find_setting(const json_t *object, const char *name) {
     const json_t *value = json_object_get(object, name);
     return json_is_null(value) ? NULL : value;
 }
 
 bool cm_flag_setting(const json_t *object, const char *name, bool otherwise) {
-    const json_t *value = cm_setting(object, name);
+    const json_t *value = cm_find_setting(object, name);
     if (value && !json_is_boolean(value)) reject_value(value, name, "true or false");
     return value ? json_is_true(value) : otherwise;
 }
@@ -29,12 +29,12 @@ int32_t cm_count_of(const json_t *value, const char *name) {
 }
 
 int32_t cm_count_setting(const json_t *object, const char *name, int32_t otherwise) {
-    const json_t *value = cm_setting(object, name);
+    const json_t *value = cm_find_setting(object, name);
     return value || otherwise < 0 ? cm_count_of(value, name) : otherwise;
 }
 
 cm_piece cm_text_setting(const json_t *object, const char *name, const char *otherwise) {
-    const json_t *value = cm_setting(object, name);
+    const json_t *value = cm_find_setting(object, name);
     if (json_is_string(value))
         return (cm_piece){json_string_value(value), json_string_length(value)};
     if (!value && otherwise) return (cm_piece){otherwise, strlen(otherwise)};
@@ -59,7 +59,7 @@ cm_piece cm_character_setting(const json_t *object, const char *name) {
 }
 
 const json_t *cm_list_setting(const json_t *object, const char *name) {
-    const json_t *value = cm_setting(object, name);
+    const json_t *value = cm_find_setting(object, name);
     if (!json_is_array(value)) reject_value(value, name, "a list");
     return value;
 }

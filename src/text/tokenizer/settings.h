@@ -13,7 +13,7 @@
 #define cm_reject(...) ((void)(cm_scope_status() || cm_fail(__VA_ARGS__)))
 
 /* NULL for one that is absent or null. */
-const json_t *cm_setting(const json_t *object, const char *name);
+const json_t *cm_find_setting(const json_t *object, const char *name);
 
 /* Those give `otherwise`, unless that is -1 or NULL: then the setting is required. Text lasts as
  * long as the JSON, and ends in NUL. */

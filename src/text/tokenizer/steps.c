@@ -46,9 +46,9 @@ static bool find_regex(const cm_text_step *step, cm_text_search *search) {
 }
 
 cm_text_step cm_pattern_step(const json_t *settings) {
-    const json_t *pattern = cm_setting(settings, "pattern");
-    bool is_regex = cm_setting(pattern, "Regex");
-    if (!is_regex && !cm_setting(pattern, "String"))
+    const json_t *pattern = cm_find_setting(settings, "pattern");
+    bool is_regex = cm_find_setting(pattern, "Regex");
+    if (!is_regex && !cm_find_setting(pattern, "String"))
         cm_reject(CM_ERROR_FORMAT, "'pattern' must hold a String or a Regex");
     cm_piece text = cm_text_setting(pattern, is_regex ? "Regex" : "String", NULL);
     /* An empty string is found between any two characters, as an empty expression is. */

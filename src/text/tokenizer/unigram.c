@@ -104,7 +104,8 @@ void cm_read_unigram(cm_tokenizer *tokenizer, const json_t *settings) {
     size_t count = tokenizer->lists->scores.count;
     if (count != tokenizer->lexicon.entries.count)
         cm_reject(CM_ERROR_FORMAT, "'vocab' must list each token with its score");
-    model->unknown = cm_setting(settings, "unk_id") ? cm_count_setting(settings, "unk_id", -1) : -1;
+    model->unknown =
+        cm_find_setting(settings, "unk_id") ? cm_count_setting(settings, "unk_id", -1) : -1;
     if (model->unknown >= tokenizer->model_size)
         cm_reject(CM_ERROR_FORMAT, "'unk_id' is past the vocabulary");
     model->has_byte_fallback = cm_flag_setting(settings, "byte_fallback", false);

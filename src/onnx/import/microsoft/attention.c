@@ -3,6 +3,7 @@
 #include "ops/attention.h"
 
 #include "onnx/import/operators.h"
+#include "onnx/import/program.h"
 #include "ops/view.h"
 
 #include <math.h>
@@ -210,8 +211,16 @@ static cm_status read_total(const cm_onnx_node *node, cm_tensor *x, cm_dim *tota
                             : cm_raise(CM_ERROR_SHAPE, "the total length must be one number");
 }
 
-/* The cache, grown to `capacity`, with `x` written at `places` (batch, length). */
-static cm_tensor *cached(cm_tensor *past, cm_tensor *x, cm_tensor *places, cm_dim capacity) {
+static bool caches_only_grow(const cm_program *program) {
+    while (program->outer) program = program->outer;
+    return program->model->caches_only_grow;
+}
+
+/* The cache, grown to `capacity`, with `x` written at `places` (batch, length). Where those are
+ * known to be its end, it is a concatenation, which a plan does in place. */
+static cm_tensor *cached(const cm_onnx_node *node, cm_tensor *past, cm_tensor *x, cm_tensor *places,
+                         cm_dim capacity) {
+    if (past && caches_only_grow(node->program)) return cm_concat(CM_TENSORS(past, x), LENGTH);
     cm_shape shape = cm_shape_of(x);
     if (!past) past = cm_narrow(x, LENGTH, cm_fixed(0), cm_fixed(0));
     cm_tensor *grown =
@@ -289,8 +298,8 @@ static cm_tensor *grouped_attention(const cm_onnx_node *node, cm_tensor *const x
         a.key = rotated(a.key, positions, x + COSINES, width_of_table(x[COSINES]), interleaved);
     }
     cm_dim capacity = x[PAST_KEY] ? cm_dim_max(total, cm_dim_of(x[PAST_KEY], LENGTH)) : total;
-    cm_tensor *keys = cached(x[PAST_KEY], a.key, places, capacity),
-              *values = cached(x[PAST_VALUE], a.value, places, capacity);
+    cm_tensor *keys = cached(node, x[PAST_KEY], a.key, places, capacity),
+              *values = cached(node, x[PAST_VALUE], a.value, places, capacity);
     a.key = cm_narrow(keys, LENGTH, cm_fixed(0), total);
     a.value = cm_narrow(values, LENGTH, cm_fixed(0), total);
     a.bias = window_bias(node, places, last, total, x[SCORE_BIAS]);

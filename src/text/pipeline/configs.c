@@ -1,83 +1,34 @@
-/* A model's folder as huggingface.co publishes it: where its files are, and what its configs say.
- */
-#include "base/folder.h"
-#include "base/file.h"
+/* What the configs in a model's folder say. A fault in one fails the scope. */
 #include "session/json.h"
 #include "text/pipeline/pipeline.h"
 
 #include <math.h>
 
-/* ---- Finding files ---- */
-
-/* NULL if there is none, or on failure. */
-static const char *existing(const char *folder, const char *name) {
-    const char *path = cm_format("%s%s", folder, name);
-    return path && cm_exists(path) ? path : NULL;
-}
-
-/* At the root, or else with the ONNX files. */
-static const char *find_file(const char *root, const char *name) {
-    const char *path = existing(root, name), *inner = path ? NULL : cm_format("%sonnx/", root);
-    return inner ? existing(inner, name) : path;
-}
-
-static cm_status raise_no_model(const char *path, const char *root) {
-    bool has_weights = existing(root, "model.safetensors") || existing(root, "pytorch_model.bin");
-    return cm_raise(CM_ERROR_FILE, "the folder '%s' has no model.onnx or onnx/model.onnx%s", path,
-                    has_weights ? ", only PyTorch's weights: export them with optimum-cli" : "");
-}
-
-cm_status cm_find_model(cm_pipeline_kind kind, const char *path, cm_model_folder *folder) {
-    if (!cm_exists(path)) return cm_raise(CM_ERROR_FILE, "there is no folder or file '%s'", path);
-    const char *root = cm_format("%s%s", path, *cm_base_name(path) ? "/" : "");
-    if (!root) return CM_ERROR_MEMORY;
-    if (existing(root, ".")) {
-        /* An encoder-decoder's folder has the last two as well, whose ports are refused. */
-        const char *const names[] = {"model.onnx", "decoder_model_merged.onnx",
-                                     "decoder_model.onnx"};
-        *folder = (cm_model_folder){root};
-        for (size_t i = 0; !folder->model && i < (kind == CM_GENERATOR ? CM_COUNT(names) : 1); i++)
-            folder->model = find_file(root, names[i]);
-        return folder->model ? CM_OK : raise_no_model(path, root);
-    }
-    root = cm_folder_of(path);
-    if (!root) return CM_ERROR_MEMORY;
-    size_t length = strlen(root), inner = strlen("onnx/");
-    if (length >= inner && !strcmp(root + length - inner, "onnx/") &&
-        (length == inner || root[length - inner - 1] == '/'))
-        root = cm_format("%.*s", (int)(length - inner), root);
-    *folder = (cm_model_folder){root, path, true};
-    return cm_scope_status();
-}
-
-cm_tokenizer *cm_load_tokenizer_of(const cm_model_folder *folder) {
-    const char *path = find_file(folder->root, "tokenizer.json");
-    if (path) return cm_tokenizer_load(path);
-    return cm_fail(CM_ERROR_FILE, "the folder '%s' has no tokenizer.json",
-                   *folder->root ? folder->root : ".");
-}
-
-/* ---- Reading JSON. A fault fails the scope. ---- */
+/* ---- Reading JSON ---- */
 
 struct config {
     const char *path;
     json_t *object; /* NULL if there is no such file */
 };
 
-static struct config read_config(const cm_model_folder *folder, const char *name) {
-    struct config config = {find_file(folder->root, name)};
-    cm_bytes bytes;
-    if (!config.path || cm_read_file(config.path, &bytes)) return config;
-    size_t mark = bytes.size >= 3 && !memcmp(bytes.data, "\xef\xbb\xbf", 3) ? 3 : 0;
+static struct config read_json(const cm_model_folder *folder, const char *name, json_type type) {
+    const char *wanted = type == JSON_ARRAY ? "a JSON array" : "a JSON object";
+    struct config config = {cm_find_in(folder, name)};
+    cm_bytes text;
+    if (!config.path || cm_read_json_text(config.path, wanted, &text)) return config;
     json_error_t error;
-    json_t *value = json_loadb((const char *)bytes.data + mark, bytes.size - mark,
+    json_t *value = json_loadb((const char *)text.data, text.size,
                                JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
     if (!value)
         cm_fail(CM_ERROR_FORMAT, "'%s' is not valid JSON: line %d: %s", config.path, error.line,
                 error.text);
-    else if (cm_json_own(value) && !json_is_object(config.object = value))
-        cm_fail(CM_ERROR_FORMAT, "'%s' must hold a JSON object", config.path);
+    else if ((config.object = cm_json_own(value)) && json_typeof(value) != type)
+        cm_fail(CM_ERROR_FORMAT, "'%s' is not %s", config.path, wanted);
     return config;
+}
+
+static struct config read_config(const cm_model_folder *folder, const char *name) {
+    return read_json(folder, name, JSON_OBJECT);
 }
 
 /* NULL for null too. */
@@ -99,10 +50,13 @@ static int64_t count_of(const struct config *config, const char *key) {
     return as_count(config, key, value_of(config, key));
 }
 
-static bool is_among(const struct config *config, const char *key, const char *const texts[]) {
-    const char *text = json_string_value(value_of(config, key));
+static bool is_listed(const char *text, const char *const texts[]) {
     while (text && *texts && strcmp(text, *texts) != 0) texts++;
     return text && *texts;
+}
+
+static bool is_among(const struct config *config, const char *key, const char *const texts[]) {
+    return is_listed(json_string_value(value_of(config, key)), texts);
 }
 
 /* ---- What the configs say ---- */
@@ -153,26 +107,54 @@ static void read_for_classifier(const cm_model_folder *folder, const struct conf
         cm_fail(CM_ERROR_FORMAT, "'%s': 'id2label' must name each class from 0 up", model->path);
 }
 
-/* The file is that of the sentence-transformers library. */
+/* The next two files are those of the sentence-transformers library. Its newer releases name the
+ * mode of pooling, and its older ones have a flag for each. */
+static void read_pooling(const cm_model_folder *folder, cm_pipeline *pipeline) {
+    static const struct {
+        const char *name, *flag;
+        cm_pooling pooling;
+    } modes[] = {
+        {"mean", "pooling_mode_mean_tokens", CM_POOLING_MEAN},
+        {"cls", "pooling_mode_cls_token", CM_POOLING_FIRST},
+        {"lasttoken", "pooling_mode_lasttoken", CM_POOLING_LAST},
+        {"max", "pooling_mode_max_tokens"},
+        {"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens"},
+        {"weightedmean", "pooling_mode_weightedmean_tokens"},
+    };
+    struct config file = read_config(folder, "1_Pooling/config.json");
+    const json_t *named = value_of(&file, "pooling_mode");
+    if (json_array_size(named) == 1) named = json_array_get(named, 0);
+    const char *mode = json_string_value(named), *several = "several modes joined";
+    if (named && !mode) mode = several;
+    for (size_t i = 0; !named && i < CM_COUNT(modes); i++)
+        if (json_is_true(value_of(&file, modes[i].flag))) mode = mode ? several : modes[i].name;
+    cm_text_config *config = &pipeline->config;
+    for (size_t i = 0; mode && i < CM_COUNT(modes); i++)
+        if (!strcmp(mode, modes[i].name)) config->pooling = modes[i].pooling;
+    if (mode && !config->pooling)
+        config->pooling_problem = cm_arena_format(
+            pipeline->arena, "the pooling of '%s' (%s) is not supported", file.path, mode);
+}
+
+/* A file that stops at the tokens' vectors lacks any step that would follow the pooling. */
+static void read_modules(const cm_model_folder *folder, cm_pipeline *pipeline) {
+    struct config file = read_json(folder, "modules.json", JSON_ARRAY);
+    for (size_t i = 1; i < json_array_size(file.object); i++) {
+        const char *type =
+            json_string_value(json_object_get(json_array_get(file.object, i), "type"));
+        if (type && strrchr(type, '.')) type = strrchr(type, '.') + 1;
+        if (type && !is_listed(type, CM_NAMES("Pooling", "Normalize", "Dropout")))
+            pipeline->config.pooling_problem =
+                cm_arena_format(pipeline->arena, "'%s' has a step '%s', which the ONNX file lacks",
+                                file.path, type);
+    }
+}
+
 static void read_for_embedder(const cm_model_folder *folder, const struct config *model,
                               cm_pipeline *pipeline) {
     (void)model;
-    static const struct {
-        const char *key;
-        cm_pooling pooling;
-    } modes[] = {
-        {"pooling_mode_mean_tokens", CM_POOLING_MEAN}, {"pooling_mode_cls_token", CM_POOLING_FIRST},
-        {"pooling_mode_lasttoken", CM_POOLING_LAST},   {"pooling_mode_max_tokens"},
-        {"pooling_mode_mean_sqrt_len_tokens"},         {"pooling_mode_weightedmean_tokens"},
-    };
-    struct config pooling = read_config(folder, "1_Pooling/config.json");
-    cm_text_config *config = &pipeline->config;
-    for (size_t i = 0; i < CM_COUNT(modes); i++) {
-        if (!json_is_true(value_of(&pooling, modes[i].key))) continue;
-        if (config->pooling) config->unknown_pooling = "several modes joined";
-        if (!modes[i].pooling) config->unknown_pooling = modes[i].key;
-        config->pooling = modes[i].pooling;
-    }
+    read_pooling(folder, pipeline);
+    read_modules(folder, pipeline);
 }
 
 static void read_for_generator(const cm_model_folder *folder, const struct config *model,

@@ -1,0 +1,90 @@
+#include "text/files.h"
+
+#include "base/folder.h"
+#include "io/foreign.h"
+
+#include <string.h>
+
+#define INNER "onnx/"
+
+/* ---- Finding ---- */
+
+static bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
+}
+
+cm_status cm_open_folder(const char *path, cm_model_folder *folder) {
+    if (!cm_exists(path)) return cm_raise(CM_ERROR_FILE, "there is no folder or file '%s'", path);
+    const char *named = cm_format("%s%s", path, *cm_base_name(path) ? "/" : "");
+    bool is_one_file = named && !cm_exists(named);
+    if (is_one_file) named = cm_folder_of(path);
+    if (!named) return CM_ERROR_MEMORY;
+    bool is_inner = !strcmp(named, INNER) || ends_with(named, "/" INNER);
+    const char *other = is_inner ? cm_format("%.*s", (int)(strlen(named) - strlen(INNER)), named)
+                                 : cm_format("%s" INNER, named);
+    if (other && !*other) other = "./";
+    *folder = (cm_model_folder){{named, other}, is_inner ? other : named, is_one_file};
+    return other ? CM_OK : CM_ERROR_MEMORY;
+}
+
+const char *cm_find_in(const cm_model_folder *folder, const char *name) {
+    for (size_t i = 0; i < CM_COUNT(folder->places); i++) {
+        const char *path = cm_format("%s%s", folder->places[i], name);
+        if (!path || cm_exists(path)) return path;
+    }
+    return NULL;
+}
+
+/* ---- What is missing ---- */
+
+/* The first in the order of names, or NULL. */
+static const char *any_onnx_file(const cm_model_folder *folder) {
+    const char *first = NULL;
+    for (size_t i = 0; i < CM_COUNT(folder->places); i++)
+        for (const char *const *name = cm_list_folder(folder->places[i]); name && *name; name++)
+            if (ends_with(*name, ".onnx") && (!first || strcmp(*name, first) < 0)) first = *name;
+    return first ? cm_find_in(folder, first) : NULL;
+}
+
+cm_status cm_raise_missing(const cm_model_folder *folder, const char *name) {
+    static const char weights[] = ", only PyTorch's weights: export them with optimum-cli";
+    static const char vocabulary[] = ", only an older kind of vocabulary: optimum-cli's export, or "
+                                     "save_pretrained in transformers, makes one of that";
+    static const struct {
+        const char *missing /* NULL for any */, *found, *advice;
+    } hints[] = {
+        {NULL, "snapshots", "; it is a Hugging Face cache, so name a folder in its snapshots/"},
+        {"model.onnx", "model.safetensors", weights},
+        {"model.onnx", "model.safetensors.index.json", weights},
+        {"model.onnx", "pytorch_model.bin", weights},
+        {"tokenizer.json", "vocab.txt", vocabulary},
+        {"tokenizer.json", "merges.txt", vocabulary},
+        {"tokenizer.json", "tokenizer.model", vocabulary},
+        {"tokenizer.json", "spiece.model", vocabulary},
+    };
+    const char *other = ends_with(name, ".onnx") ? any_onnx_file(folder) : NULL;
+    const char *advice = other ? cm_format("; name the file to use, such as '%s'", other) : NULL;
+    for (size_t i = 0; !advice && i < CM_COUNT(hints); i++)
+        if ((!hints[i].missing || !strcmp(hints[i].missing, name)) &&
+            cm_find_in(folder, hints[i].found))
+            advice = hints[i].advice;
+    return cm_raise(CM_ERROR_FILE, "the folder '%s' has no %s%s", folder->root, name,
+                    advice ? advice : "");
+}
+
+/* ---- Reading ---- */
+
+static bool starts_with(cm_bytes contents, const char *prefix) {
+    return contents.size >= strlen(prefix) && !memcmp(contents.data, prefix, strlen(prefix));
+}
+
+cm_status cm_read_json_text(const char *path, const char *wanted, cm_bytes *text) {
+    CM_TRY(cm_read_file(path, text));
+    if (starts_with(*text, "\xff\xfe") || starts_with(*text, "\xfe\xff"))
+        return cm_raise(CM_ERROR_FORMAT, "'%s' is UTF-16; save it as UTF-8", path);
+    if (starts_with(*text, "\xef\xbb\xbf")) *text = (cm_bytes){text->data + 3, text->size - 3};
+    size_t first = 0;
+    while (first < text->size && text->data[first] <= ' ') first++;
+    if (first < text->size && (text->data[first] == '{' || text->data[first] == '[')) return CM_OK;
+    return cm_refuse_foreign(path, *text, wanted);
+}
