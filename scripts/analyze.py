@@ -3,8 +3,11 @@
 usage: analyze.py BUILD_FOLDER FILE...
 
 clang-tidy reports clang's warnings along with its own, so neither compiler generates code here.
+A file that passed is not read again until it, a header, a flag, a tool or .clang-tidy changes.
 """
 
+import functools
+import hashlib
 import json
 import os
 import shlex
@@ -29,7 +32,26 @@ def flags_of(command: str) -> Iterator[str]:
             next(rest)
 
 
+@functools.cache
+def tools() -> bytes:
+    settings = Path(__file__).resolve().parent.parent / ".clang-tidy"
+    versions = (subprocess.check_output([tool, "--version"]) for tool in ("gcc", "clang-tidy"))
+    return b"".join(versions) + settings.read_bytes()
+
+
+def record_of_passing(build: Path, source: Path, flags: list[str]) -> Path:
+    """Its name covers every file that the source includes."""
+    rule = subprocess.run(["gcc", "-M", *flags, str(source)], cwd=build, capture_output=True).stdout
+    digest = hashlib.sha256(tools() + " ".join(flags).encode() + source.read_bytes())
+    for name in shlex.split(os.fsdecode(rule).replace("\\\n", " "))[1:]:
+        digest.update((build / name).read_bytes())
+    return build / "analyzed" / digest.hexdigest()
+
+
 def complaints(build: Path, source: Path, flags: list[str]) -> str:
+    record = record_of_passing(build, source, flags)
+    if record.exists():
+        return ""
     found = ""
     for command in (
         ["gcc", "-fsyntax-only", "-Werror", *flags, str(source)],
@@ -38,6 +60,9 @@ def complaints(build: Path, source: Path, flags: list[str]) -> str:
         done = subprocess.run(command, cwd=build, capture_output=True, text=True, errors="replace")
         if done.returncode:
             found += done.stdout + done.stderr or f"{source}: {command[0]} failed\n"
+    if not found:
+        record.parent.mkdir(exist_ok=True)
+        record.touch()
     return found
 
 
