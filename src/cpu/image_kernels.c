@@ -1,8 +1,7 @@
 /* Compiled once for each instruction set, as kernels.c is. */
 #include "cpu/image_kernels.h"
 
-#include "base/memory.h"
-#include "cpu/vector.h"
+#include "cpu/ahead.h"
 
 #include <math.h>
 
@@ -99,6 +98,47 @@ static void transform_filters(float *to, int64_t point, const float *filters, in
     }
 }
 
+/* Element i of spread_filter's result, for elements that are `apart`. */
+ALWAYS_INLINE vector spread_one(const float *g, int64_t apart, int i) {
+    if (i == 0 || i == 5) return load(g + (i ? 2 : 0) * apart);
+    vector x = splat(i < 3 ? A : B), g0 = load(g), g1 = load(g + apart), g2 = load(g + 2 * apart);
+    return i % 2 ? g0 + x * (g1 + x * g2) : g0 - x * (g1 - x * g2);
+}
+
+ALWAYS_INLINE void add_point(vector sums[], const float *pixels, int64_t j, vector u) {
+    EACH(tile, CM_STRIP_TILES) {
+        int64_t at = j * CM_STRIP_TILES + tile;
+        sums[at] += u * splat(pixels[at * CM_STRIP_DEPTH]);
+    }
+}
+
+/* Row i of the points. Its sums take 24 registers, and the order of its points spares the rest. */
+ALWAYS_INLINE void multiply_row(float *y, const float *pixels, const float *g, int64_t channels,
+                                bool adds, cm_ahead *ahead, int i) {
+    enum { SUMS = CM_POINTS_SIDE * CM_STRIP_TILES };
+    vector sums[SUMS];
+    y += i * SUMS * CM_PANEL;
+    pixels += i * SUMS * CM_STRIP_DEPTH;
+    const float *next = pixels + SUMS * CM_STRIP_DEPTH;
+    EACH(at, SUMS) sums[at] = splat(0);
+    for (int64_t k = 0; k < channels;) {
+        for (int64_t end = fetch_ahead(ahead, k, channels); k < end; k++) {
+            EACH(half, 2) __builtin_prefetch(next + k * SUMS + half * SUMS / 2);
+            vector u[6], h[3];
+            EACH(j, 3) h[j] = spread_one(g + (k * 9 + j) * CM_PANEL, 3 * CM_PANEL, i);
+            spread_filter(u, h[0], h[1], h[2]);
+            EACH(j, 6) add_point(sums, pixels + k, (j + 5) % 6, u[(j + 5) % 6]);
+        }
+    }
+    if (adds) EACH(at, SUMS) sums[at] += load(y + at * CM_PANEL);
+    EACH(at, SUMS) store(y + at * CM_PANEL, sums[at]);
+}
+
+static void multiply_points(float *sums, const float *pixels, const float *filters,
+                            int64_t channels, bool adds, cm_ahead *ahead) {
+    EACH(i, 6) multiply_row(sums, pixels, filters, channels, adds, ahead, (int)i);
+}
+
 /* Returns zeros, or NaN where a sum is not finite. Whatever reaches a row reaches its first or last
  * result. */
 ALWAYS_INLINE vector transform_sum_vector(float *y, const cm_pixels *s, const cm_finish *f,
@@ -178,6 +218,7 @@ extern const cm_image_kernels JOIN(cm_image_kernels_, CM_ISA);
 const cm_image_kernels JOIN(cm_image_kernels_, CM_ISA) = {
     .transform_pixels = transform_pixels,
     .transform_filters = transform_filters,
+    .multiply_points = (int)LANES == CM_PANEL ? multiply_points : NULL,
     .transform_sums = transform_sums,
     .pool = pool,
     .pool_back = pool_back,

@@ -7,6 +7,9 @@
 /* Winograd's tiles have 6 x 6 points, which give 4 x 4 results. */
 enum { CM_POINTS_SIDE = 6, CM_POINTS = 36, CM_RESULTS_SIDE = 4, CM_RESULTS = 16 };
 
+/* Of what multiply_points takes at once. */
+enum { CM_STRIP_TILES = 4, CM_STRIP_DEPTH = 32 };
+
 /* A square of pixels, of which only the rows and columns from `first` to `end` - 1 exist. Pixel
  * (i, j) is at corner + i steps[0] + j steps[1]. */
 typedef struct cm_pixels {
@@ -32,6 +35,10 @@ typedef struct cm_image_kernels {
     void (*transform_pixels)(float *to, int64_t point, const float *x, const cm_pixels *square,
                              int64_t channels);
     void (*transform_filters)(float *to, int64_t point, const float *filters, int64_t channels);
+    /* Multiplies pixels (points, CM_STRIP_TILES, CM_STRIP_DEPTH) by filters that it transforms in
+     * registers, for sums (points, CM_STRIP_TILES, panel). NULL where they would not fit there. */
+    void (*multiply_points)(float *sums, const float *pixels, const float *filters,
+                            int64_t channels, bool adds, cm_ahead *ahead);
     /* The addend starts at the square's corner, and has `width` pixels to a row of the image. False
      * if a sum was not finite. */
     bool (*transform_sums)(float *y, const cm_pixels *square, const cm_finish *finish,

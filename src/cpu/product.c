@@ -25,7 +25,7 @@ void cm_choose_method(cm_multiplication *p, bool may_round) {
     const cm_tiles *t = &p->tiles;
     p->is_thin = t->rows <= MOST_THIN_ROWS && t->a_right == 1 && p->b.step == 1;
     p->rounds = may_round && t->rows >= LEAST_ROUNDED_ROWS && t->a_right == 1 && t->depth &&
-                cm_kernels_in_use()->tiles->multiply_pairs;
+                cm_kernels_in_use()->tiles->has_pairs();
 }
 
 static void move_to(cm_tiles *t, int64_t row, int64_t column, bool by_column) {
@@ -284,14 +284,17 @@ static int64_t depth_shares(const cm_multiplication *p) {
     return shares >= MOST_SHARES ? MOST_SHARES : shares >= 4 ? 4 : shares >= 2 ? 2 : 1;
 }
 
+/* With the widest vectors, what counts is that a row may be in another core's cache. */
+static double row_cost(const cm_multiplication *p) {
+    if (p->rounds) return 32;
+    if (cm_kernels_in_use()->lanes == CM_WIDEST_VECTOR) return 16;
+    return p->tiles.a_right == 1 ? 1.5 : 10;
+}
+
 cm_status cm_multiply_in_parallel(const cm_multiplication *p) {
     const cm_tiles *t = &p->tiles;
     struct shared s = {p,
-                       {t->rows, p->is_thin ? t->rows : 1, 1,
-                        p->rounds         ? 32
-                        : t->a_right == 1 ? 1.5
-                                          : 10,
-                        1},
+                       {t->rows, p->is_thin ? t->rows : 1, 1, row_cost(p), 1},
                        {t->columns, p->b.rows.block && !p->b.by_rows ? 2 * CM_PANEL : CM_PANEL, 1,
                         p->rounds ? 24 : 8, 1},
                        {t->depth, 8, .shares = depth_shares(p)}};

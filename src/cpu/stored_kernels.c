@@ -41,7 +41,7 @@ ALWAYS_INLINE float one_stored(cm_dtype dtype, const void *values, int64_t at) {
  * Most of the way goes in whole runs. The rest, and all of a row whose blocks are not whole runs,
  * goes in steps of a vector or of one element. */
 
-enum { ROWS = 4, RUN = 32 };
+enum { ROWS = LANES == 16 ? 8 : 4, RUN = 32 };
 
 struct walk {
     const char *values[ROWS];
@@ -106,9 +106,9 @@ ALWAYS_INLINE int64_t load_step(cm_dtype dtype, const struct walk *walk, int row
     return is_whole ? LANES : 1;
 }
 
-/* With F32 the loads themselves run far enough ahead. */
+/* With F32 the loads themselves run far enough ahead. Two runs of I8 make a line. */
 ALWAYS_INLINE void fetch_run(cm_dtype dtype, const struct walk *walk, int rows) {
-    if (dtype != CM_F32)
+    if (dtype != CM_F32 && (dtype != CM_I8 || walk->at & RUN))
         EACH_ROW fetch((uintptr_t)(walk->values[r] + walk->at * size_of(dtype)) + walk->ahead);
 }
 
@@ -178,8 +178,8 @@ static void add_rows(float *y, const float *x, const cm_stored_rows *w, int64_t 
 
 /* ---- Dot products ---- */
 
-ALWAYS_INLINE quarter four_dots(cm_dtype dtype, const cm_stored_rows *w, struct walk walk,
-                                const float *x) {
+ALWAYS_INLINE void some_dots(cm_dtype dtype, const cm_stored_rows *w, struct walk walk,
+                             const float *x, quarter dots[]) {
     const int rows = ROWS;
     vector sums[ROWS] = {{0}}, values[ROWS];
     for (; walk.at < walk.runs_end; advance(dtype, w, &walk, RUN)) {
@@ -195,7 +195,8 @@ ALWAYS_INLINE quarter four_dots(cm_dtype dtype, const cm_stored_rows *w, struct 
         vector xs = step == LANES ? load(x + walk.at) : (vector){x[walk.at]};
         EACH_ROW sums[r] += xs * values[r] * scale_of(dtype, &walk, r);
     }
-    return totals(sums[0], sums[1], sums[2], sums[3]);
+    for (int r = 0; r < ROWS; r += 4)
+        dots[r / 4] = totals(sums[r], sums[r + 1], sums[r + 2], sums[r + 3]);
 }
 
 ALWAYS_INLINE void add_all_dots(cm_dtype dtype, cm_stored_rows w, float *y, const float *x,
@@ -203,9 +204,11 @@ ALWAYS_INLINE void add_all_dots(cm_dtype dtype, cm_stored_rows w, float *y, cons
     const struct walk plan = plan_walk(dtype, &w, first, length);
     int64_t apart = cm_ceil_div(rows, ROWS), last = row + rows - 1;
     for (int64_t i = 0; i < apart; i++) {
-        quarter dots =
-            four_dots(dtype, &w, start_walk(dtype, &w, plan, ROWS, row + i, apart, last, first), x);
-        for (int r = 0; r < ROWS && i + r * apart < rows; r++) y[i + r * apart] += dots[r];
+        quarter dots[ROWS / 4];
+        some_dots(dtype, &w, start_walk(dtype, &w, plan, ROWS, row + i, apart, last, first), x,
+                  dots);
+        for (int r = 0; r < ROWS && i + r * apart < rows; r++)
+            y[i + r * apart] += dots[r / 4][r % 4];
     }
 }
 

@@ -1,37 +1,21 @@
 /* Compiled once for each instruction set, as kernels.c is. A tile keeps its sums in registers,
  * and at each step multiplies a few vectors of b by one element of each of its rows of a. */
-#include "base/memory.h"
-#include "cpu/tiles.h"
-#include "cpu/vector.h"
+#include "cpu/ahead.h"
 
 /* ---- Products ---- */
 
-enum { ROWS = CM_TILE_ROWS, LINE = 64, STEPS = 4 };
+enum { ROWS = CM_TILE_ROWS, STEPS = 4 };
 
 /* All but the first have b in packed panels, and PACKED has a in rows. */
 typedef enum form { STRIDED, PACKED, TABLED, BY_COLUMN, PAIRS } form;
 
-/* Returns the step at which to call it again. */
-ALWAYS_INLINE int64_t fetch_ahead(const cm_tiles *t, int64_t k) {
-    cm_ahead *ahead = t->ahead;
-    if (!ahead || ahead->runs < 1) return t->depth;
-    uintptr_t line = ahead->line;
-    for (int64_t left = ahead->lines; left; left--) {
-        fetch(line);
-        line += LINE;
-        if (line < ahead->end) continue;
-        line = ahead->end + ahead->gap;
-        ahead->end = line + ahead->run_bytes;
-        line &= ~(uintptr_t)(LINE - 1);
-        ahead->runs--;
-    }
-    ahead->line = line;
-    return CM_MIN(k + ahead->period, t->depth);
+/* The last vector of a narrow tile has only `count` columns. */
+ALWAYS_INLINE bool is_partial(int64_t v, int vectors) {
+    return vectors < PRODUCT_VECTORS && v == vectors - 1;
 }
 
-/* A tile of one vector may have fewer columns than lanes. */
-ALWAYS_INLINE vector get(const float *from, int vectors, int64_t count) {
-    return vectors == 1 ? load_part(from, count) : load(from);
+ALWAYS_INLINE vector get(const float *from, int64_t v, int vectors, int64_t count) {
+    return is_partial(v, vectors) ? load_part(from, count) : load(from);
 }
 
 #define EACH_SUM \
@@ -45,17 +29,17 @@ ALWAYS_INLINE void store_tile(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
     for (int i = 0; i < rows; i++)
         y[i] = t->y + (t->y_rows ? t->y_rows[row + i] : (row + i) * t->y_down) + column;
     const cm_finish *f = &t->finish;
-    if (t->adds) EACH_SUM sums[i][v] += get(y[i] + v * LANES, vectors, count);
-    if (f->bias) EACH_SUM sums[i][v] += get(f->bias + column + v * LANES, vectors, count);
+    if (t->adds) EACH_SUM sums[i][v] += get(y[i] + v * LANES, v, vectors, count);
+    if (f->bias) EACH_SUM sums[i][v] += get(f->bias + column + v * LANES, v, vectors, count);
     if (f->addend) {
         const float *addend = f->addend + row * f->addend_down + column;
-        EACH_SUM sums[i][v] += get(addend + i * f->addend_down + v * LANES, vectors, count);
+        EACH_SUM sums[i][v] += get(addend + i * f->addend_down + v * LANES, v, vectors, count);
     }
     if (f->clamps) EACH_SUM sums[i][v] = between(splat(f->low), sums[i][v], splat(f->high));
-    if (vectors > 1 || count == LANES)
+    if (vectors == PRODUCT_VECTORS || ((int)LANES < CM_PANEL && count == LANES))
         EACH_SUM store(y[i] + v * LANES, sums[i][v]);
     else
-        EACH_SUM store_part(y[i], sums[i][v], count);
+        EACH_SUM store_part(y[i] + v * LANES, sums[i][v], is_partial(v, vectors) ? count : LANES);
 }
 
 /* On x86 it names the instruction, or gcc would move the sums about and spill some. With PAIRS all
@@ -66,7 +50,9 @@ ALWAYS_INLINE vector add_product(form how, vector sum, vector a, vector b) {
         return (vector)((mask)sum + (mask)PAIRWISE(madd_epi16)((integers)a, (integers)b));
 #elif defined(PAIRWISE)
     vector products;
-    if (how == PAIRS)
+    if (how == PAIRS && LANES == 16)
+        __asm__ volatile("vpdpwssd %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
+    else if (how == PAIRS)
         __asm__ volatile("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
                          : "+v"(sum), "=v"(products)
                          : "v"(a), "v"(b));
@@ -97,22 +83,28 @@ ALWAYS_INLINE void add_step(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
     vector bs[PRODUCT_VECTORS];
     UNROLLED
     for (int64_t v = 0; v < vectors; v++)
-        bs[v] = get(b + v * LANES / CM_PANEL * t->b_panel + v * LANES % CM_PANEL, vectors, count);
+        bs[v] =
+            get(b + v * LANES / CM_PANEL * t->b_panel + v * LANES % CM_PANEL, v, vectors, count);
     EACH_SUM sums[i][v] = add_product(
         how, sums[i][v],
-        how == BY_COLUMN ? get(a[i] + at + v * LANES, vectors, count) : repeated(a[i] + at), bs[v]);
+        how == BY_COLUMN ? get(a[i] + at + v * LANES, v, vectors, count) : repeated(a[i] + at),
+        bs[v]);
 }
 
 /* Two threads on one core have few slots to spare for counting steps, hence the unrolling. */
 ALWAYS_INLINE void tile(const cm_tiles *t, const float *const a[], int64_t row, int64_t column,
                         form how, int rows, int vectors) {
-    const int64_t count = CM_MIN(t->columns - column, LANES);
+    const int64_t count = CM_MIN(t->columns - column - (vectors - 1) * LANES, LANES);
     const float *b = t->b + column / CM_PANEL * t->b_panel + column % CM_PANEL;
     const bool unrolls = how != BY_COLUMN && vectors == PRODUCT_VECTORS && rows > 3;
     vector sums[ROWS][PRODUCT_VECTORS];
     EACH_SUM sums[i][v] = splat(0);
+    /* Where a vector is a whole line, a shallow tile would soon be waiting for its stores. */
+    if ((int)LANES == CM_PANEL && !t->y_rows)
+        EACH_SUM fetch((uintptr_t)(t->y + column) +
+                       (uintptr_t)((row + rows + i) * t->y_down + v * LANES) * sizeof(float));
     for (int64_t k = 0; k < t->depth;) {
-        int64_t end = fetch_ahead(t, k);
+        int64_t end = fetch_ahead(t->ahead, k, t->depth);
         for (; unrolls && k + STEPS <= end; k += STEPS) {
             UNROLLED
             for (int step = 0; step < STEPS; step++)
@@ -126,18 +118,32 @@ ALWAYS_INLINE void tile(const cm_tiles *t, const float *const a[], int64_t row, 
     store_tile(t, sums, row, column, rows, vectors, count);
 }
 
+/* In vectors. One alone cannot keep the multipliers busy, so it is avoided where there is a choice.
+ */
+ALWAYS_INLINE int64_t next_width(int64_t columns) {
+    int64_t vectors = (columns + LANES - 1) / LANES;
+    if (PRODUCT_VECTORS > 2 && vectors == PRODUCT_VECTORS + 1) return PRODUCT_VECTORS - 1;
+    if (columns >= PRODUCT_VECTORS * LANES) return PRODUCT_VECTORS;
+    return vectors == PRODUCT_VECTORS ? vectors / 2 : vectors;
+}
+
 ALWAYS_INLINE void strip(const cm_tiles *t, int64_t row, form how, int rows) {
     const float *a[ROWS];
     UNROLLED
     for (int i = 0; i < rows; i++)
         a[i] =
             t->a + (how != TABLED && how != BY_COLUMN ? (row + i) * t->a_down : t->a_rows[row + i]);
-    int64_t column = 0;
-    for (; column + PRODUCT_VECTORS * LANES <= t->columns; column += PRODUCT_VECTORS * LANES)
-        tile(t, a, row, column, how, rows, PRODUCT_VECTORS);
-    for (; PRODUCT_VECTORS > 2 && column + 2 * LANES <= t->columns; column += 2 * LANES)
-        tile(t, a, row, column, how, rows, 2);
-    for (; column < t->columns; column += LANES) tile(t, a, row, column, how, rows, 1);
+    for (int64_t column = 0, vectors; column < t->columns; column += vectors * LANES) {
+        vectors = next_width(t->columns - column);
+        if (vectors == PRODUCT_VECTORS)
+            tile(t, a, row, column, how, rows, PRODUCT_VECTORS);
+        else if (PRODUCT_VECTORS > 3 && vectors == 3)
+            tile(t, a, row, column, how, rows, 3);
+        else if (PRODUCT_VECTORS > 2 && vectors == 2)
+            tile(t, a, row, column, how, rows, 2);
+        else
+            tile(t, a, row, column, how, rows, 1);
+    }
 }
 
 typedef void strip_loop(const cm_tiles *t, int64_t row);
@@ -190,6 +196,17 @@ static void multiply_pairs(const cm_tiles *t) {
     strips(t, LOOPS(PAIRS));
 }
 #endif
+
+/* Without VNNI, AVX-512 multiplies and adds pairs no faster than it does floats. */
+static bool has_pairs(void) {
+#if defined(__AVX512F__) && !defined(CM_WIDE_IN_HALVES)
+    return __builtin_cpu_supports("avx512vnni");
+#elif defined(PAIRWISE)
+    return true;
+#else
+    return false;
+#endif
+}
 
 /* ---- Packing ---- */
 
@@ -263,6 +280,7 @@ const cm_tile_kernels JOIN(cm_tile_kernels_, CM_ISA) = {
     .multiply_columns = multiply_columns,
     .transpose = transpose,
     .to_panels = to_panels,
+    .has_pairs = has_pairs,
 #ifdef PAIRWISE
     .multiply_pairs = multiply_pairs,
 #endif

@@ -76,9 +76,10 @@ typedef struct cm_tile_kernels {
     void (*to_panels)(float *to, int64_t to_panel, const float *from, int64_t from_down,
                       int64_t rows, int64_t columns);
 
-    /* NULL where integers are no faster. Each float's room in a and b holds two I16 that
-     * are neighbours in depth, and a sum is multiplied by its row's and its column's scale. */
+    /* Each float's room in a and b holds two I16 that are neighbours in depth, and a sum is
+     * multiplied by its row's and its column's scale. It is there only where that is faster. */
     void (*multiply_pairs)(const cm_tiles *tiles);
+    bool (*has_pairs)(void);
 } cm_tile_kernels;
 
 #endif

@@ -48,7 +48,7 @@ typedef __m256i integers;
 #define UNROLLED
 #else
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 24")
 #endif
 
 /* No turn of the next loop needs another's result, even where its output is its input. */
@@ -99,6 +99,9 @@ ALWAYS_INLINE vector load_part(const float *from, int64_t count) {
 }
 
 ALWAYS_INLINE void store_part(float *to, vector v, int64_t count) {
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_ps(to, (__mmask16)((1 << count) - 1), v);
+#else
     float all[LANES];
     const float *from = all;
     store(all, v);
@@ -109,6 +112,7 @@ ALWAYS_INLINE void store_part(float *to, vector v, int64_t count) {
         to += size;
         from += size;
     }
+#endif
 }
 
 /* Calls an inlined function for each whole vector of `count` floats, and then for the rest. Its

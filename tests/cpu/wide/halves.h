@@ -70,6 +70,11 @@ static inline __m512 masked_floats(__mmask16 lanes, const float *from) {
     return x;
 }
 
+static inline void store_masked_floats(float *to, __mmask16 lanes, __m512 x) {
+    for (int i = 0; i < 16; i++)
+        if (lanes >> i & 1) to[i] = x[i];
+}
+
 static inline __mmask16 lanes_in_common(__m512i a, __m512i b) {
     unsigned lanes = 0;
     for (int i = 0; i < 16; i++) lanes |= (unsigned)(((__v16si)(a & b))[i] != 0) << i;
@@ -80,6 +85,7 @@ static inline __mmask16 lanes_in_common(__m512i a, __m512i b) {
 #undef _mm512_slli_epi32
 #define _mm512_cvtps_ph(x, nearest) nearest_f16s(x)
 #define _mm512_maskz_loadu_ps masked_floats
+#define _mm512_mask_storeu_ps store_masked_floats
 #define _mm512_test_epi32_mask lanes_in_common
 #define _mm512_set1_ps set1_ps_in_halves
 #define _mm512_sqrt_ps sqrt_ps_in_halves
