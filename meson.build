@@ -5,26 +5,48 @@ project('cameo', 'c',
   default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=3'],
 )
 
-cc = meson.get_compiler('c')
-add_project_arguments('-D_GNU_SOURCE', language: 'c')
-add_project_arguments(
-  cc.get_supported_arguments(
-    '-Wshadow', '-Wconversion', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
-    '-Wno-missing-field-initializers',
-  ),
-  language: 'c',
-)
+# Another project gets the libraries alone, and none of the warnings that are for Cameo's authors.
+is_subproject = meson.is_subproject()
 
-if not get_option('text')
-  add_project_arguments('-DCM_NO_TEXT', language: 'c')
-endif
+cc = meson.get_compiler('c')
+warnings = is_subproject ? ['-w'] : [
+  '-Wshadow', '-Wconversion', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
+  '-Wno-missing-field-initializers',
+]
+add_project_arguments('-D_GNU_SOURCE', cc.get_supported_arguments(warnings), language: 'c')
 
 public_includes = include_directories('include')
+public_arguments = get_option('text') ? [] : ['-DCM_NO_TEXT']
 math = cc.find_library('m', required: false)
 threads = dependency('threads')
 
+# Outside /usr, what is installed finds its libraries from its own place, so the prefix may move.
+library_rpath = ''
+command_rpath = ''
+if get_option('prefix') != '/usr'
+  library_rpath = '$ORIGIN'
+  command_rpath = '$ORIGIN'
+  foreach level : get_option('bindir').split('/')
+    command_rpath = command_rpath / '..'
+  endforeach
+  if get_option('bindir').startswith('/')
+    command_rpath = get_option('prefix')
+  endif
+  command_rpath = command_rpath / get_option('libdir')
+endif
+
 subdir('src')
-cameo_command = executable('cameo', command_sources, dependencies: command_dependencies)
+if is_subproject
+  subdir_done()
+endif
+
+subdir('src/cli')
+cameo_command = executable('cameo', command_sources,
+  dependencies: command_dependencies,
+  install: true,
+  install_rpath: command_rpath,
+)
+subdir('packaging')
 subdir('examples')
 subdir('bench')
 subdir('tests')

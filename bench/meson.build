@@ -1,10 +1,12 @@
 executable('export', 'export.c', dependencies: cameo_dep, build_by_default: false)
 
 workload_sources = files('models.c', 'workloads.c')
-executable('measure', 'gpu/measure.c', 'gpu/probe.c', workload_sources,
-  dependencies: [cameo_private_dep, dependency('jansson')],
-)
-executable('tilings', 'gpu/tilings.c', dependencies: cameo_private_dep)
+if get_option('vulkan')
+  executable('measure', 'gpu/measure.c', 'gpu/probe.c', workload_sources,
+    dependencies: [cameo_private_dep, dependency('jansson')],
+  )
+  executable('tilings', 'gpu/tilings.c', dependencies: cameo_private_dep)
+endif
 
 machine_probes = static_library('machine_probes', 'cpu/machine.c',
   c_args: ['-O2', '-ffp-contract=fast'],

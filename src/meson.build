@@ -18,18 +18,32 @@ foreach layer : [
   library_sources = earlier_sources + library_sources
 endforeach
 
-libcameo = both_libraries('cameo', library_sources,
+# A subproject builds the kind that default_library asks for, and installs only what programs load.
+library_settings = {
+  'target_type': is_subproject ? 'library' : 'both_libraries',
+  'gnu_symbol_visibility': 'hidden',
+  'version': meson.project_version(),
+  'install': not is_subproject or get_option('default_library') != 'static',
+}
+
+libcameo = build_target('cameo', library_sources,
   include_directories: private_includes,
   dependencies: library_dependencies,
   link_whole: library_parts,
-  gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(),
+  kwargs: library_settings,
 )
 
 cameo_dep = declare_dependency(
-  link_with: libcameo.get_shared_lib(),
+  link_with: libcameo,
   include_directories: public_includes,
+  compile_args: public_arguments,
 )
+meson.override_dependency('cameo', cameo_dep)
+
+subdir('mpi')
+if is_subproject
+  subdir_done()
+endif
 
 # For tests, which reach past the public interface.
 cameo_private_dep = declare_dependency(
@@ -37,6 +51,3 @@ cameo_private_dep = declare_dependency(
   include_directories: private_includes,
   dependencies: library_dependencies,
 )
-
-subdir('mpi')
-subdir('cli')

@@ -4,10 +4,7 @@ if not check.found()
 endif
 
 test_includes = include_directories('.')
-test_support_sources = files(
-  'support/op_cases.c', 'support/op_inputs.c', 'support/references.c',
-  'support/stored.c', 'support/test.c',
-)
+subdir('support')
 test_support = declare_dependency(
   link_with: static_library('test_support',
     test_support_sources,
@@ -72,10 +69,15 @@ foreach name, configuration : vulkan_configurations
   endforeach
 endforeach
 
+python_environment = {
+  'PYTHONPATH': meson.current_source_dir() / 'support',
+  'HAS_TEXT': get_option('text').to_string(),
+  'HAS_VULKAN': get_option('vulkan').to_string(),
+}
 foreach name, program : python.found() ? python_programs : {}
   test(name, python,
     args: ['-B', program['script']],
-    env: {'PYTHONPATH': meson.current_source_dir() / 'support'} + program.get('env', {}),
+    env: python_environment + program.get('env', {}),
     depends: program.get('depends', []),
     protocol: 'tap',
     suite: 'python',

@@ -1,6 +1,7 @@
 # The top meson.build links these, so that the command is build/cameo.
 command_sources = files(
   'bench.c',
+  'completion.c',
   'convert.c',
   'dataset.c',
   'diff.c',
@@ -11,6 +12,7 @@ command_sources = files(
   'inspect.c',
   'made_up.c',
   'main.c',
+  'manual.c',
   'print.c',
   'providers.c',
   'run.c',

@@ -1,5 +1,6 @@
 /* Parsing a command's arguments, and its --help, from its tables of flags. */
-#include "command.h"
+#include "usage.h"
+
 #include "print.h"
 
 #include <errno.h>
@@ -59,23 +60,34 @@ static void set_flag(const struct flag *flag, const char *value) {
     }
 }
 
-static _Noreturn void show_help(const struct flag *const flags[], int count) {
-    bool is_optional = current->operand_is_optional;
-    printf("usage: cameo %s %s%s%s [OPTION]...\n\n%s\n\n", current->name, is_optional ? "[" : "",
-           current->usage ? current->usage : current->operand,
-           current->usage           ? ""
-           : current->many_operands ? "..."
-           : is_optional            ? "]"
-                                    : "",
+static const struct flag help_flag = {"help", NULL, "show this help", .letter = 'h'};
+
+const struct flag *flag_at(const struct command *command, int index) {
+    for (size_t list = 0; list < COUNT(command->flags) && command->flags[list]; list++)
+        for (const struct flag *flag = command->flags[list]; flag->name; flag++)
+            if (!index--) return flag;
+    return index ? NULL : &help_flag;
+}
+
+char *format_operands(const struct command *command) {
+    if (command->usage) return format_text("%s", command->usage);
+    if (command->operand_is_optional) return format_text("[%s]", command->operand);
+    return format_text("%s%s", command->operand, command->many_operands ? "..." : "");
+}
+
+static _Noreturn void show_help(void) {
+    char *operands = format_operands(current);
+    printf("usage: cameo %s %s [OPTION]...\n\n%s\n\n", current->name, operands,
            current->description);
-    for (int i = 0; i < count; i++) {
+    free(operands);
+    const struct flag *flag;
+    for (int i = 0; (flag = flag_at(current, i)); i++) {
         char form[64];
-        const char short_form[] = {'-', flags[i]->letter, ',', ' ', '\0'};
-        snprintf(form, sizeof form, "%s--%s %s", flags[i]->letter ? short_form : "", flags[i]->name,
-                 flags[i]->value ? flags[i]->value : "");
-        print_line("  %-21s %s", form, flags[i]->help);
+        const char short_form[] = {'-', flag->letter, ',', ' ', '\0'};
+        snprintf(form, sizeof form, "%s--%s %s", flag->letter ? short_form : "", flag->name,
+                 flag->value ? flag->value : "");
+        print_line("  %-21s %s", form, flag->help);
     }
-    print_line("  %-21s %s", "-h, --help", "show this help");
     finish(EXIT_SUCCESS);
 }
 
@@ -102,7 +114,7 @@ struct words parse_arguments(const struct command *command, int argc, char **arg
     for (int found; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
         for (int i = 0; i < count; i++)
             if (flags[i]->letter && found == flags[i]->letter) found = FIRST_FLAG + i;
-        if (found == 'h') show_help(flags, count);
+        if (found == 'h') show_help();
         if (found == ':') wrong_usage("%s needs a value", argv[optind - 1]);
         if (found == OPERAND)
             add_word(&operands, optarg);

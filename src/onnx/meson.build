@@ -13,7 +13,7 @@ library_parts += static_library('cameo_onnx_schema', onnx_generated,
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )
-library_dependencies += declare_dependency(sources: onnx_generated[1], dependencies: protobuf_c)
+library_dependencies += [declare_dependency(sources: onnx_generated[1]), protobuf_c]
 
 # Without the text option these may be missing, and then so are the three operators that use them.
 pcre2 = dependency('libpcre2-8', required: get_option('text'))

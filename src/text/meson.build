@@ -1,3 +1,4 @@
+summary('text', get_option('text'), bool_yn: true)
 if not get_option('text')
   subdir_done()
 endif

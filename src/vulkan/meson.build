@@ -1,14 +1,21 @@
+summary('Vulkan', get_option('vulkan'), bool_yn: true)
+if not get_option('vulkan')
+  library_sources += files('absent.c')
+  subdir_done()
+endif
+
 # Only the headers: the loader is opened at run time.
-library_dependencies += dependency('vulkan').partial_dependency(compile_args: true, includes: true)
+vulkan = dependency('vulkan', not_found_message: 'Install Vulkan\'s headers, or set -Dvulkan=false.')
+library_dependencies += vulkan.partial_dependency(compile_args: true, includes: true)
 
 glslc = find_program(get_option('glslc'), required: get_option('glslc') != 'glslc')
-glslc_flags = ['--target-env=vulkan1.1', '-Werror', '-O', '-mfmt=num']
+glslc_flags = ['--target-env=vulkan1.1', '-Werror', '-O']
 if glslc.found()
   shader_compiler = [glslc, glslc_flags]
   depfile_flags = ['-MD', '-MF']
 else
   # Ubuntu 22.04 has only this.
-  shader_compiler = [find_program('glslangValidator'), '-V', '--target-env', 'vulkan1.1', '--quiet', '-x']
+  shader_compiler = [find_program('glslangValidator'), '-V', '--target-env', 'vulkan1.1', '--quiet']
   depfile_flags = ['--depfile']
 endif
 shader_folder = meson.project_source_root() / 'shaders'
@@ -61,11 +68,9 @@ foreach product : ['conv', 'matmul']
 endforeach
 
 shader_names = []
-shader_arrays = []
-shader_rows = []
+compiled_shaders = []
 foreach name, shader : shaders
   shader_names += 'CM_VK_' + name.to_upper()
-  row = ['"@0@"'.format(name)]
   foreach build : shader.get('builds', ['basic'])
     if build == 'matrices' and not compiles_matrices
       continue
@@ -74,28 +79,26 @@ foreach name, shader : shaders
     foreach define : shader.get('defines', []) + (build == 'basic' ? [] : ['FULL'])
       defines += '-D' + define
     endforeach
-    array = name + '_' + build
     is_recent = build == 'matrices' and get_option('recent_lavapipe') != ''
     compiler = is_recent ? [matrices_compiler, '-MD', '-MF'] : [shader_compiler, depfile_flags]
-    library_sources += custom_target(
+    compiled_shaders += custom_target(
       input: shader_folder / shader.get('source', name) + '.comp',
-      output: array + '.spv.h',
-      depfile: array + '.spv.d',
+      output: '@0@.@1@.spv'.format(name, build),
+      depfile: '@0@.@1@.d'.format(name, build),
       command: [compiler, '@DEPFILE@', defines, '@INPUT@', '-o', '@OUTPUT@'],
     )
-    shader_arrays += 'static const uint32_t @0@[] = {\n#include "vulkan/@0@.spv.h"\n};'.format(array)
-    row += '.@0@ = {@1@, sizeof @1@}'.format(build, array)
   endforeach
-  shader_rows += '{' + ', '.join(row) + '}'
 endforeach
-shader_lists = {
-  'NAMES': ', '.join(shader_names),
-  'ARRAYS': '\n'.join(shader_arrays),
-  'ROWS': ',\n'.join(shader_rows),
-  'HAS_MATRICES': compiles_matrices.to_int(),
-}
-configure_file(input: 'shader_names.h.in', output: 'shader_names.h', configuration: shader_lists)
-configure_file(input: 'shader_code.h.in', output: 'shader_code.h', configuration: shader_lists)
+configure_file(input: 'shader_names.h.in', output: 'shader_names.h',
+  configuration: {'NAMES': ', '.join(shader_names), 'HAS_MATRICES': compiles_matrices.to_int()},
+)
+
+# Meson's own interpreter serves if there is no other.
+library_sources += custom_target(
+  input: compiled_shaders,
+  output: 'shader_code.c',
+  command: [find_program('python3'), files('pack_shaders.py'), '@OUTPUT@', '@INPUT@'],
+)
 
 library_sources += files(
   'cache.c',

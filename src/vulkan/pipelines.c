@@ -4,17 +4,20 @@
 #include <string.h>
 
 /* Makes whatever an earlier try has not. A failed call leaves its result undefined. */
-static VkResult complete_module(cm_vk_device *device, const cm_vk_code *code,
+static VkResult complete_module(cm_vk_device *device, const cm_vk_packed *packed,
                                 cm_vk_module *module) {
     cm_vk_module made;
     VkResult result;
     if (!module->handle) {
+        cm_vk_code code = cm_vk_unpack(packed);
+        if (!code.words) return VK_ERROR_OUT_OF_HOST_MEMORY;
+        module->bindings = cm_vk_bindings_of(&code);
         VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                         .codeSize = code->bytes, .pCode = code->words};
+                                         .codeSize = code.bytes, .pCode = code.words};
         result = device->vk.CreateShaderModule(device->handle, &info, NULL, &made.handle);
+        free(code.words);
         if (result) return result;
         module->handle = made.handle;
-        module->bindings = cm_vk_bindings_of(code);
     }
     if (!module->set_layout) {
         VkDescriptorSetLayoutBinding bindings[CM_VK_MOST_BINDINGS];
@@ -45,10 +48,10 @@ static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
     const cm_vk_variant *variant = &pipeline->variant;
     cm_vk_module *module = &device->pipelines.modules[variant->shader];
     const cm_vk_builds *builds = &cm_vk_shaders[variant->shader];
-    const cm_vk_code *code = builds->matrices.words                        ? &builds->matrices
-                             : builds->full.words && device->features.full ? &builds->full
-                                                                           : &builds->basic;
-    VkResult result = complete_module(device, code, module);
+    const cm_vk_packed *packed = builds->matrices.data                        ? &builds->matrices
+                                 : builds->full.data && device->features.full ? &builds->full
+                                                                              : &builds->basic;
+    VkResult result = complete_module(device, packed, module);
     if (result) return result;
     VkSpecializationMapEntry entries[CM_VK_MOST_CONSTANTS];
     for (uint32_t i = 0; i < CM_VK_MOST_CONSTANTS; i++)
@@ -67,7 +70,7 @@ static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
     VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT subgroups = {
         VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT, NULL,
         device->features.subgroup_size};
-    if (builds->matrices.words) {
+    if (builds->matrices.data) {
         info.stage.pNext = &subgroups;
         info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
     }

@@ -6,7 +6,7 @@
  *   device       an open device and its limits
  *   description  what users are told of devices
  *   memory       buffers, cut from large blocks
- *   shaders      the SPIR-V, and what it says of its bindings
+ *   shaders      the SPIR-V, unpacked, and what it says of its bindings
  *   cache        the driver's compiled pipelines, on disk
  *   pipelines    shaders, specialized on first use
  *   descriptors  a dispatch's buffers, as the driver wants them

@@ -1,6 +1,58 @@
 #include "vulkan/shaders.h"
 
-#include "vulkan/shader_code.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <zlib.h>
+
+/* ---- Unpacking: pack_shaders.py describes the form ---- */
+
+enum { NEAR = 32 };
+
+static uint64_t read_number(const uint8_t **at) {
+    uint64_t number = 0;
+    for (int shift = 0;; shift += 7) {
+        uint8_t byte = *(*at)++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) return number;
+    }
+}
+
+/* `distinct` has room for `count` words. */
+static void decode(const uint8_t *at, uint32_t *words, uint32_t *distinct, size_t count) {
+    size_t seen = 0;
+    uint32_t newest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t number = read_number(&at);
+        if (number) {
+            words[i] = distinct[number < NEAR ? seen - number : number - NEAR];
+        } else {
+            number = read_number(&at);
+            newest += (uint32_t)(number & 1 ? ~(number >> 1) : number >> 1);
+            words[i] = distinct[seen++] = newest;
+        }
+    }
+}
+
+cm_vk_code cm_vk_unpack(const cm_vk_packed *packed) {
+    size_t count = packed->code_size / sizeof(uint32_t);
+    uLongf size = packed->encoded_size;
+    uint8_t *encoded = cm_allocate_raw(size);
+    uint32_t *distinct = encoded ? cm_allocate(count, sizeof *distinct) : NULL;
+    uint32_t *words = distinct ? cm_allocate(count, sizeof *words) : NULL;
+    if (words && uncompress(encoded, &size, packed->data, packed->size) != Z_OK) {
+        cm_fail_memory();
+        free(words);
+        words = NULL;
+    }
+    if (words) decode(encoded, words, distinct, count);
+    free(distinct);
+    free(encoded);
+    return (cm_vk_code){words, packed->code_size};
+}
+
+/* ---- Bindings ---- */
 
 /* From the SPIR-V specification. */
 enum { HEADER_WORDS = 5 };

@@ -2,7 +2,7 @@ foreach name : ['bench', 'convert', 'external', 'grad', 'images', 'inspect', 'ru
   python_programs += {
     'command_' + name: {
       'script': files('test_@0@.py'.format(name)),
-      'env': {'CAMEO': cameo_command.full_path(), 'HAS_TEXT': get_option('text').to_string()},
+      'env': {'CAMEO': cameo_command.full_path()},
       'depends': cameo_command,
     },
   }

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import tap
+from built import HAS_VULKAN, PROVIDERS
 from command import CAMEO, FLOAT, INT64, CommandTest, save_array, save_model
 
 from onnx import TensorProto, helper
@@ -56,17 +57,20 @@ class Providers(CommandTest):
         return {provider["name"]: provider for provider in json.loads(done.stdout)["providers"]}
 
     def test_a_missing_driver_means_the_cpu_and_gives_the_reason(self):
+        reason = "driver" if HAS_VULKAN else "built without its vulkan option"
         printed = self.cameo("providers", "--plugin", FAULTY, **environment()).stdout
         self.assertRegex(printed, r"^cpu\n  cpu: .*CPU; \d+ MiB")
-        self.assertRegex(printed, r"\nvulkan\n  unusable: .*driver")
+        self.assertRegex(printed, rf"\nvulkan\n  unusable: .*{reason}")
         self.assertIn("\nabsent\n  unusable: the driver is too old\n", printed)
         self.assertTrue(printed.endswith("default: cpu\n"))
 
     def test_json_has_devices_and_capabilities(self):
         report = json.loads(self.cameo("providers", "--json", "--plugin", EXAMPLE).stdout)
         listed = {provider["name"]: provider for provider in report["providers"]}
-        self.assertTrue(listed["vulkan"]["own_memory"] and listed["vulkan"]["usable"])
-        self.assertEqual(listed["vulkan"]["devices"][0]["name"], "vulkan:0")
+        self.assertEqual(listed["vulkan"]["usable"], HAS_VULKAN)
+        if HAS_VULKAN:
+            self.assertTrue(listed["vulkan"]["own_memory"])
+            self.assertEqual(listed["vulkan"]["devices"][0]["name"], "vulkan:0")
         self.assertLessEqual({"Conv", "com.microsoft.Gelu"}, set(listed["cpu"]["operators"]))
         example = listed["example"]
         self.assertEqual((example["operators"], example["types"]), (["Gemm", "Relu"], ["F32"]))
@@ -228,7 +232,7 @@ class Diff(CommandTest):
         self.assertIn("first at node 3, 'odds\\x1b' (Softmax)", printed)
 
     def test_providers_and_levels_agree(self):
-        for a, b in (("vulkan", "cpu"), ("cpu", "none"), ("basic", "all")):
+        for a, b in ((PROVIDERS[-1], "cpu"), ("cpu", "none"), ("basic", "all")):
             printed = self.cameo("diff", net_model(), "--provider", a, "--against", b).stdout
             self.assertRegex(printed, rf"{a}.* and .*{b}.* agree on all 4 values")
         self.assert_fails(["diff", "net.onnx", "--against", "tpu"], "cpu, vulkan", status=2)

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import tap
+from built import PROVIDERS
 from command import (
     FLOAT,
     INT64,
@@ -45,7 +46,7 @@ class Run(CommandTest):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         [expected] = onnxruntime.InferenceSession(model, options).run(None, {"x": x})
-        for provider in ("cpu", "vulkan", "vulkan:0"):
+        for provider in (*PROVIDERS, f"{PROVIDERS[-1]}:0"):
             with self.subTest(provider):
                 flags = ["--provider", provider, "--no-fallback", "--threads", "1"]
                 self.cameo(*run_arguments(model, save_array("x.npy", x)), *flags)

@@ -3,10 +3,11 @@ import re
 from pathlib import Path
 
 import tap
+from built import HAS_TEXT, HAS_VULKAN
 from command import CommandTest, identity_model, save_array
 
 COMMANDS = ["run", "test", "inspect", "bench", "convert", "train", "grad", "diff", "providers"]
-if os.environ.get("HAS_TEXT") != "false":
+if HAS_TEXT:
     COMMANDS += ["tokenize", "classify", "embed", "generate"]
 
 
@@ -69,8 +70,9 @@ class Usage(CommandTest):
             self.assert_fails([command, "page.onnx"], "page.onnx", "not an ONNX model")
 
     def test_a_missing_device_is_status_1(self):
+        cause = "99" if HAS_VULKAN else "built without its vulkan option"
         for command in ("run", "test", "bench"):
-            self.assert_fails([command, identity_model(), "--provider", "vulkan:99"], "99")
+            self.assert_fails([command, identity_model(), "--provider", "vulkan:99"], cause)
 
     def test_a_failed_write_to_stdout_is_status_1(self):
         model, array = identity_model(), save_array("x.npy", [1])

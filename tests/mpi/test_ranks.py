@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import tap
+from built import needs_vulkan
 
 RANK = os.environ["RANK"]
 # For root, in a container, on fewer free cores than ranks, with no search for network hardware.
@@ -103,6 +104,7 @@ class Ranks(unittest.TestCase):
             "c,nan=1", "rank 1: step 1: .*not finite", "rank 0: step 1: .*another rank"
         )
 
+    @needs_vulkan
     def test_ranks_on_vulkan_match_one_process(self):
         self.train(0, "one,batch=8")
         self.train(2, "two,batch=4", CAMEO_PROVIDER="vulkan")

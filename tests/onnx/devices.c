@@ -14,7 +14,7 @@ static cm_tensor *scale_and_add(void *context, cm_tensor *const x[]) {
     return cm_add(cm_mul(x[0], cm_neg(scaled->scale)), cm_forward(scaled->net, x[0]));
 }
 
-TEST(the_file_is_the_same_from_any_device) {
+TEST_WITH_VULKAN(the_file_is_the_same_from_any_device) {
     cm_device *devices[] = {cm_cpu(), open_vulkan(AS_SOFTWARE)};
     cm_module *net = cm_nn_linear(3, 3);
     cm_bytes files[2] = {{0}};
@@ -30,7 +30,7 @@ TEST(the_file_is_the_same_from_any_device) {
 }
 
 /* Its gradient holds constants and ranges, which start on the host. */
-TEST(an_imported_module_follows_its_inputs_to_a_device) {
+TEST_WITH_VULKAN(an_imported_module_follows_its_inputs_to_a_device) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     const op_case *which = op_cases;
     while (strcmp(which->name, "max_pool_overlapping") != 0) which++;

@@ -14,11 +14,6 @@ python_programs += {
     'env': {'RUN_MODELS': run_models.full_path()},
     'depends': run_models,
   },
-  'onnx_backend_vulkan': {
-    'script': files('test_backend_vulkan.py'),
-    'env': {'RUN_MODELS': run_models.full_path()},
-    'depends': run_models,
-  },
   'onnx_export': {
     'script': files('test_export.py'),
     'env': {'WRITE_CASES': write_cases.full_path()},
@@ -67,7 +62,7 @@ python_programs += {
   },
 }
 
-foreach name : ['microsoft', 'ml', 'quantized']
+foreach name : ['microsoft', 'ml', 'quantized'] + (get_option('vulkan') ? ['backend_vulkan'] : [])
   python_programs += {
     'onnx_' + name: {
       'script': files('test_' + name + '.py'),

@@ -105,7 +105,7 @@ static cm_tensor *run_detector(cm_function *function, cm_tensor *x) {
     return cm_function_run(function, CM_TENSORS(x, cm_select(INTEGERS(0), 0, 0)), "test");
 }
 
-TEST_EACH(two_plans_come_to_serve_every_size_around_a_selection, 2) {
+TEST_EACH(two_plans_come_to_serve_every_size_around_a_selection, PROVIDERS) {
     cm_device *device = _i ? open_vulkan(AS_SOFTWARE) : cm_cpu();
     cm_tensor *w = noise(CM_SHAPE(12, 12));
     cm_function *function = function_of(detector, w, device);

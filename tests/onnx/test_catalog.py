@@ -4,6 +4,7 @@ import unittest
 from itertools import pairwise
 
 import tap
+from built import needs_vulkan
 from catalog import PAGE, fresh_page, full_name, row_at, rows
 
 import onnx
@@ -84,6 +85,7 @@ class Catalog(unittest.TestCase):
             for earlier, later in pairwise(own):
                 self.assertLess(earlier.last, later.first, later)
 
+    @needs_vulkan
     def test_the_page_of_operators_is_up_to_date(self):
         self.maxDiff = None
         lines = PAGE.read_text().splitlines()

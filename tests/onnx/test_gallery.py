@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import tap
+from built import needs_vulkan
 from judges import results, tensors
 
 import onnx
@@ -91,6 +92,7 @@ class Gallery(unittest.TestCase):
         self.assertEqual(run.returncode, 0, run.stderr)
         self.assertIn(f"{len(folders())} passed, 0 failed", run.stdout)
 
+    @needs_vulkan
     def test_every_model_runs_whole_on_vulkan(self):
         chosen = [*folders(17), *folders(OPSETS[-1])]
         flags = ["--provider", "vulkan", "--no-fallback", "--rtol", "1e-3", "--atol", "1e-4"]

@@ -10,6 +10,7 @@ from collections import Counter
 
 import numpy as np
 import tap
+from built import PROVIDERS, needs_vulkan
 from operator_draws import DRAWS, Dice
 from operator_trials import TRAINING, Trial, difference, run, setting, verdict
 from running import floats, model_of
@@ -44,6 +45,7 @@ class RandomTrials(unittest.TestCase):
     def test_on_the_cpu(self):
         self.judge([*drawn("0:16")], "cpu")
 
+    @needs_vulkan
     def test_on_vulkan_with_no_fallback(self):
         def is_single(trial):
             inputs = [x.dtype for x in trial.inputs if x is not None]
@@ -139,6 +141,7 @@ class FaultsOfOtherRuntimes(Case):
     def test_on_the_cpu(self):
         self.assert_gives(self.trials())
 
+    @needs_vulkan
     def test_on_vulkan_with_no_fallback(self):
         self.assert_gives(self.trials(), "vulkan")
 
@@ -203,7 +206,7 @@ class RandomNumbers(Case):
 
     def test_only_a_seed_repeats_its_numbers(self):
         trials = [Trial("RandomNormal", 1, [], {"shape": [9], "seed": s}) for s in (None, 1.0, 2.0)]
-        for provider in ("cpu", "vulkan"):
+        for provider in PROVIDERS:
             free, first, second = run(trials, provider)
             self.assertIsNotNone(difference(free.session, free.module))
             self.assertIsNone(difference(first.session, first.module))
@@ -270,7 +273,7 @@ class WhatNoJudgeRuns(Case):
             y = Add(size, x)
         }"""
         x = floats(99)
-        for provider in ("cpu", "vulkan"):
+        for provider in PROVIDERS:
             trial = Graph(text, 26, [x], mask=np.int32(2**31 - 1))
             self.assert_gives([(trial, [np.abs(2 * x) + x])], provider)
 

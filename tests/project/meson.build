@@ -3,7 +3,6 @@ python_programs += {
     'script': files('test_interface.py'),
     'env': {
       'CC': ' '.join(cc.cmd_array()),
-      'HAS_TEXT': get_option('text').to_string(),
       'LIBRARY': libcameo.get_shared_lib().full_path(),
       'SANITIZE': get_option('b_sanitize'),
       'VERSION': meson.project_version(),
@@ -22,3 +21,32 @@ python_programs += {
   },
   'scripts': {'script': files('test_scripts.py')},
 }
+
+python_programs += {
+  'manual': {
+    'script': files('test_manual.py'),
+    'env': {'CAMEO': cameo_command.full_path()},
+    'depends': cameo_command,
+  },
+}
+
+# A sanitizer's libraries are not for installing.
+meson_program = find_program('meson', required: false)
+if meson_program.found() and get_option('b_sanitize') == 'none'
+  python_programs += {
+    'install': {
+      'script': files('test_install.py'),
+      'env': {
+        'BUILD': meson.project_build_root(),
+        'HAS_MPI': mpi.found().to_string(),
+        'MESON': meson_program.full_path(),
+        'OPTIMIZATION': get_option('optimization'),
+      },
+      'depends': installed,
+    },
+    'subproject': {
+      'script': files('test_subproject.py'),
+      'env': {'MESON': meson_program.full_path()},
+    },
+  }
+endif

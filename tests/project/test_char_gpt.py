@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import tap
+from built import needs_vulkan
 from test_example import VALIDATION
 
 import onnx
@@ -64,6 +65,7 @@ class CharGpt(unittest.TestCase):
     def test_on_the_cpu(self):
         self.check_training("--provider", "cpu", tolerance=1e-4)
 
+    @needs_vulkan
     def test_on_vulkan_in_mixed_precision(self):
         self.check_training("--provider", "vulkan", "--mixed", tolerance=1e-3)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import tap
+from built import PROVIDERS, needs_vulkan
 
 import onnx
 
@@ -42,7 +43,7 @@ class Example(unittest.TestCase):
         self.assertEqual(len(done.stdout.splitlines()), 4, done.stdout)
         self.assertIn(f"epoch {epochs} 100%", done.stderr)
         differences = dict(re.findall(r"largest difference on (\w+): (\S+)", done.stdout))
-        self.assertEqual(set(differences), {"cpu", "vulkan"})
+        self.assertEqual(set(differences), set(PROVIDERS))
         for difference in differences.values():
             self.assertLess(float(difference), 1e-4)
 
@@ -62,6 +63,7 @@ class Example(unittest.TestCase):
     def test_on_the_cpu(self):
         self.check_training("cpu", 600, 2)
 
+    @needs_vulkan
     def test_on_vulkan(self):
         self.check_training("vulkan", 300, 2)
 

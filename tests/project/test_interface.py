@@ -9,6 +9,7 @@ from pathlib import Path
 
 import onnxruntime
 import tap
+from built import HAS_TEXT
 
 import onnx
 
@@ -17,7 +18,7 @@ HEADERS = sorted((ROOT / "include/cameo").glob("*.h"))
 LIBRARY = Path(os.environ["LIBRARY"])
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{ROOT / 'include'}"]
-if os.environ["HAS_TEXT"] == "false":
+if not HAS_TEXT:
     STRICT.append("-DCM_NO_TEXT")
 C = [*shlex.split(os.environ["CC"]), "-std=c11", *STRICT, "-x", "c"]
 CXX = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++17", *STRICT, "-x", "c++"]

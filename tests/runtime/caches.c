@@ -78,8 +78,8 @@ static bool writes(cm_profile *profile, const char *type) {
     return false;
 }
 
-TEST_EACH(a_cache_that_is_fed_back_moves_only_to_double, 4) {
-    cm_session *session = open_decoder(provider_for(_i & 1), _i & 2);
+TEST_EACH(a_cache_that_is_fed_back_moves_only_to_double, 2 * PROVIDERS) {
+    cm_session *session = open_decoder(provider_for(_i & 2), _i & 1);
     cm_tensor *past = step(session, tokens(5), tokens(0));
     /* A merged decoder learns that the length varies. */
     for (int i = 0; i < 4; i++) past = step(session, tokens(1), past);
@@ -93,14 +93,14 @@ TEST_EACH(a_cache_that_is_fed_back_moves_only_to_double, 4) {
     assert_equal(early, expected);
 
     cm_profile *profile = cm_profile_new();
-    cm_tensor *flag = _i & 2 ? cm_tensor_new(CM_BOOL, CM_SCALAR_SHAPE, &(bool){true}) : NULL;
+    cm_tensor *flag = _i & 1 ? cm_tensor_new(CM_BOOL, CM_SCALAR_SHAPE, &(bool){true}) : NULL;
     cm_session_run(session, CM_TENSORS(tokens(1), past, flag), .profile = profile);
     ck_assert(writes(profile, "F32 [2, 3, 1, 4]"));
     ck_assert(!writes(profile, "F32 [2, 3, 19, 4]") && !writes(profile, "F32 [2, 3, 20, 4]"));
     ck_assert(!writes(profile, "U8 [1824]") && !writes(profile, "U8 [3072]"));
 }
 
-TEST_EACH(a_past_that_is_extended_twice_is_copied_and_no_value_changes, 2) {
+TEST_EACH(a_past_that_is_extended_twice_is_copied_and_no_value_changes, PROVIDERS) {
     cm_session *session = open_decoder(provider_for(_i), false);
     cm_tensor *trunk = step(session, tokens(5), tokens(0));
     cm_tensor *first = step(session, tokens(1), trunk), *expected = snapshot(first);
@@ -126,7 +126,7 @@ static cm_tensor *tangled(void *unused, cm_tensor *const x[]) {
                     cm_add(cm_sum(a), cm_add(cm_sum(b), cm_sum(c))));
 }
 
-TEST_EACH(a_past_may_be_given_twice_and_be_used_in_other_ways, 2) {
+TEST_EACH(a_past_may_be_given_twice_and_be_used_in_other_ways, PROVIDERS) {
     cm_session *session = cm_session_trace(
         tangled, NULL, CM_INPUTS(PORT("x", "new"), PORT("a", "old"), PORT("b", "old")),
         .provider = provider_for(_i), .branch_threads = 2);

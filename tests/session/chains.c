@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "ops/random.h"
 #include "session/fixtures.h"
+#include "support/built.h"
 
 #include <string.h>
 
@@ -24,7 +25,9 @@ TEST(each_node_goes_to_the_first_provider_that_takes_it) {
         {"far", "Gemm:far:0 Tanh:cpu Gemm:far:0"},
         {"far,yonder,near", "Gemm:far:0 Tanh:yonder:0 Gemm:far:0"},
         {"near,yonder,far", "Gemm:far:0 Tanh:near:0 Gemm:far:0"},
+#if HAS_VULKAN
         {"far,vulkan", "Gemm:far:0 Tanh:vulkan:0 Gemm:far:0"},
+#endif
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         cm_session *session = open_net(cases[i][0]);
@@ -32,7 +35,7 @@ TEST(each_node_goes_to_the_first_provider_that_takes_it) {
         assert_close_in(cases[i][0], cm_session_run(session, CM_TENSORS(rows(3))),
                         cm_forward(new_net(), rows(3)), 1e-5);
     }
-    ck_assert_int_eq(counts.ran, 1 + 2 + 3 + 3 + 2);
+    ck_assert_int_eq(counts.ran, 1 + 2 + 3 + 3 + 2 * HAS_VULKAN);
     ck_assert(!strstr(placement_text(cm_session_placement(open_net("cpu,far"))), "far"));
 }
 

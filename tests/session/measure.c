@@ -1,5 +1,6 @@
 /* Benchmarks, statistics and profiles. */
 #include "session/fixtures.h"
+#include "support/built.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -84,7 +85,7 @@ static cm_tensor *doubles(void *variable, cm_tensor *const x[]) {
     return cm_matmul(x[0], x[0]);
 }
 
-TEST_EACH(a_compiled_step_is_profiled_and_still_does_its_work, 2) {
+TEST_EACH(a_compiled_step_is_profiled_and_still_does_its_work, PROVIDERS) {
     cm_device *device = cm_device_open(_i ? "vulkan" : "cpu");
     cm_tensor *variable = cm_variable(cm_to(FLOATS(1, 2), device));
     cm_function *step = cm_compile(doubles, variable);

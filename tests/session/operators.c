@@ -1,5 +1,6 @@
 /* Custom operators in files. */
 #include "session/fixtures.h"
+#include "support/built.h"
 
 #include <string.h>
 
@@ -37,22 +38,22 @@ static cm_status running_sum(const cm_operator_node *node, const cm_array x[], c
     return sum > 100 ? CM_ERROR_RANGE : CM_OK;
 }
 
-TEST(an_operator_with_a_body_runs_anywhere_and_has_a_gradient) {
+TEST_EACH(an_operator_with_a_body_runs_anywhere_and_has_a_gradient, PROVIDERS) {
     const char *path = file_with("Scale", 2);
     assert_fails(cm_session_open(path), CM_ERROR_UNSUPPORTED, "com.test.Scale (opset 2)");
     ck_assert_str_eq(placement_text(cm_model_placement(cm_model_open(path), .provider = "cpu")),
                      "Neg:cpu com.test.Scale:nobody Neg:cpu");
     cm_register_operator("com.test", "Scale", .body = scale, .first_version = 2, .last_version = 3);
-    assert_equal(cm_session_run(cm_session_open(path, .provider = "vulkan", .no_fallback = true),
-                                CM_TENSORS(FLOATS(1, 2))),
-                 FLOATS(6, 12));
+    cm_session *session =
+        cm_session_open(path, .provider = _i ? "vulkan" : "cpu", .no_fallback = true);
+    assert_equal(cm_session_run(session, CM_TENSORS(FLOATS(1, 2))), FLOATS(6, 12));
     cm_tensor *x = cm_watch(FLOATS(1, 2));
     assert_equal(cm_gradient(cm_sum(cm_forward(cm_import(path), x)), x), FLOATS(6, 6));
     assert_fails(cm_import(file_with("Scale", 4)), CM_ERROR_UNSUPPORTED,
                  "com.test.Scale (opset 4)");
 }
 
-TEST(an_operator_with_a_kernel_runs_on_the_cpu) {
+TEST_WITH_VULKAN(an_operator_with_a_kernel_runs_on_the_cpu) {
     cm_register_operator("com.test", "Sums", .kernel = running_sum);
     cm_registry_set_order(NULL, CM_NAMES("vulkan"));
     ck_assert_str_eq(cm_registry_best(NULL, CM_NAMES("Neg")), "vulkan");

@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "nn/storage.h"
 #include "session/fixtures.h"
+#include "support/built.h"
 #include "support/stored.h"
 
 #include <math.h>
@@ -78,6 +79,7 @@ TEST_EACH(full_optimization_fuses_and_writes_in_place, 2) {
         cm_session_trace(three_steps, NULL, SQUARE, .provider = "cpu", .optimization = level);
     assert_close(cm_session_run(session, x), three_steps(NULL, x), 1e-6);
     ck_assert_int_eq(cm_session_memory(session)->arena_bytes < sizeof(float[2][32][32]), _i);
+    if (!HAS_VULKAN) return;
     session =
         cm_session_trace(three_steps, NULL, SQUARE, .provider = "vulkan", .optimization = level);
     ck_assert_int_eq(count_in(placement_text(cm_session_placement(session)), "vulkan"), _i ? 1 : 3);
@@ -203,7 +205,7 @@ TEST(a_memory_limit_refuses_a_run_before_it_allocates) {
     cm_session_run(session, x, .settings = CM_SETTINGS(CM_INT("memory_limit_bytes", 12288)));
 }
 
-TEST_EACH(check_nan_names_the_node, 2) {
+TEST_EACH(check_nan_names_the_node, PROVIDERS) {
     cm_module *net = new_net();
     cm_assign(cm_member(net, "2.bias"), FLOATS(0, NAN, 0));
     cm_session *session =

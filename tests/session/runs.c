@@ -1,6 +1,7 @@
 /* Opening a session, asking about it, and the ways to run it. */
 #include "base/file.h"
 #include "session/fixtures.h"
+#include "support/built.h"
 
 #include <math.h>
 #include <sched.h>
@@ -95,7 +96,7 @@ TEST(an_inner_value_goes_by_its_name_or_its_modules_path) {
                  cm_tuple(cm_tanh(first), first), 1e-6);
 }
 
-TEST_EACH(outputs_go_to_the_callers_buffers_and_a_warm_run_allocates_nothing, 2) {
+TEST_EACH(outputs_go_to_the_callers_buffers_and_a_warm_run_allocates_nothing, PROVIDERS) {
     cm_session *session = pair_session(0, _i ? "vulkan" : "cpu");
     float a[] = {6, 8}, difference[3] = {0, 0, -1}, ratio[2];
     const cm_named *x =

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import tap
 import tiny_models as tiny
+from built import PROVIDERS
 
 CAMEO = os.environ["CAMEO"]
 TEXTS = ["the cat sat on the mat .", "a dog", "the dog ran far " * 9, "a cat ran", "cat"]
@@ -160,7 +161,7 @@ class Embed(PipelineTest):
         tokens = [tiny.encoded(folder, text) for text in TEXTS]
         for flags, pool in [
             ([], lambda x: unit(x.mean(0))),
-            (["--provider", "vulkan"], lambda x: unit(x.mean(0))),
+            (["--provider", PROVIDERS[-1]], lambda x: unit(x.mean(0))),
             (["--no-normalize"], lambda x: x.mean(0)),
             (["--pooling", "first"], lambda x: unit(x[0])),
             (["--pooling", "last", "--no-normalize"], lambda x: x[-1]),
@@ -253,7 +254,7 @@ class Generate(PipelineTest):
             "merged": {"cache": True, "inputs": BOTH, "merged": True},
         }.items():
             folder = tiny.decoder(name, **settings)
-            for provider in ["cpu", "vulkan"] if name in ("merged", "grouped") else ["cpu"]:
+            for provider in PROVIDERS if name in ("merged", "grouped") else ["cpu"]:
                 results = self.results("generate", folder, prompts, "-n20", "--provider", provider)
                 with self.subTest(name, provider=provider):
                     self.assertEqual([x["ids"] for x in results], [ids for ids, _ in expected])

@@ -12,13 +12,14 @@ const char *leak_suppressions(void) {
     return "leak:libstdc++";
 }
 
+bool is_validated(void) {
+    return !getenv("CAMEO_TEST_WITHOUT_VALIDATION");
+}
+
+#if HAS_VULKAN
 static void reject(const char *message) {
     fprintf(stderr, "%s\n", message);
     _exit(EXIT_INVALID);
-}
-
-bool is_validated(void) {
-    return !getenv("CAMEO_TEST_WITHOUT_VALIDATION");
 }
 
 /* Mesa 22.3 serves a shader from its cache whatever vector width it was compiled for. */
@@ -61,6 +62,13 @@ cm_device *open_vulkan(int mode) {
               state->switches.no_matrices);
     return device;
 }
+#else
+cm_device *open_vulkan(int mode) {
+    (void)mode;
+    ck_abort_msg("this test needs Vulkan: see support/built.h");
+    return NULL;
+}
+#endif
 
 cm_tensor *noise(cm_shape shape) {
     return cm_sub(cm_mul(cm_rand(shape), cm_scalar(2)), cm_scalar(1));

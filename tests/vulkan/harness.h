@@ -3,8 +3,17 @@
 #ifndef TESTS_VULKAN_HARNESS_H
 #define TESTS_VULKAN_HARNESS_H
 
+#include "support/built.h"
 #include "support/test.h"
+#include "trace/provider.h"
+
+#if HAS_VULKAN
 #include "vulkan/device.h"
+
+static inline cm_vk_device *state_of(cm_device *device) {
+    return device->state;
+}
+#endif
 
 #include <stdlib.h>
 
@@ -20,10 +29,6 @@ enum { AS_GPU, AS_SOFTWARE };
 /* The test fails if the device or the layer is missing. */
 cm_device *open_vulkan(int mode);
 bool is_validated(void);
-
-static inline cm_vk_device *state_of(cm_device *device) {
-    return device->state;
-}
 
 /* F32 from -1 to 1, and I64 from 0 to limit - 1, on the host. */
 cm_tensor *noise(cm_shape shape);

@@ -1,3 +1,15 @@
+vulkan_configurations = {}
+if not get_option('vulkan')
+  subdir_done()
+endif
+
+check_programs += {
+  'shaders': {
+    'sources': files('shaders.c'),
+    'env': {'COMPILED_SHADERS': meson.project_build_root() / 'src/vulkan'},
+  },
+}
+
 # For kernels that use subgroups: as on a GPU, they get 16 lanes.
 wide = {'CAMEO_TEST_WIDE': '1'}
 
@@ -22,7 +34,7 @@ check_programs += {
 # The programs above run as on a software device and as on a GPU, with subgroups of 8 unless `wide`.
 # Some run again as on a GPU in each of these. Each compiles its pipelines afresh, so switches that
 # do not bear on each other are combined.
-vulkan_configurations = {
+vulkan_configurations += {
   'cramped': {
     'programs': ['vulkan_models'],
     'env': {
@@ -64,3 +76,9 @@ if recent != ''
     },
   }
 endif
+
+# It is built here only for the linters.
+static_library('vulkan_absent', '../../src/vulkan/absent.c',
+  include_directories: private_includes,
+  build_by_default: false,
+)
