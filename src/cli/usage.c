@@ -75,19 +75,32 @@ char *format_operands(const struct command *command) {
     return format_text("%s%s", command->operand, command->many_operands ? "..." : "");
 }
 
+/* The help stands in a column, and takes further lines if it or the flag is too long for one. */
+static void show_flag(const struct flag *flag) {
+    enum { FORM_WIDTH = 21, HELP_WIDTH = 80 - FORM_WIDTH - 3 };
+    char form[64];
+    const char short_form[] = {'-', flag->letter, ',', ' ', '\0'};
+    if (snprintf(form, sizeof form, "%s--%s%s%s", flag->letter ? short_form : "", flag->name,
+                 flag->value ? " " : "", flag->value ? flag->value : "") > FORM_WIDTH) {
+        print_line("  %s", form);
+        *form = '\0';
+    }
+    for (const char *rest = flag->help; *rest; *form = '\0') {
+        size_t length = strlen(rest);
+        const char *space = length > HELP_WIDTH ? memrchr(rest, ' ', HELP_WIDTH + 1) : NULL;
+        if (space) length = (size_t)(space - rest);
+        print_line("  %-*s %.*s", FORM_WIDTH, form, (int)length, rest);
+        rest += length + (space != NULL);
+    }
+}
+
 static _Noreturn void show_help(void) {
     char *operands = format_operands(current);
     printf("usage: cameo %s %s [OPTION]...\n\n%s\n\n", current->name, operands,
            current->description);
     free(operands);
     const struct flag *flag;
-    for (int i = 0; (flag = flag_at(current, i)); i++) {
-        char form[64];
-        const char short_form[] = {'-', flag->letter, ',', ' ', '\0'};
-        snprintf(form, sizeof form, "%s--%s %s", flag->letter ? short_form : "", flag->name,
-                 flag->value ? flag->value : "");
-        print_line("  %-21s %s", form, flag->help);
-    }
+    for (int i = 0; (flag = flag_at(current, i)); i++) show_flag(flag);
     finish(EXIT_SUCCESS);
 }
 
