@@ -23,7 +23,7 @@ typedef struct cm_trainer cm_trainer;
 typedef cm_tensor *cm_metric_function(void *context, cm_tensor *outputs, cm_tensor *const batch[]);
 
 /* A loss or a metric. Without `compute`, the name is that of a built-in one, which compares the
- * model's first output with the batch's last tensor:
+ * trainer's `scored_output` with the batch's last tensor:
  *
  *   "cross_entropy"         logits, and classes or their probabilities; class -100 is left out
  *   "binary_cross_entropy"  a logit for each yes or no
@@ -44,6 +44,10 @@ typedef struct cm_trainer_options {
     size_t size;
     cm_metric loss; /* required; one with `compute` needs no name */
     const cm_metric *metrics;
+    /* For the built-in ones: the output's name, by default the first; and the axis of its classes,
+     * by default the last. A segmentation model's is 1. */
+    const char *scored_output;
+    int class_axis;
 
     /* A loaded file has these itself. Without them, a C module takes one tensor, "input", with a
      * dynamic first axis, and gives "output". */
@@ -79,8 +83,8 @@ CM_API cm_trainer *cm_trainer_new_with(cm_module *model, cm_optimizer *optimizer
 CM_API cm_tensor *cm_train_on_batch(cm_trainer *trainer, cm_tensor *const batch[]);
 
 /* The same in parts, to accumulate. The first adds a batch to the gradients, which cm_grad shows:
- * the mean over all rows since the last reset. The reset is lazy, so it costs nothing and keeps
- * their memory. See also cm_scheduler_step. */
+ * the mean over all rows, or all class labels, since the last reset. The reset is lazy, so it costs
+ * nothing and keeps their memory. See also cm_scheduler_step. */
 CM_API cm_tensor *cm_train_step(cm_trainer *trainer, cm_tensor *const batch[]);
 CM_API cm_status cm_apply_gradients(cm_trainer *trainer);
 CM_API cm_status cm_reset_gradients(cm_trainer *trainer);
@@ -116,7 +120,7 @@ CM_API cm_status cm_trainer_export_step_with(cm_trainer *trainer, cm_tensor *con
 
 /* ---- Epochs ---- */
 
-/* A mean over rows. A list of them ends in a NULL name. */
+/* A mean over rows, or over class labels. A list of them ends in a NULL name. */
 typedef struct cm_score {
     const char *name;
     double value;

@@ -11,11 +11,14 @@
 
 static const double ignored_class = -100;
 
-static const char *labels_path, *loss_name;
+static const char *labels_path, *loss_name, *output_name;
+static int class_axis;
 
 const struct flag dataset_flags[] = {
     {"labels", "FILE", "the right answer for each row of the inputs", .text = &labels_path},
     {"loss", "NAME", "see above (chosen from the labels)", .text = &loss_name},
+    {"loss-output", "NAME", "the output that the labels are for (the first)", .text = &output_name},
+    {"class-axis", "N", "of that output (as the labels' shape has it)", .count = &class_axis},
     {0},
 };
 
@@ -82,31 +85,46 @@ static cm_tensor **read_rows(const cm_model_info *info) {
     return tensors;
 }
 
-/* The model's first output for the first rows. */
-static cm_tensor *try_model(cm_module *net, cm_tensor *const inputs[], int count, int64_t rows) {
+/* Its place among the model's. -1 on failure. */
+static int scored_output(const cm_model_info *info) {
+    for (int i = 0; info->outputs[i].name; i++)
+        if (!output_name || !strcmp(info->outputs[i].name, output_name)) return i;
+    char *known = NULL;
+    for (const cm_port *port = info->outputs; port->name; port++)
+        join_text(&known, ", ", port->name);
+    cm_fail(CM_ERROR_ARGUMENT, "the model has no output '%s', only %s",
+            output_name ? output_name : "", known ? known : "none");
+    free(known);
+    return -1;
+}
+
+/* That output for the first rows. */
+static cm_tensor *try_model(const cm_model_info *info, cm_module *net, cm_tensor *const inputs[],
+                            int count, int64_t rows) {
     cm_scope scope = cm_scope_begin();
     cm_tensor **first = or_exit(calloc((size_t)count + 1, sizeof(cm_tensor *)));
     for (int i = 0; i < count; i++) first[i] = cm_slice(inputs[i], 0, 0, rows);
     cm_no_grad();
     cm_set_training(net, false);
-    cm_tensor *output = cm_at(cm_forward_list(net, first), 0);
+    cm_tensor *output = cm_at(cm_forward_list(net, first), scored_output(info));
     cm_set_training(net, true);
     free(first);
     if (!cm_scope_status() &&
         (!holds_numbers(output) || !cm_dtype_is_float(cm_dtype_of(output)) || !cm_rank(output)))
-        cm_fail(CM_ERROR_UNSUPPORTED, "the model's first output is %s, which no loss can train",
-                tensor_type(output).chars);
+        cm_fail(CM_ERROR_UNSUPPORTED, "the output '%s' is %s, which no loss can train%s",
+                output_name, tensor_type(output).chars,
+                info->outputs[1].name ? ": choose another with --loss-output" : "");
     return cm_scope_return(scope, output);
 }
 
 /* ---- Labels ---- */
 
-/* The operator that gives the first output, looking through an Identity at the end. */
+/* The operator that gives the scored output, looking through an Identity at the end. */
 static const char *last_operator(const cm_model_info *info) {
     const char *found = "";
     for (const cm_model_node *node = info->nodes; node->name; node++) {
         if (strcmp(node->op, "Identity") != 0) found = node->op;
-        if (node->outputs[0] && !strcmp(node->outputs[0], info->outputs[0].name)) break;
+        if (node->outputs[0] && !strcmp(node->outputs[0], output_name)) break;
     }
     return found;
 }
@@ -117,6 +135,32 @@ static bool are_elementwise(cm_tensor *labels, cm_tensor *output) {
            cm_element_count(output) / cm_size(output, 0);
 }
 
+/* Whether they have the output's shape without that axis, or with a size of 1 there. */
+static bool lack_axis(cm_tensor *labels, cm_tensor *output, int axis) {
+    int missing = cm_rank(output) - cm_rank(labels);
+    if (missing != 1 && (missing || cm_size(labels, axis) != 1)) return false;
+    for (int i = 1; i < cm_rank(output); i++)
+        if (i != axis && cm_size(output, i) != cm_size(labels, i > axis ? i - missing : i))
+            return false;
+    return true;
+}
+
+/* Models of text have their classes last, and those of images second. */
+static cm_status choose_class_axis(cm_tensor *labels, cm_tensor *output) {
+    int last = cm_rank(output) - 1;
+    if (class_axis > last)
+        return FAIL(CM_ERROR_SHAPE, "the output '%s' has no axis %d", output_name, class_axis);
+    if (class_axis || last < 2 || !lack_axis(labels, output, 1)) return CM_OK;
+    if (!lack_axis(labels, output, last))
+        class_axis = 1;
+    else if (cm_size(output, 1) > 1)
+        return FAIL(CM_ERROR_SHAPE,
+                    "the classes of '%s' could be on axis 1 or %d: say which with --class-axis",
+                    output_name, last);
+    return CM_OK;
+}
+
+/* Labels of the output's shape have the `width` of its classes last. */
 static enum answer guess_answer(const struct elements *labels, bool elementwise, int64_t width) {
     if (!elementwise) return CLASS;
     bool is_one_hot = width > 1;
@@ -178,10 +222,14 @@ static cm_tensor *read_labels(const cm_model_info *info, cm_tensor *output, int6
     if (!holds_numbers(labels) || !cm_rank(labels) || cm_size(labels, 0) != rows)
         return cm_fail(CM_ERROR_SHAPE, "the inputs have %" PRId64 " rows, but '%s' holds %s", rows,
                        labels_path, tensor_type(labels).chars);
+    if (choose_class_axis(labels, output)) return NULL;
+    int axis = class_axis ? class_axis : -1;
     struct elements elements;
-    if (read_elements(labels, &elements)) return NULL;
+    if (read_elements(cm_rank(labels) == cm_rank(output) ? cm_transpose(labels, axis, -1) : labels,
+                      &elements))
+        return NULL;
     bool elementwise = are_elementwise(labels, output);
-    int64_t width = cm_rank(output) > 1 ? cm_size(output, -1) : 1;
+    int64_t width = cm_rank(output) > 1 ? cm_size(output, axis) : 1;
     const struct loss *loss = named_loss();
     if (!loss) loss = choose_loss(guess_answer(&elements, elementwise, width), last_operator(info));
     dataset->loss = loss->name;
@@ -202,9 +250,10 @@ static cm_status pair_up(const cm_model_info *info, cm_module *net, cm_tensor *t
                         cm_size(tensors[count], 0));
     if (rows < fixed || !rows)
         return FAIL(CM_ERROR_SHAPE, "the inputs have %" PRId64 " rows, too few for a batch", rows);
-    cm_tensor *output = try_model(net, tensors, count, fixed ? fixed : 1);
+    cm_tensor *output = try_model(info, net, tensors, count, fixed ? fixed : 1);
     TRY(cm_status_of(output));
-    if (!cm_element_count(output)) return FAIL(CM_ERROR_SHAPE, "the model's first output is empty");
+    if (!cm_element_count(output))
+        return FAIL(CM_ERROR_SHAPE, "the output '%s' is empty", output_name);
     tensors[count] = read_labels(info, output, rows, dataset);
     TRY(cm_scope_status());
     dataset->loader = cm_loader_new(tensors, batch_size, .shuffle = true, .drop_last = fixed > 1);
@@ -241,7 +290,7 @@ static cm_status read_folder(const cm_model_info *info, cm_module *net, int64_t 
     cm_tensor *const *first = cm_loader_next(probe);
     TRY(cm_scope_status());
     if (!first) return FAIL(CM_ERROR_SHAPE, "'%s' has too few images for a batch", folder);
-    cm_tensor *output = try_model(net, first, 1, rows);
+    cm_tensor *output = try_model(info, net, first, 1, rows);
     TRY(cm_status_of(output));
 
     const char *const *classes = cm_loader_classes(probe);
@@ -257,15 +306,24 @@ static cm_status read_folder(const cm_model_info *info, cm_module *net, int64_t 
     if (loss->answer != answer)
         return FAIL(CM_ERROR_ARGUMENT, "%s does not suit the classes of '%s'", loss->name, folder);
     print_classes(classes);
-    *dataset = (struct dataset){open_folder(info, &options, batch_size, true), loss->name, true};
+    *dataset = (struct dataset){open_folder(info, &options, batch_size, true), loss->name,
+                                .has_classes = true};
     return cm_status_of(dataset->loader);
 }
 
 cm_status read_dataset(const cm_model_info *info, cm_module *net, int64_t batch_size,
                        struct dataset *dataset) {
-    if (input_folder()) return read_folder(info, net, batch_size, dataset);
-    cm_tensor **tensors = read_rows(info);
-    if (!cm_scope_status()) pair_up(info, net, tensors, batch_size, dataset);
-    free(tensors);
+    int scored = scored_output(info);
+    TRY(cm_scope_status());
+    output_name = info->outputs[scored].name;
+    if (input_folder()) {
+        read_folder(info, net, batch_size, dataset);
+    } else {
+        cm_tensor **tensors = read_rows(info);
+        if (!cm_scope_status()) pair_up(info, net, tensors, batch_size, dataset);
+        free(tensors);
+    }
+    dataset->output = output_name;
+    dataset->class_axis = class_axis;
     return cm_scope_status();
 }

@@ -4,7 +4,7 @@
 
 #include "command.h"
 
-/* --labels and --loss. The inputs are those of input_flags. */
+/* --labels, and the flags of the loss. The inputs are those of input_flags. */
 extern const struct flag dataset_flags[];
 
 /* Before anything is loaded. */
@@ -13,7 +13,9 @@ void check_dataset_flags(void);
 struct dataset {
     cm_loader *loader; /* shuffled */
     const char *loss;
-    bool has_classes; /* so that accuracy means something */
+    const char *output; /* that it compares with the labels */
+    int class_axis;     /* as a trainer takes it */
+    bool has_classes;   /* so that accuracy means something */
 };
 
 /* The number of rows that the model insists on, or 0. */

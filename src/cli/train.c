@@ -136,7 +136,34 @@ static const char **as_list(struct words words) {
     return list;
 }
 
-static cm_status choose_parameters(cm_module *net) {
+/* An adapter's path is its weight's, and then ".lora_" and a letter. */
+static bool is_among(const cm_named weights[], const char *path) {
+    for (; weights->name; weights++) {
+        size_t length = strlen(weights->name);
+        if (strncmp(path, weights->name, length) != 0) continue;
+        if (!path[length] || !strncmp(path + length, ".lora_", strlen(".lora_"))) return true;
+    }
+    return false;
+}
+
+/* Such as those of another head. Without gradients they would stay as they are anyway. */
+static cm_status freeze_unused(cm_module *net, cm_model *model, const char *scored) {
+    cm_scope scope = cm_scope_begin();
+    cm_model *part = cm_model_part(model, NULL, CM_NAMES(scored));
+    const cm_named *used = cm_parameters(cm_model_module_with(part, &import_options));
+    int count = 0;
+    for (const cm_named *named = cm_parameters(net); named->name && !cm_scope_status(); named++) {
+        if (!cm_requires_grad(named->tensor) || is_among(used, named->name)) continue;
+        cm_set_trainable(named->tensor, false);
+        count++;
+    }
+    if (count)
+        print_message("'%s' does not depend on %d parameter%s, which will not change", scored,
+                      count, count == 1 ? "" : "s");
+    return cm_status_of(cm_scope_return(scope, NULL));
+}
+
+static cm_status choose_parameters(cm_module *net, cm_model *model, const char *scored) {
     const char **lora = as_list(adapted), **blocks = as_list(recomputed);
     if (adapted.count)
         cm_add_lora(net, lora, lora_rank, .alpha = lora_alpha);
@@ -148,6 +175,7 @@ static cm_status choose_parameters(cm_module *net) {
     for (int i = 0; i < thawed.count; i++) cm_unfreeze(net, thawed.items[i]);
     for (int i = 0; i < frozen.count; i++) cm_freeze(net, frozen.items[i]);
     TRY(cm_scope_status());
+    TRY(freeze_unused(net, model, scored));
     if (cm_flat_size(net, CM_TRAINABLE_PARAMETERS)) return CM_OK;
     if (!cm_parameter_count(net))
         return FAIL(CM_ERROR_ARGUMENT,
@@ -210,9 +238,10 @@ static void add_patterns(char **text, const char *flag, struct words patterns) {
 }
 
 /* The flags that a checkpoint's state depends on, or overrides. For the caller to free. */
-static char *describe_settings(const char *loss) {
-    char *text = format_text("--loss %s --optimizer %s --rate %g --schedule %s --warmup-steps %d",
-                             loss, method_name, rate, schedule_name, warmup_steps);
+static char *describe_settings(const struct dataset *dataset) {
+    char *text = format_text(
+        "--loss %s --loss-output %s --optimizer %s --rate %g --schedule %s --warmup-steps %d",
+        dataset->loss, dataset->output, method_name, rate, schedule_name, warmup_steps);
     add_patterns(&text, " --train ", thawed);
     add_patterns(&text, " --freeze ", frozen);
     add_patterns(&text, " --lora ", adapted);
@@ -267,6 +296,13 @@ static void fit_batch_size(const cm_model_info *info) {
                   accumulate);
 }
 
+/* Such a model cannot score a last, smaller batch either. */
+static cm_loader *hold_out(const cm_model_info *info, cm_loader *loader) {
+    double fixed = (double)fixed_batch_size(info), rows = (double)cm_loader_rows(loader);
+    if (fixed < 2) return cm_loader_split(loader, held_out);
+    return cm_loader_split(loader, fmax(round(held_out * rows / fixed), 1) * fixed / rows);
+}
+
 static cm_status prepare(const char *path, struct job *job) {
     for (int i = 0; i < plugins.count; i++) TRY(cm_registry_load(NULL, plugins.items[i]));
     cm_set_threads(threads);
@@ -278,14 +314,15 @@ static cm_status prepare(const char *path, struct job *job) {
     fit_batch_size(cm_model_describe(model));
     TRY(read_dataset(cm_model_describe(model), job->net, batch_size, &job->dataset));
     cm_loader *loader = job->dataset.loader;
-    if (held_out > 0) job->validation = cm_loader_split(loader, held_out);
+    if (held_out > 0) job->validation = hold_out(cm_model_describe(model), loader);
     cm_module_to(job->net, device);
-    TRY(choose_parameters(job->net));
+    TRY(choose_parameters(job->net, model, job->dataset.output));
 
     int64_t steps = (cm_loader_batches(loader) + accumulate - 1) / accumulate * epochs;
     job->trainer =
         cm_trainer_new(job->net, make_optimizer(job->net, steps), .loss = {job->dataset.loss},
                        .metrics = job->dataset.has_classes ? CM_METRICS({"accuracy"}) : NULL,
+                       .scored_output = job->dataset.output, .class_axis = job->dataset.class_axis,
                        .autocast = mixed ? CM_F16 : CM_NO_DTYPE);
     return cm_scope_status();
 }
@@ -324,7 +361,7 @@ static cm_status train(struct words operands) {
     struct job job = {0};
     TRY(prepare(operands.items[0], &job));
     char *beside = format_text("%s.checkpoint", output);
-    char *settings = describe_settings(job.dataset.loss);
+    char *settings = describe_settings(&job.dataset);
     cm_status status = fit(&job, checkpoint_path ? checkpoint_path : beside, settings);
     free(settings);
     free(beside);
@@ -338,7 +375,7 @@ const struct command train_command = {
     .description =
         "Trains an ONNX model on rows of inputs and labels, and writes it to -o OUT with\n"
         "its names and dynamic axes. Ctrl-C saves a checkpoint, and --resume goes on.\n"
-        "The loss compares the first output with the labels:\n"
+        "The loss compares an output with the labels:\n"
         "  classes    cross_entropy, or log_loss if the model ends in a softmax\n"
         "  yes or no  binary_cross_entropy, or binary_log_loss if it ends in a sigmoid\n"
         "  numbers    mse, l1 or huber",

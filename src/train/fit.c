@@ -75,23 +75,25 @@ static cm_sums new_sums(const cm_trainer *trainer) {
                      trainer->metric_count};
 }
 
-static cm_status add_batch(cm_sums *sums, cm_tensor *results, int64_t rows) {
+static cm_status add_batch(const cm_trainer *trainer, cm_sums *sums, cm_tensor *const batch[],
+                           cm_tensor *results) {
     CM_TRY(cm_status_of(results));
-    sums->values[0] += (double)rows;
+    double weight = (double)cm_batch_weight(trainer, batch);
+    sums->values[0] += weight;
     for (int i = 0; i < sums->metrics; i++)
-        sums->values[1 + i] += (double)rows * cm_item(cm_member_at(results, i));
+        sums->values[1 + i] += weight * cm_item(cm_member_at(results, i));
     return cm_scope_status();
 }
 
 /* The same for one batch of each rank. Sets `*weighted_loss` to what it added for the loss. */
-static cm_status add_batches(const cm_trainer *trainer, cm_sums *sums, cm_tensor *results,
-                             int64_t rows, double *weighted_loss) {
-    cm_sums batch = new_sums(trainer);
-    if (!batch.values) return CM_ERROR_MEMORY;
-    CM_TRY(add_batch(&batch, results, rows));
-    CM_TRY(cm_cluster_sum(trainer->cluster, batch.values, 1 + (size_t)batch.metrics));
-    for (int i = 0; i <= batch.metrics; i++) sums->values[i] += batch.values[i];
-    *weighted_loss = batch.values[1];
+static cm_status add_batches(const cm_trainer *trainer, cm_sums *sums, cm_tensor *const batch[],
+                             cm_tensor *results, double *weighted_loss) {
+    cm_sums added = new_sums(trainer);
+    if (!added.values) return CM_ERROR_MEMORY;
+    CM_TRY(add_batch(trainer, &added, batch, results));
+    CM_TRY(cm_cluster_sum(trainer->cluster, added.values, 1 + (size_t)added.metrics));
+    for (int i = 0; i <= added.metrics; i++) sums->values[i] += added.values[i];
+    *weighted_loss = added.values[1];
     return CM_OK;
 }
 
@@ -104,7 +106,7 @@ static cm_status check_batches(cm_loader *loader) {
 static cm_status add_epoch(cm_trainer *trainer, cm_loader *loader, cm_sums *sums) {
     for (cm_tensor *const *batch; (batch = cm_loader_next(loader));) {
         cm_scope scope = cm_scope_begin();
-        add_batch(sums, cm_eval_step(trainer, batch), cm_batch_rows(batch));
+        add_batch(trainer, sums, batch, cm_eval_step(trainer, batch));
         CM_TRY(cm_scope_leave(scope));
     }
     return cm_scope_status();
@@ -278,7 +280,7 @@ static cm_status take_step(struct fit *fit, int64_t count, cm_progress *bar) {
     cm_trainer *trainer = fit->trainer;
     cm_history *history = &fit->history;
     bool is_whole = fit->options.accumulate == 1;
-    double rows_before = history->epoch.values[0], total = 0;
+    double weight_before = history->epoch.values[0], total = 0;
     cm_reset_gradients(trainer);
     for (int64_t i = 0; i < count; i++) {
         cm_tensor *const *batch = cm_loader_next(fit->loader);
@@ -287,9 +289,8 @@ static cm_status take_step(struct fit *fit, int64_t count, cm_progress *bar) {
             return cm_raise(CM_ERROR_ARGUMENT, "something else is taking the loader's batches");
         cm_scope scope = cm_scope_begin();
         double loss = 0;
-        add_batches(trainer, &history->epoch,
-                    (is_whole ? cm_train_on_batch : cm_train_step)(trainer, batch),
-                    cm_batch_rows(batch), &loss);
+        add_batches(trainer, &history->epoch, batch,
+                    (is_whole ? cm_train_on_batch : cm_train_step)(trainer, batch), &loss);
         CM_TRY(cm_scope_leave(scope));
         total += loss;
         cm_set_means(history->scores, &history->epoch);
@@ -297,7 +298,7 @@ static cm_status take_step(struct fit *fit, int64_t count, cm_progress *bar) {
             cm_progress_step(bar, "%s", scores_text(history->scores, trainer->metric_count).chars);
     }
     if (!is_whole) CM_TRY(cm_apply_gradients(trainer));
-    cm_history_add_step(history, total / (history->epoch.values[0] - rows_before));
+    cm_history_add_step(history, total / fmax(history->epoch.values[0] - weight_before, 1));
     fit->state->steps = history->steps;
     fit->state->loss = history->last_loss;
     return CM_OK;

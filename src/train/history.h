@@ -12,7 +12,7 @@ enum { CM_CURVE_POINTS = 512 };
 /* An epoch's row starts with these, and its scores follow: the loss first. */
 enum { CM_COLUMN_STEP, CM_COLUMN_RATE, CM_COLUMN_SCORES };
 
-/* Of the metrics, each weighted by its batch's rows. `values[0]` counts the rows. */
+/* Of the metrics, each times its cm_batch_weight. `values[0]` is the sum of the weights. */
 typedef struct cm_sums {
     double *values;
     int metrics;

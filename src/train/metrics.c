@@ -40,6 +40,15 @@ static cm_tensor *as_classes(cm_tensor *labels, const cm_tensor *x) {
     return is_column(labels) ? cm_squeeze(labels, -1) : as_targets(labels, x);
 }
 
+static cm_tensor *with_axis_last(cm_tensor *x, int axis) {
+    for (; axis < cm_rank(x) - 1; axis++) x = cm_transpose(x, axis, axis + 1);
+    return x;
+}
+
+static cm_tensor *is_counted(cm_tensor *classes) {
+    return cm_not_equal(classes, cm_constant(CM_I64, IGNORED_CLASS));
+}
+
 static bool has_classes(const cm_tensor *x) {
     return cm_rank(x) > 1 && !is_column(x);
 }
@@ -54,7 +63,10 @@ static cm_tensor *cross_entropy(cm_tensor *x, cm_tensor *labels, const cm_loss_o
                        cm_type_text(&x->type).chars);
     labels = as_classes(labels, x);
     if (cm_dtype_is_float(cm_dtype_of(labels))) return cm_cross_entropy(x, labels);
-    return cm_cross_entropy(x, cm_cast(labels, CM_I64), .ignore_index = CM_INDEX(IGNORED_CLASS));
+    labels = cm_cast(labels, CM_I64);
+    /* A batch with nothing to learn from has no loss, where the mean would be NaN. */
+    cm_tensor *mean = cm_cross_entropy(x, labels, .ignore_index = CM_INDEX(IGNORED_CLASS));
+    return cm_where(cm_any(is_counted(labels)), mean, cm_scalar(0));
 }
 
 /* The floor keeps a probability of zero from making the loss or its gradient infinite. */
@@ -86,11 +98,9 @@ static const struct built_in built_ins[] = {
     {"accuracy"},
 };
 
-static cm_tensor *compute_loss(void *context, cm_tensor *outputs, cm_tensor *const batch[]) {
+static cm_tensor *compute_loss(void *context, cm_tensor *x, cm_tensor *const labels[]) {
     const struct built_in *row = context;
-    cm_tensor *x = cm_at(outputs, 0), *labels = batch[cm_list_length(batch) - 1];
-    CM_REQUIRE_TENSOR(x);
-    return row->loss(x, row->meaning == CLASS_SCORES ? labels : as_targets(labels, x), NULL);
+    return row->loss(x, row->meaning == CLASS_SCORES ? *labels : as_targets(*labels, x), NULL);
 }
 
 /* ---- Accuracy. Its context is the row of the loss. ---- */
@@ -100,12 +110,10 @@ static cm_tensor *share_of(cm_tensor *right, cm_tensor *counted) {
     return cm_div(cm_sum(cm_cast(cm_and(right, counted), CM_F32)), cm_maximum(total, cm_scalar(1)));
 }
 
-static cm_tensor *compute_accuracy(void *context, cm_tensor *outputs, cm_tensor *const batch[]) {
+static cm_tensor *compute_accuracy(void *context, cm_tensor *x, cm_tensor *const given[]) {
     enum meaning meaning = ((const struct built_in *)context)->meaning;
-    cm_tensor *x = cm_at(outputs, 0), *labels = batch[cm_list_length(batch) - 1];
-    CM_REQUIRE_TENSOR(x);
     bool binary = meaning == BINARY_LOGITS || meaning == BINARY_PROBABILITIES || !has_classes(x);
-    labels = binary ? as_targets(labels, x) : as_classes(labels, x);
+    cm_tensor *labels = binary ? as_targets(*given, x) : as_classes(*given, x);
     cm_tensor *guesses = cm_argmax(x, -1);
     if (binary) {
         bool has_logits = meaning == CLASS_SCORES || meaning == BINARY_LOGITS;
@@ -120,8 +128,37 @@ static cm_tensor *compute_accuracy(void *context, cm_tensor *outputs, cm_tensor 
         return cm_fail(CM_ERROR_SHAPE, "the labels are %s, where an output of %s needs %s",
                        cm_type_text(&labels->type).chars, cm_type_text(&x->type).chars,
                        cm_type_text(&guesses->type).chars);
-    return share_of(cm_equal(guesses, labels),
-                    cm_not_equal(labels, cm_constant(CM_I64, IGNORED_CLASS)));
+    return share_of(cm_equal(guesses, labels), is_counted(labels));
+}
+
+/* ---- Using one ---- */
+
+cm_tensor *cm_compare(const cm_metric *metric, cm_tensor *output, cm_tensor *labels,
+                      int class_axis) {
+    CM_REQUIRE_TENSOR(output);
+    int rank = cm_rank(output), axis = class_axis < 0 ? class_axis + rank : class_axis;
+    if (class_axis && (axis < 1 || axis >= rank))
+        return cm_fail(CM_ERROR_SHAPE, "the classes of %s cannot be on axis %d",
+                       cm_type_text(&output->type).chars, class_axis);
+    if (axis) {
+        output = with_axis_last(output, axis);
+        if (cm_rank(labels) == rank) labels = with_axis_last(labels, axis);
+    }
+    CM_REQUIRE(cm_scope_status());
+    return metric->compute(metric->context, output, CM_TENSORS(labels));
+}
+
+int64_t cm_count_classes(const cm_metric *loss, cm_tensor *labels) {
+    if (loss->compute != compute_loss || cm_dtype_is_float(cm_dtype_of(labels)) ||
+        ((const struct built_in *)loss->context)->meaning != CLASS_SCORES)
+        return -1;
+    cm_scope scope = cm_scope_begin();
+    const int64_t *classes = cm_data(cm_cast(cm_to(labels, cm_cpu()), CM_I64));
+    int64_t count = 0;
+    for (int64_t i = classes ? cm_element_count(labels) : 0; i--;)
+        count += classes[i] != IGNORED_CLASS;
+    cm_scope_leave(scope);
+    return count;
 }
 
 /* ---- Finding one ---- */

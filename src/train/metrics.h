@@ -8,6 +8,14 @@
  * resolved, which says what the model's outputs mean; or NULL when `metric` is that loss. */
 cm_status cm_resolve_metric(cm_metric *metric, const cm_metric *loss);
 
+/* Computes a built-in one. A `class_axis` of zero stands for the last. */
+cm_tensor *cm_compare(const cm_metric *metric, cm_tensor *output, cm_tensor *labels,
+                      int class_axis);
+
+/* How many of the labels the loss is a mean over, or -1 unless it is built in and they are classes.
+ */
+int64_t cm_count_classes(const cm_metric *loss, cm_tensor *labels);
+
 bool cm_is_built_in(const cm_metric *metric);
 bool cm_higher_is_better(const cm_metric *metric);
 

@@ -136,6 +136,17 @@ static cm_status name_outputs(const cm_trainer *trainer, cm_trainer_side *side,
     return cm_scope_status();
 }
 
+static cm_status find_scored(cm_trainer_side *side, const char *name) {
+    cm_text known = {0};
+    for (; name && side->model_outputs[side->scored]; side->scored++) {
+        if (!strcmp(side->model_outputs[side->scored], name)) return CM_OK;
+        cm_append(&known, "%s'%s'", known.length ? ", " : "", side->model_outputs[side->scored]);
+    }
+    if (!name) return CM_OK;
+    return cm_raise(CM_ERROR_ARGUMENT, "there is no output '%s' to score, only %s", name,
+                    known.chars);
+}
+
 static cm_status set_up_side(cm_trainer *trainer, cm_trainer_graph graph, cm_module *model,
                              const cm_trainer_options *options) {
     cm_trainer_side *side = &trainer->sides[graph];
@@ -145,7 +156,8 @@ static cm_status set_up_side(cm_trainer *trainer, cm_trainer_graph graph, cm_mod
     side->has_file_ports = side->file && !options->inputs;
     const cm_port *ports = side->has_file_ports ? side->file->info.inputs : options->inputs;
     CM_TRY(name_inputs(trainer, side, ports));
-    return name_outputs(trainer, side, options->outputs, graph == CM_EVALUATION_GRAPH);
+    CM_TRY(name_outputs(trainer, side, options->outputs, graph == CM_EVALUATION_GRAPH));
+    return find_scored(side, options->scored_output);
 }
 
 /* ---- Making one ---- */
@@ -183,6 +195,7 @@ static cm_status set_up(cm_trainer *trainer, cm_module *model, cm_optimizer *opt
     if (options->autocast) CM_TRY(cm_autocast(options->autocast));
     trainer->optimizer = cm_retain(optimizer);
     trainer->autocast = options->autocast;
+    trainer->class_axis = options->class_axis;
     for (int kind = 0; options->eager && kind < CM_STEP_KINDS; kind++)
         trainer->steps[kind].manner = CM_EAGERLY;
     trainer->arena = cm_retain(cm_arena_new());

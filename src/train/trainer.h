@@ -36,6 +36,7 @@ typedef struct cm_trainer_side {
     int input_count;
     const char **input_names, **output_names; /* of a step */
     const char **model_outputs;
+    int scored; /* the one of those that built-in metrics see */
 } cm_trainer_side;
 
 struct cm_trainer {
@@ -45,17 +46,19 @@ struct cm_trainer {
     cm_optimizer *optimizer;  /* or NULL */
     cm_cluster *cluster;      /* or NULL */
     cm_metric *metrics;       /* the loss, and then the rest */
-    int metric_count;
+    int metric_count, class_axis;
     cm_dtype autocast;
 
     cm_compiled_step steps[CM_STEP_KINDS];
-    int64_t updates;  /* so far, for messages */
-    int64_t gathered; /* rows in the accumulated gradients */
+    int64_t updates; /* so far, for messages */
+    struct cm_gathered {
+        int64_t batches, weight;
+    } gathered; /* what the accumulated gradients are of */
 };
 
 extern const cm_class cm_trainer_class;
 
-/* What a batch counts for in a mean. */
-int64_t cm_batch_rows(cm_tensor *const batch[]);
+/* What a batch counts for in a mean: the class labels that its loss takes in, or else its rows. */
+int64_t cm_batch_weight(const cm_trainer *trainer, cm_tensor *const batch[]);
 
 #endif

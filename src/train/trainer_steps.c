@@ -6,6 +6,7 @@
 #include "ops/control.h"
 #include "ops/random.h"
 #include "trace/trace.h"
+#include "trace/variable.h"
 #include "train/metrics.h"
 #include "train/optimizer.h"
 #include "train/trainer.h"
@@ -28,9 +29,16 @@ static cm_tensor **first_of(cm_tensor *const list[], int count) {
     return copy;
 }
 
-static cm_tensor *measure(const cm_metric *metric, cm_tensor *outputs, cm_tensor *const batch[]) {
+static cm_tensor *labels_of(cm_tensor *const batch[]) {
+    return batch[cm_list_length(batch) - 1];
+}
+
+static cm_tensor *measure(const cm_trainer *trainer, const cm_metric *metric, cm_tensor *outputs,
+                          int scored, cm_tensor *const batch[]) {
     cm_scope scope = cm_scope_begin();
-    cm_tensor *value = metric->compute(metric->context, outputs, batch);
+    cm_tensor *value = cm_is_built_in(metric) ? cm_compare(metric, cm_at(outputs, scored),
+                                                           labels_of(batch), trainer->class_axis)
+                                              : metric->compute(metric->context, outputs, batch);
     if (!cm_scope_status() && !cm_check_tensor(value, "its function") &&
         !cm_dim_is(cm_shape_count(&value->type.shape), 1))
         cm_fail(CM_ERROR_SHAPE, "it must be one number, and is %s",
@@ -52,7 +60,7 @@ static cm_tensor **score(const cm_trainer *trainer, cm_trainer_graph graph,
     int scores = trainer->metric_count, count = cm_tuple_size(outputs);
     cm_tensor **results = cm_temporary((size_t)(scores + count) + 1, sizeof(cm_tensor *));
     for (int i = 0; i < scores && !cm_scope_status(); i++) {
-        results[i] = measure(&trainer->metrics[i], outputs, batch);
+        results[i] = measure(trainer, &trainer->metrics[i], outputs, side->scored, batch);
         cm_no_grad();
     }
     if (cm_scope_status()) return NULL;
@@ -68,7 +76,7 @@ static cm_tensor *whole_step(void *context, cm_tensor *const batch[]) {
     return cm_tuple_new(results, trainer->metric_count);
 }
 
-/* After the batch comes its share of the rows so far. */
+/* After the batch comes its share of the weight so far. */
 static cm_tensor *gradient_step(void *context, cm_tensor *const inputs[]) {
     const cm_trainer *trainer = context;
     int count = cm_list_length(inputs) - 1;
@@ -179,22 +187,36 @@ static cm_tensor *without_history(cm_tensor *tuple) {
     return items ? cm_tuple_of(items) : cm_failure();
 }
 
+/* Forward assigns as it goes, so a step that fails later puts the model's values back. */
+static cm_tensor *run_eagerly(cm_trainer *trainer, int kind, cm_tensor *const inputs[]) {
+    const cm_trainer_side *side = side_for(trainer, kind);
+    const cm_named *variables = cm_variables(side->model);
+    size_t count = 0;
+    while (variables[count].name) count++;
+    cm_tensor **moved = beside_model(side, inputs);
+    cm_tensor **before = cm_temporary(count, sizeof(cm_tensor *));
+    CM_REQUIRE(!moved || !before);
+    for (size_t i = 0; i < count; i++) before[i] = cm_retain(variables[i].tensor->slot->value);
+    cm_tensor *results = without_history(callbacks[kind](trainer, moved));
+    if (!cm_scope_status()) cm_item(cm_member_at(results, 0));
+    for (size_t i = 0; i < count; i++) {
+        if (cm_scope_status() && before[i]) cm_variable_set(variables[i].tensor, before[i]);
+        cm_release(before[i]);
+    }
+    return results;
+}
+
 /* Reading a result is what brings a device's failure to light. */
 static cm_tensor *run(cm_trainer *trainer, int kind, cm_tensor *const inputs[]) {
     if (trainer->cluster) cm_set_generator_stream(cm_cluster_rank(trainer->cluster));
     for (cm_compiled_step *step = &trainer->steps[kind];; step->manner++) {
         cm_scope scope = cm_scope_begin();
         cm_set_grad_enabled(true);
-        cm_tensor *results = NULL;
-        if (step->manner != CM_EAGERLY) {
-            results = cm_call(function_for(trainer, kind, inputs), inputs);
-        } else {
-            cm_tensor **moved = beside_model(side_for(trainer, kind), inputs);
-            if (moved) results = without_history(callbacks[kind](trainer, moved));
-        }
+        if (step->manner == CM_EAGERLY)
+            return cm_scope_return(scope, run_eagerly(trainer, kind, inputs));
+        cm_tensor *results = cm_call(function_for(trainer, kind, inputs), inputs);
         if (!cm_scope_status()) cm_item(cm_member_at(results, 0));
-        if (cm_scope_status() != CM_ERROR_TRACE || step->manner == CM_EAGERLY)
-            return cm_scope_return(scope, results);
+        if (cm_scope_status() != CM_ERROR_TRACE) return cm_scope_return(scope, results);
         cm_scope_end(scope);
     }
 }
@@ -252,6 +274,10 @@ static cm_status check_trainer(const cm_trainer *trainer, int kind, const char *
     return cm_raise(CM_ERROR_ARGUMENT, "%s: the trainer has no optimizer", function);
 }
 
+static int64_t rows_of(cm_tensor *const batch[]) {
+    return cm_rank(batch[0]) ? cm_size(batch[0], 0) : 1;
+}
+
 static cm_status check_batch(const cm_trainer *trainer, int kind, cm_tensor *const batch[],
                              const char *function) {
     CM_TRY(check_trainer(trainer, kind, function));
@@ -265,12 +291,13 @@ static cm_status check_batch(const cm_trainer *trainer, int kind, cm_tensor *con
                         "%s: a batch is the model's %d input%s%s, and this one has %d tensor%s",
                         function, inputs, inputs == 1 ? "" : "s",
                         needs_labels ? " and then the labels" : "", count, count == 1 ? "" : "s");
-    if (cm_batch_rows(batch)) return CM_OK;
+    if (rows_of(batch)) return CM_OK;
     return cm_raise(CM_ERROR_SHAPE, "%s: the batch has no rows", function);
 }
 
-int64_t cm_batch_rows(cm_tensor *const batch[]) {
-    return cm_rank(batch[0]) ? cm_size(batch[0], 0) : 1;
+int64_t cm_batch_weight(const cm_trainer *trainer, cm_tensor *const batch[]) {
+    int64_t classes = cm_count_classes(trainer->metrics, labels_of(batch));
+    return classes < 0 ? rows_of(batch) : classes;
 }
 
 cm_tensor *cm_train_on_batch(cm_trainer *trainer, cm_tensor *const batch[]) {
@@ -285,12 +312,13 @@ static cm_tensor *gather(cm_trainer *trainer, cm_tensor *const batch[]) {
     int count = cm_list_length(batch);
     cm_tensor **inputs = first_of(batch, count);
     CM_REQUIRE(!inputs || cm_refill_gradients(trainer->optimizer, &cleared));
-    if (cleared) trainer->gathered = 0;
-    int64_t rows = cm_batch_rows(batch);
-    inputs[count] = cm_constant(CM_F32, (double)rows / (double)(trainer->gathered + rows));
-    CM_REQUIRE(cm_status_of(inputs[count]));
+    if (cleared) cm_reset_gradients(trainer);
+    int64_t weight = cm_batch_weight(trainer, batch), total = trainer->gathered.weight + weight;
+    inputs[count] = cm_constant(CM_F32, total ? (double)weight / (double)total : 1);
+    CM_REQUIRE(cm_scope_status());
     cm_tensor *results = train(trainer, CM_GRADIENT_STEP, inputs, batch);
-    if (!cm_status_of(results)) trainer->gathered += rows;
+    if (!cm_status_of(results))
+        trainer->gathered = (struct cm_gathered){trainer->gathered.batches + 1, total};
     return results;
 }
 
@@ -302,7 +330,7 @@ cm_tensor *cm_train_step(cm_trainer *trainer, cm_tensor *const batch[]) {
 
 cm_status cm_apply_gradients(cm_trainer *trainer) {
     CM_TRY(check_trainer(trainer, CM_OPTIMIZER_STEP, __func__));
-    if (!trainer->gathered)
+    if (!trainer->gathered.batches)
         return cm_raise(CM_ERROR_ARGUMENT,
                         "%s: there has been no cm_train_step since the last reset", __func__);
     cm_scope scope = cm_scope_begin();
@@ -313,7 +341,7 @@ cm_status cm_apply_gradients(cm_trainer *trainer) {
 
 cm_status cm_reset_gradients(cm_trainer *trainer) {
     CM_TRY(cm_check(trainer, &cm_trainer_class, __func__));
-    trainer->gathered = 0;
+    trainer->gathered = (struct cm_gathered){0};
     return CM_OK;
 }
 

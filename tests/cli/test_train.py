@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import signal
 import struct
 import subprocess
@@ -160,6 +161,53 @@ class Train(CommandTest):
         self.assertEqual(set(weights_of()), set(before))
         update = weights_of()["body.weight"] - before["body.weight"]
         self.assertEqual(np.linalg.matrix_rank(update, 1e-6), 2)
+
+    def test_another_head_is_left_alone_unless_it_is_chosen(self):
+        before = network() | {"other.weight": np.ones((8, 3), "f")}
+        problem()
+        nodes = [
+            *onnx.load("model.onnx").graph.node,
+            helper.make_node("MatMul", ["hidden", "other.weight"], ["other"]),
+        ]
+        outputs = [(name, FLOAT, ["n", 3]) for name in ("other", "scores")]
+        save_model("model.onnx", nodes, [("x", FLOAT, ["n", 4])], outputs, before)
+        for flags, names in [
+            ([], {"body.weight", "body.bias", "other.weight"}),
+            (["--loss-output", "scores"], set(before) - {"other.weight"}),
+            (["--loss-output", "scores", "--lora", "*"], {"body.weight", "head.weight"}),
+        ]:
+            done = self.train(*flags)
+            listed = re.findall(r"^  (\w+\.\w+)", done.stdout, re.MULTILINE)
+            self.assertEqual((set(listed), self.changed(before)), (names, names))
+            self.assertIn("does not depend on", done.stderr)
+        self.assert_fails([*TRAIN, "-o", "out.onnx", "--loss-output", "y"], "only other, scores")
+
+    def test_an_image_has_a_class_for_each_pixel(self):
+        random = np.random.default_rng(3)
+
+        def start(classes, height, width):
+            weight = random.normal(size=(classes, 2, 1, 1)).astype("f")
+            ports = [("x", FLOAT, ["n", 2, "h", "w"])], [("y", FLOAT, ["n", classes, "h", "w"])]
+            node = helper.make_node("Conv", ["x", "k"], ["y"])
+            save_model("model.onnx", [node], *ports, {"k": weight})
+            save_array("x.npy", x := random.normal(size=(6, 2, height, width)))
+            labels = random.integers(0, max(classes, 2), (6, height, width))
+            save_array("y.npy", labels, np.uint8)
+            odds = np.exp(np.einsum("nihw,oi->nohw", x, weight[..., 0, 0]))
+            odds = odds if classes > 1 else np.concatenate([np.ones_like(odds), odds], 1)
+            return -np.log(np.take_along_axis(odds, labels[:, None], 1)[:, 0] / odds.sum(1)).mean()
+
+        for sizes, flags in [((5, 5, 3), []), ((1, 4, 4), []), ((3, 3, 3), ["--class-axis", "1"])]:
+            with self.subTest(sizes):
+                expected = start(*sizes)
+                self.train(*flags, "--history", "history.csv")
+                self.assertAlmostEqual(float(history()[0]["loss"]), expected, 5)
+        self.assert_fails([*TRAIN, "-o", "out.onnx"], "axis 1 or 3: say which with --class-axis")
+
+    def test_a_fixed_batch_holds_out_whole_batches(self):
+        network(batch=4)
+        problem()
+        self.assertIn("on 82 rows, with 8 held out", self.train("--validation", "0.1").stdout)
 
     def test_small_weights_stay_small_unless_merged(self):
         x, _ = problem()

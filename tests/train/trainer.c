@@ -72,6 +72,28 @@ TEST_EACH(unequal_parts_accumulate_to_the_whole_batch, WAYS) {
     assert_fails(cm_apply_gradients(trainer), CM_ERROR_ARGUMENT, "no cm_train_step since");
 }
 
+/* Rows of 3, 1, 0 and 0 labels, and then a step with none at all. */
+TEST_EACH(padded_parts_count_for_their_labels, WAYS) {
+    cm_module *whole = plain_network(), *net = placed(twin_of(whole, plain_network()), _i);
+    if (!net) return;
+    cm_tensor *labels =
+        cm_concat(CM_TENSORS(INTEGERS(2, 0, 1, 1), cm_full(CM_I64, CM_SHAPE(8), -100)), 0);
+    cm_tensor *const *rows =
+        CM_TENSORS(cm_randn(CM_SHAPE(4, 3, FEATURES)), cm_reshape(labels, CM_SHAPE(4, 3)));
+    cm_tensor *loss =
+        cm_cross_entropy(cm_forward(whole, rows[0]), rows[1], .ignore_index = CM_INDEX(-100));
+    cm_trainer *trainer =
+        cm_trainer_new(net, cm_sgd(net, 0.1), .loss = {"cross_entropy"}, .eager = _i == EAGER);
+    ck_assert_double_eq_tol(cm_score_of(cm_validate(trainer, cm_loader_new(rows, 1)), "loss"),
+                            cm_item(loss), 1e-5);
+    for (int64_t i = 3; i < 7; i++) cm_train_step(trainer, rows_between(rows, i % 4, i % 4 + 1));
+    assert_close(cm_grad(cm_member(net, "0.weight")),
+                 cm_gradient(loss, cm_member(whole, "0.weight")), 1e-5);
+
+    ck_assert_double_eq(cm_item(cm_at(cm_train_on_batch(trainer, rows_between(rows, 2, 4)), 0)), 0);
+    assert_equal(values_of(cm_variables(net)), values_of(cm_variables(whole)));
+}
+
 TEST(loss_scaling_recovers_from_an_overflow_while_accumulating) {
     cm_module *net = plain_network();
     cm_optimizer *sgd = cm_sgd(net, 0.5, .loss_scaling = true, .initial_scale = 0x1p22);
@@ -244,7 +266,7 @@ TEST_EACH(a_nan_stops_the_step_and_names_the_op, 2 * WAYS - 1) {
     int way = _i / 2;
     cm_tensor *(*step)(cm_trainer *, cm_tensor *const[]) =
         _i % 2 ? cm_train_step : cm_train_on_batch;
-    cm_module *net = placed(way == EAGER ? plain_network() : noisy_network(), way);
+    cm_module *net = placed(noisy_network(), way);
     if (!net) return;
     cm_optimizer *adam = cm_adam(net, 0.01);
     cm_trainer *trainer =
@@ -271,6 +293,28 @@ TEST_EACH(a_nan_stops_the_step_and_names_the_op, 2 * WAYS - 1) {
 static cm_tensor *two_heads(cm_module *self, cm_tensor *const x[]) {
     cm_tensor *logits = cm_forward(cm_child(self, "body"), x[0]);
     return cm_tuple(logits, cm_softmax(logits, 1));
+}
+
+TEST(built_in_losses_score_the_chosen_output_and_axis) {
+    cm_module *net = cm_module_new("TwoHeads", two_heads, NULL, 0);
+    cm_add_child(net, "body", cm_nn_identity());
+    cm_tensor *x = cm_randn(CM_SHAPE(2, 3, 3, 3)), *labels = cm_randint(0, 3, CM_SHAPE(2, 3, 3));
+    cm_tensor *loss = cm_cross_entropy(cm_permute(x, CM_AXES(0, 2, 3, 1)), labels);
+    cm_tensor *share = cm_mean(cm_cast(cm_equal(cm_argmax(x, 1), labels), CM_F32));
+    const char *const *names = CM_NAMES("logits", "shares");
+    cm_trainer *trainer =
+        cm_trainer_new(net, NULL, .loss = {"log_loss"}, .metrics = CM_METRICS({"accuracy"}),
+                       .outputs = names, .scored_output = "shares", .class_axis = 1);
+    cm_tensor *forms[] = {labels, cm_unsqueeze(labels, 1),
+                          cm_permute(cm_one_hot(labels, 3), CM_AXES(0, 3, 1, 2))};
+    for (size_t i = 0; i < COUNT(forms); i++)
+        assert_close(cm_eval_step(trainer, CM_TENSORS(x, forms[i])),
+                     cm_tuple(loss, share, x, cm_softmax(x, 1)), 1e-5);
+    assert_fails(cm_trainer_new(net, NULL, .loss = {"mse"}, .outputs = names, .scored_output = "y"),
+                 CM_ERROR_ARGUMENT, "no output 'y' to score, only 'logits', 'shares'");
+    assert_fails(cm_eval_step(cm_trainer_new(net, NULL, .loss = {"log_loss"}, .class_axis = 4),
+                              CM_TENSORS(x, labels)),
+                 CM_ERROR_SHAPE, "cannot be on axis 4");
 }
 
 static const char *port_text(const cm_port *port) {
