@@ -185,6 +185,7 @@ static cm_tensor *only(cm_tensor *x, cm_shape shape, const char *role, cm_tensor
 
 static cm_tensor *scan(struct cell *cell, cm_tensor *const x[], bool backwards) {
     const struct kind *kind = &kinds[cell->kind];
+    cm_set_precision(NULL); /* a state must keep its type */
     cm_dtype dtype = cm_dtype_of(x[SEQUENCE]);
     cm_tensor *in = cm_cast(x[SEQUENCE], cm_working_float(dtype));
     cm_dim steps = cm_dim_of(in, 0), batch = cm_dim_of(in, 1);

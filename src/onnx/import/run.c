@@ -1,6 +1,7 @@
 #include "onnx/import/run.h"
 
 #include "autograd/recompute.h"
+#include "base/pattern.h"
 #include "onnx/import/module.h"
 #include "onnx/import/strings.h"
 #include "runtime/cache.h"
@@ -8,6 +9,7 @@
 #include "runtime/run.h"
 #include "tensor/values.h"
 #include "trace/deferred.h"
+#include "trace/precision.h"
 
 /* ---- Devices ---- */
 
@@ -83,6 +85,14 @@ static cm_tensor *as_whole(cm_tensor *y) {
     return whole ? whole : y;
 }
 
+/* A file states every type, so under autocast only these nodes see the mode, and their results are
+ * widened again. A product of two stacks waits until it is known to be part of an attention. */
+static bool sees_precision(const cm_node_proto *node, cm_tensor *const x[]) {
+    if (!strcmp(node->op_type, "MatMul")) return x[1]->type.shape.rank <= 2;
+    return !*node->domain && cm_is_among(node->op_type, CM_NAMES("Gemm", "Conv", "ConvTranspose",
+                                                                 "Attention", "LSTM", "GRU"));
+}
+
 /* The node's outputs, several as a tuple. `program` is the frame's or, for a constant, an outer
  * one.
  */
@@ -112,10 +122,16 @@ static cm_tensor *lower(cm_frame *frame, const cm_program *program, size_t index
 
     cm_onnx_node context = cm_node_at(program, index);
     context.frame = frame;
-    cm_tensor *result = cm_lower_with_strings(row, &context, x);
-    if (!result) result = row->lower(&context, x);
+    cm_precision *mode = cm_current_precision();
+    bool narrows = mode && sees_precision(node, x);
+    if (!narrows) cm_set_precision(NULL);
+    cm_tensor *pieces = cm_lower_with_strings(row, &context, x);
+    if (!pieces) pieces = row->lower(&context, x);
     CM_REQUIRE(cm_scope_status());
-    CM_REQUIRE(cm_status_of(result = as_whole(result)));
+    cm_set_precision(mode);
+    cm_tensor *result = as_whole(pieces);
+    CM_REQUIRE(cm_status_of(result));
+    narrows |= mode && result != pieces;
     cm_tensor **outputs = cm_temporary(node->n_output, sizeof(cm_tensor *));
     size_t count = CM_MIN(node->n_output, (size_t)cm_tuple_size(result));
     for (size_t i = 0; outputs && i < node->n_output; i++) {
@@ -124,6 +140,8 @@ static cm_tensor *lower(cm_frame *frame, const cm_program *program, size_t index
         else if (*node->output[i])
             return cm_fail(CM_ERROR_UNSUPPORTED, "output %zu is not supported", i);
     }
+    for (size_t i = 0; outputs && narrows && i < count; i++)
+        outputs[i] = cm_cast(outputs[i], dtype);
     if (outputs && row->in_f32) outputs[0] = cm_cast(outputs[0], dtype);
     return outputs ? cm_pack(outputs, (int)count) : cm_failure();
 }
