@@ -176,7 +176,8 @@ typedef struct cm_tally {
 typedef struct cm_model_node {
     const char *name; /* or, if it has none, its first output's */
     const char *op;
-    const char *const *outputs; /* ending in NULL */
+    /* Those that it has, ending in NULL. Its inputs end with what its subgraphs read. */
+    const char *const *inputs, *const *outputs;
 } cm_model_node;
 
 /* Lists end in a NULL name. Later releases may add fields at the end. */

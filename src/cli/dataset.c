@@ -119,14 +119,26 @@ static cm_tensor *try_model(const cm_model_info *info, cm_module *net, cm_tensor
 
 /* ---- Labels ---- */
 
-/* The operator that gives the scored output, looking through an Identity at the end. */
+static bool only_passes_on(const char *operator) {
+    static const char *const names[] = {"Identity", "Cast",      "Reshape",  "Flatten",
+                                        "Squeeze",  "Unsqueeze", "Transpose"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (!strcmp(names[i], operator)) return true;
+    return false;
+}
+
+/* The one that computes the scored output's elements. */
 static const char *last_operator(const cm_model_info *info) {
-    const char *found = "";
-    for (const cm_model_node *node = info->nodes; node->name; node++) {
-        if (strcmp(node->op, "Identity") != 0) found = node->op;
-        if (node->outputs[0] && !strcmp(node->outputs[0], output_name)) break;
+    const char *value = output_name;
+    const cm_model_node *node = info->nodes;
+    while (node->name) node++;
+    while (node > info->nodes) {
+        node--;
+        if (!node->outputs[0] || strcmp(node->outputs[0], value) != 0) continue;
+        if (!only_passes_on(node->op) || !node->inputs[0]) return node->op;
+        value = node->inputs[0];
     }
-    return found;
+    return "";
 }
 
 /* Whether they have the output's shape, but for the rows; otherwise they can only be classes. */
@@ -324,6 +336,7 @@ cm_status read_dataset(const cm_model_info *info, cm_module *net, int64_t batch_
         free(tensors);
     }
     dataset->output = output_name;
+    dataset->output_place = scored;
     dataset->class_axis = class_axis;
     return cm_scope_status();
 }

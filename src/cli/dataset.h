@@ -14,6 +14,7 @@ struct dataset {
     cm_loader *loader; /* shuffled */
     const char *loss;
     const char *output; /* that it compares with the labels */
+    int output_place;   /* among the model's */
     int class_axis;     /* as a trainer takes it */
     bool has_classes;   /* so that accuracy means something */
 };

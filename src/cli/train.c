@@ -136,34 +136,52 @@ static const char **as_list(struct words words) {
     return list;
 }
 
-/* An adapter's path is its weight's, and then ".lora_" and a letter. */
-static bool is_among(const cm_named weights[], const char *path) {
-    for (; weights->name; weights++) {
-        size_t length = strlen(weights->name);
-        if (strncmp(path, weights->name, length) != 0) continue;
-        if (!path[length] || !strncmp(path + length, ".lora_", strlen(".lora_"))) return true;
-    }
-    return false;
+struct probe {
+    cm_module *net;
+    int output;
+    bool *is_reached; /* for each parameter */
+};
+
+/* It takes the model's inputs, and ends its own trace, since nothing needs computing. */
+static cm_tensor *find_reached(void *context, cm_tensor *const inputs[]) {
+    const struct probe *probe = context;
+    cm_tensor *total = cm_sum(cm_at(cm_forward_list(probe->net, inputs), probe->output));
+    if (cm_requires_grad(total)) cm_backward(total);
+    const cm_named *parameters = cm_parameters(probe->net);
+    for (size_t i = 0; parameters[i].name; i++)
+        probe->is_reached[i] = cm_grad(parameters[i].tensor);
+    return cm_scope_status() ? NULL : cm_fail(CM_ERROR_CANCELLED, "the trace was enough");
 }
 
-/* Such as those of another head. Without gradients they would stay as they are anyway. */
-static cm_status freeze_unused(cm_module *net, cm_model *model, const char *scored) {
+/* Such as those of another head, or behind a rounding, which would stay as they are anyway. Only a
+ * trace sees every branch, so a model that has none keeps them all. */
+static cm_status freeze_unreached(cm_module *net, const struct dataset *dataset) {
+    cm_tensor *const *batch = cm_loader_next(dataset->loader);
+    if (!batch) return cm_scope_status();
+    const cm_named *parameters = cm_parameters(net);
+    size_t count = 0, input_count = 0, unreached = 0;
+    while (parameters[count].name) count++;
+    while (batch[input_count + 1]) input_count++;
+    cm_tensor **inputs = or_exit(calloc(input_count + 1, sizeof(cm_tensor *)));
+    for (size_t i = 0; i < input_count; i++) inputs[i] = batch[i];
+    struct probe probe = {net, dataset->output_place, or_exit(calloc(count + 1, sizeof(bool)))};
     cm_scope scope = cm_scope_begin();
-    cm_model *part = cm_model_part(model, NULL, CM_NAMES(scored));
-    const cm_named *used = cm_parameters(cm_model_module_with(part, &import_options));
-    int count = 0;
-    for (const cm_named *named = cm_parameters(net); named->name && !cm_scope_status(); named++) {
-        if (!cm_requires_grad(named->tensor) || is_among(used, named->name)) continue;
-        cm_set_trainable(named->tensor, false);
-        count++;
+    cm_call(cm_compile(find_reached, &probe), inputs);
+    bool is_known = cm_scope_end(scope) == CM_ERROR_CANCELLED;
+    for (size_t i = 0; is_known && i < count; i++) {
+        if (probe.is_reached[i] || !cm_requires_grad(parameters[i].tensor)) continue;
+        cm_set_trainable(parameters[i].tensor, false);
+        unreached++;
     }
-    if (count)
-        print_message("'%s' does not depend on %d parameter%s, which will not change", scored,
-                      count, count == 1 ? "" : "s");
-    return cm_status_of(cm_scope_return(scope, NULL));
+    free(probe.is_reached);
+    free(inputs);
+    if (unreached)
+        print_message("no gradient of '%s' reaches %zu parameter%s, which will not change",
+                      dataset->output, unreached, unreached == 1 ? "" : "s");
+    return cm_loader_rewind(dataset->loader);
 }
 
-static cm_status choose_parameters(cm_module *net, cm_model *model, const char *scored) {
+static cm_status choose_parameters(cm_module *net, const struct dataset *dataset) {
     const char **lora = as_list(adapted), **blocks = as_list(recomputed);
     if (adapted.count)
         cm_add_lora(net, lora, lora_rank, .alpha = lora_alpha);
@@ -175,13 +193,14 @@ static cm_status choose_parameters(cm_module *net, cm_model *model, const char *
     for (int i = 0; i < thawed.count; i++) cm_unfreeze(net, thawed.items[i]);
     for (int i = 0; i < frozen.count; i++) cm_freeze(net, frozen.items[i]);
     TRY(cm_scope_status());
-    TRY(freeze_unused(net, model, scored));
+    TRY(freeze_unreached(net, dataset));
     if (cm_flat_size(net, CM_TRAINABLE_PARAMETERS)) return CM_OK;
     if (!cm_parameter_count(net))
         return FAIL(CM_ERROR_ARGUMENT,
                     "the model has no parameters: they must be float initializers");
-    return FAIL(CM_ERROR_ARGUMENT, "nothing is left to train: the model's parameters are frozen, "
-                                   "or stored as Q8, which only --lora can train");
+    return FAIL(CM_ERROR_ARGUMENT,
+                "nothing is left to train: the model's parameters are frozen, "
+                "get no gradient, or are stored as Q8, which only --lora can train");
 }
 
 static void list_parameters(cm_module *net) {
@@ -296,7 +315,14 @@ static void fit_batch_size(const cm_model_info *info) {
                   accumulate);
 }
 
-/* Such a model cannot score a last, smaller batch either. */
+/* PyTorch's exporter removes both kinds from a model in evaluation mode. */
+static void note_absent(const cm_model_info *info, bool is_wanted, const char *operator) {
+    const cm_tally *tally = info->operators;
+    while (tally->name && strcmp(tally->name, operator) != 0) tally++;
+    if (is_wanted && !tally->name) print_message("the model has no %s node to train", operator);
+}
+
+/* A model with a fixed batch cannot score a last, smaller one. */
 static cm_loader *hold_out(const cm_model_info *info, cm_loader *loader) {
     double fixed = (double)fixed_batch_size(info), rows = (double)cm_loader_rows(loader);
     if (fixed < 2) return cm_loader_split(loader, held_out);
@@ -311,12 +337,15 @@ static cm_status prepare(const char *path, struct job *job) {
     cm_model *model = cm_model_open(path);
     job->net = cm_model_module_with(model, &import_options);
     TRY(cm_scope_status());
-    fit_batch_size(cm_model_describe(model));
-    TRY(read_dataset(cm_model_describe(model), job->net, batch_size, &job->dataset));
+    const cm_model_info *info = cm_model_describe(model);
+    note_absent(info, import_options.train_batch_norm, "BatchNormalization");
+    note_absent(info, import_options.train_dropout, "Dropout");
+    fit_batch_size(info);
+    TRY(read_dataset(info, job->net, batch_size, &job->dataset));
     cm_loader *loader = job->dataset.loader;
-    if (held_out > 0) job->validation = hold_out(cm_model_describe(model), loader);
+    if (held_out > 0) job->validation = hold_out(info, loader);
     cm_module_to(job->net, device);
-    TRY(choose_parameters(job->net, model, job->dataset.output));
+    TRY(choose_parameters(job->net, &job->dataset));
 
     int64_t steps = (cm_loader_batches(loader) + accumulate - 1) / accumulate * epochs;
     job->trainer =

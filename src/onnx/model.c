@@ -120,17 +120,23 @@ static cm_status list_operators(cm_model *model) {
     return list ? CM_OK : CM_ERROR_MEMORY;
 }
 
+/* Without the empty ones, which stand for what is absent. NULL on failure. */
+static const char **list_names(cm_model *model, char *const names[], size_t count) {
+    const char **list = new_list(model, count, sizeof *list), **next = list;
+    for (size_t i = 0; list && i < count; i++)
+        if (*names[i]) *next++ = names[i];
+    return list;
+}
+
 static cm_status list_nodes(cm_model *model) {
     const cm_graph_proto *graph = model->proto->graph;
     cm_model_node *nodes = new_list(model, graph->n_node, sizeof *nodes);
     for (size_t n = 0; nodes && n < graph->n_node; n++) {
         const cm_node_proto *node = graph->node[n];
-        const char **outputs = new_list(model, node->n_output, sizeof *outputs);
-        nodes[n] =
-            (cm_model_node){cm_node_label(node), cm_operator_name(model->arena, node), outputs};
-        if (!outputs || !nodes[n].op) return CM_ERROR_MEMORY;
-        for (size_t i = 0; i < node->n_output; i++)
-            if (*node->output[i]) *outputs++ = node->output[i];
+        nodes[n] = (cm_model_node){cm_node_label(node), cm_operator_name(model->arena, node),
+                                   list_names(model, node->input, node->n_input),
+                                   list_names(model, node->output, node->n_output)};
+        if (!nodes[n].op || !nodes[n].inputs || !nodes[n].outputs) return CM_ERROR_MEMORY;
     }
     model->info.nodes = nodes;
     return nodes ? CM_OK : CM_ERROR_MEMORY;

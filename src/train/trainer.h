@@ -1,5 +1,5 @@
 /* A trainer's parts. trainer.c makes one, trainer_steps.c runs its steps, trainer_export.c writes
- * its model, and fit.c loops over epochs. */
+ * its model or its step, and fit.c loops over epochs. */
 #ifndef CM_TRAIN_TRAINER_H
 #define CM_TRAIN_TRAINER_H
 
@@ -57,6 +57,19 @@ struct cm_trainer {
 };
 
 extern const cm_class cm_trainer_class;
+
+/* Whether it suits a step of that kind. */
+cm_status cm_check_batch(const cm_trainer *trainer, int kind, cm_tensor *const batch[],
+                         const char *function);
+
+/* Sets a port for each tensor, dynamic where the model's inputs are, and returns a hash of their
+ * types. A label's axis takes the name of the first input's if their sizes are equal in this batch.
+ */
+uint64_t cm_describe_batch(const cm_trainer_side *side, cm_tensor *const inputs[], cm_port ports[]);
+
+/* The loss, each metric, and the model's outputs, as a list. NULL on failure. */
+cm_tensor **cm_trainer_scores(const cm_trainer *trainer, cm_trainer_graph graph,
+                              cm_tensor *const batch[]);
 
 /* What a batch counts for in a mean: the class labels that its loss takes in, or else its rows. */
 int64_t cm_batch_weight(const cm_trainer *trainer, cm_tensor *const batch[]);

@@ -2,7 +2,6 @@
 #include "base/folder.h"
 #include "base/map.h"
 #include "nn/module.h"
-#include "nn/storage.h"
 #include "ops/control.h"
 #include "ops/random.h"
 #include "trace/trace.h"
@@ -15,7 +14,6 @@
 #include <cameo/finetune.h>
 #include <cameo/ops.h>
 #include <cameo/precision.h>
-#include <cameo/state_dict.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -48,9 +46,8 @@ static cm_tensor *measure(const cm_trainer *trainer, const cm_metric *metric, cm
     return cm_scope_return(scope, cm_scope_status() ? NULL : cm_reshape(value, CM_SCALAR_SHAPE));
 }
 
-/* The loss, each metric, and the model's outputs, as a list. NULL on failure. */
-static cm_tensor **score(const cm_trainer *trainer, cm_trainer_graph graph,
-                         cm_tensor *const batch[]) {
+cm_tensor **cm_trainer_scores(const cm_trainer *trainer, cm_trainer_graph graph,
+                              cm_tensor *const batch[]) {
     const cm_trainer_side *side = &trainer->sides[graph];
     if (trainer->autocast) cm_autocast(trainer->autocast);
     cm_set_grad_enabled(graph == CM_TRAINING_GRAPH);
@@ -70,7 +67,7 @@ static cm_tensor **score(const cm_trainer *trainer, cm_trainer_graph graph,
 
 static cm_tensor *whole_step(void *context, cm_tensor *const batch[]) {
     const cm_trainer *trainer = context;
-    cm_tensor **results = score(trainer, CM_TRAINING_GRAPH, batch);
+    cm_tensor **results = cm_trainer_scores(trainer, CM_TRAINING_GRAPH, batch);
     CM_REQUIRE(!results);
     results[0] = cm_minimize_finite(trainer->optimizer, results[0]);
     return cm_tuple_new(results, trainer->metric_count);
@@ -81,7 +78,7 @@ static cm_tensor *gradient_step(void *context, cm_tensor *const inputs[]) {
     const cm_trainer *trainer = context;
     int count = cm_list_length(inputs) - 1;
     cm_tensor **batch = first_of(inputs, count);
-    cm_tensor **results = batch ? score(trainer, CM_TRAINING_GRAPH, batch) : NULL;
+    cm_tensor **results = batch ? cm_trainer_scores(trainer, CM_TRAINING_GRAPH, batch) : NULL;
     cm_tensor **gradients =
         results ? cm_scaled_gradients(trainer->optimizer, results[0], "the trainer") : NULL;
     CM_REQUIRE(!gradients);
@@ -97,7 +94,7 @@ static cm_tensor *optimizer_step(void *context, cm_tensor *const none[]) {
 }
 
 static cm_tensor *evaluation_step(void *context, cm_tensor *const batch[]) {
-    cm_tensor **results = score(context, CM_EVALUATION_GRAPH, batch);
+    cm_tensor **results = cm_trainer_scores(context, CM_EVALUATION_GRAPH, batch);
     return results ? cm_tuple_of(results) : cm_failure();
 }
 
@@ -136,8 +133,8 @@ static cm_dim traced_dim(const cm_trainer_side *side, const cm_port ports[],
     return input < side->input_count ? dim : size;
 }
 
-/* Returns a hash of the ports' types. */
-static uint64_t describe(const cm_trainer_side *side, cm_tensor *const inputs[], cm_port ports[]) {
+uint64_t cm_describe_batch(const cm_trainer_side *side, cm_tensor *const inputs[],
+                           cm_port ports[]) {
     uint64_t hash = 0;
     for (int i = 0; inputs[i]; i++) {
         ports[i] = (cm_port){side->input_names[CM_MIN(i, side->input_count)], inputs[i]->type.dtype,
@@ -158,7 +155,7 @@ static cm_function *function_for(cm_trainer *trainer, int kind, cm_tensor *const
     if (step->manner == CM_WITH_DYNAMIC_SIZES) {
         ports = cm_temporary((size_t)cm_list_length(inputs) + 1, sizeof *ports);
         CM_REQUIRE(!ports);
-        signature = describe(side_for(trainer, kind), inputs, ports);
+        signature = cm_describe_batch(side_for(trainer, kind), inputs, ports);
     }
     for (size_t i = 0; i < CM_MIN(step->made, CM_KEPT_SIGNATURES); i++)
         if (step->kept[i].signature == signature) return step->kept[i].function;
@@ -225,7 +222,7 @@ static cm_tensor *run(cm_trainer *trainer, int kind, cm_tensor *const inputs[]) 
 static cm_tensor *unchecked_step(void *context, cm_tensor *const batch[]) {
     const cm_trainer *trainer = context;
     cm_optimizer *optimizer = trainer->optimizer;
-    cm_tensor **results = score(trainer, CM_TRAINING_GRAPH, batch);
+    cm_tensor **results = cm_trainer_scores(trainer, CM_TRAINING_GRAPH, batch);
     CM_REQUIRE(!results);
     if (optimizer->controls[CM_STEP_SCALE]) return results[0];
     cm_tensor **gradients = cm_scaled_gradients(optimizer, results[0], "the trainer");
@@ -278,8 +275,8 @@ static int64_t rows_of(cm_tensor *const batch[]) {
     return cm_rank(batch[0]) ? cm_size(batch[0], 0) : 1;
 }
 
-static cm_status check_batch(const cm_trainer *trainer, int kind, cm_tensor *const batch[],
-                             const char *function) {
+cm_status cm_check_batch(const cm_trainer *trainer, int kind, cm_tensor *const batch[],
+                         const char *function) {
     CM_TRY(check_trainer(trainer, kind, function));
     int count = cm_list_length(batch), inputs = side_for(trainer, kind)->input_count;
     for (int i = 0; i < count; i++) CM_TRY(cm_check_tensor(batch[i], function));
@@ -301,7 +298,7 @@ int64_t cm_batch_weight(const cm_trainer *trainer, cm_tensor *const batch[]) {
 }
 
 cm_tensor *cm_train_on_batch(cm_trainer *trainer, cm_tensor *const batch[]) {
-    CM_REQUIRE(check_batch(trainer, CM_WHOLE_STEP, batch, __func__));
+    CM_REQUIRE(cm_check_batch(trainer, CM_WHOLE_STEP, batch, __func__));
     cm_tensor *results = train(trainer, CM_WHOLE_STEP, batch, batch);
     if (!cm_status_of(results)) trainer->updates++;
     return results;
@@ -323,7 +320,7 @@ static cm_tensor *gather(cm_trainer *trainer, cm_tensor *const batch[]) {
 }
 
 cm_tensor *cm_train_step(cm_trainer *trainer, cm_tensor *const batch[]) {
-    CM_REQUIRE(check_batch(trainer, CM_GRADIENT_STEP, batch, __func__));
+    CM_REQUIRE(cm_check_batch(trainer, CM_GRADIENT_STEP, batch, __func__));
     cm_scope scope = cm_scope_begin();
     return cm_scope_return(scope, gather(trainer, batch));
 }
@@ -364,7 +361,7 @@ static cm_status note_modes(struct modes *modes, cm_module *module) {
 }
 
 cm_tensor *cm_eval_step(cm_trainer *trainer, cm_tensor *const batch[]) {
-    CM_REQUIRE(check_batch(trainer, CM_EVALUATION_STEP, batch, __func__));
+    CM_REQUIRE(cm_check_batch(trainer, CM_EVALUATION_STEP, batch, __func__));
     cm_module *model = trainer->sides[CM_EVALUATION_GRAPH].model;
     struct modes modes = {0};
     cm_tensor *results = note_modes(&modes, model) || cm_set_training(model, false)
@@ -374,71 +371,4 @@ cm_tensor *cm_eval_step(cm_trainer *trainer, cm_tensor *const batch[]) {
         cm_set_training(modes.list.items[i].module, modes.list.items[i].training);
     free(modes.list.items);
     return results;
-}
-
-/* ---- Exporting ---- */
-
-/* A file has no way to refuse a step that is not finite. */
-static cm_tensor *exported_step(void *context, cm_tensor *const batch[]) {
-    const cm_trainer *trainer = context;
-    cm_tensor **results = score(trainer, CM_TRAINING_GRAPH, batch);
-    CM_REQUIRE(!results || cm_minimize(trainer->optimizer, results[0]));
-    return cm_tuple_new(results, trainer->metric_count);
-}
-
-/* Appends those of `list` that the step both reads and assigns. */
-static cm_named *add_changed(cm_named *end, const cm_graph *step, const cm_named list[]) {
-    for (; list->name; list++)
-        for (size_t i = 0; i < step->states.count; i++) {
-            const cm_state *state = &step->states.items[i];
-            if (state->variable == list->tensor && state->input && state->output) *end++ = *list;
-        }
-    return end;
-}
-
-static cm_status write_state(cm_trainer *trainer, const cm_port ports[], int count,
-                             const char *path) {
-    cm_type *types = cm_temporary((size_t)count, sizeof *types);
-    if (!types) return CM_ERROR_MEMORY;
-    for (int i = 0; i < count; i++) types[i] = (cm_type){ports[i].dtype, ports[i].shape};
-    const cm_graph *step = cm_trace_function(exported_step, trainer, types, count, CM_TRACE_STEP);
-    CM_TRY(cm_status_of(step));
-    const cm_named *own = cm_split_stored(cm_variables(trainer->sides[CM_TRAINING_GRAPH].model));
-    cm_named *changed = cm_temporary(step->states.count + 1, sizeof *changed);
-    if (!own || !changed) return CM_ERROR_MEMORY;
-    add_changed(add_changed(changed, step, own), step, cm_optimizer_variables(trainer->optimizer));
-    CM_TRY(cm_scope_status());
-    return cm_write_safetensors(path, changed);
-}
-
-static cm_status export_step(cm_trainer *trainer, cm_tensor *const batch[], const char *path,
-                             const char *state, cm_export_options options) {
-    const cm_trainer_side *side = &trainer->sides[CM_TRAINING_GRAPH];
-    int count = cm_list_length(batch);
-    cm_port *ports = cm_temporary((size_t)count + 1, sizeof *ports);
-    if (!ports) return CM_ERROR_MEMORY;
-    describe(side, batch, ports);
-    for (int i = side->input_count + 1; i < count; i++)
-        ports[i].name = cm_format("%s_%d", ports[i].name, i - side->input_count);
-    cm_tensor *examples[] = {cm_tuple_of(batch), NULL};
-    if ((options.verify || options.test_layout) && !options.examples && !options.sizes)
-        options.examples = examples;
-    if (!options.outputs) options.outputs = side->output_names;
-    options.size = CM_OPTIONS_SIZE(cm_export_options);
-    options.training = true;
-    options.module = side->model;
-    options.variables = cm_optimizer_variables(trainer->optimizer);
-    CM_TRY(cm_scope_status());
-    CM_TRY(cm_export_function_with(exported_step, trainer, path, ports, &options));
-    return state ? write_state(trainer, ports, count, state) : CM_OK;
-}
-
-cm_status cm_trainer_export_step_with(cm_trainer *trainer, cm_tensor *const batch[],
-                                      const char *path, const char *state,
-                                      const cm_export_options *given) {
-    CM_READ_OPTIONS(cm_export_options, options, given);
-    CM_TRY(check_batch(trainer, CM_WHOLE_STEP, batch, "cm_trainer_export_step"));
-    cm_scope scope = cm_scope_begin();
-    export_step(trainer, batch, path, state, options);
-    return cm_scope_leave(scope);
 }

@@ -179,8 +179,65 @@ class Train(CommandTest):
             done = self.train(*flags)
             listed = re.findall(r"^  (\w+\.\w+)", done.stdout, re.MULTILINE)
             self.assertEqual((set(listed), self.changed(before)), (names, names))
-            self.assertIn("does not depend on", done.stderr)
+            self.assertIn("which will not change", done.stderr)
         self.assert_fails([*TRAIN, "-o", "out.onnx", "--loss-output", "y"], "only other, scores")
+
+    def test_what_cannot_be_trained_is_said(self):
+        before = network()
+        problem()
+        model = onnx.load("model.onnx")
+        model.graph.node[2].op_type = "Round"
+        onnx.save(model, "model.onnx")
+        done = self.train("--train-dropout")
+        self.assertIn("no gradient of 'scores' reaches 2 parameters", done.stderr)
+        self.assertIn("the model has no Dropout node", done.stderr)
+        self.assertIn("training 27 of 67", done.stdout)
+        self.assertEqual(self.changed(before), {"head.weight", "head.bias"})
+        self.assert_fails([*TRAIN, "-o", "out.onnx", "--train", "body.*"], "nothing is left")
+
+    def test_the_last_operator_is_the_one_that_leads_to_the_output(self):
+        x, _ = problem()
+        save_array("y.npy", x[:, 0] > 0)
+        weights = network(1) | {"axes": np.int64([1])}
+        for source, loss in [("share", "binary_log_loss"), ("raw", "binary_cross_entropy")]:
+            nodes = [
+                *onnx.load("model.onnx").graph.node[:4],
+                helper.make_node("Sigmoid", ["raw"], ["share"]),
+                helper.make_node("Identity", [source], ["column"]),
+                helper.make_node("Squeeze", ["column", "axes"], ["y"]),
+            ]
+            ports = [("x", FLOAT, ["n", 4])], [("y", FLOAT, ["n"])]
+            save_model("model.onnx", nodes, *ports, weights)
+            self.assertIn(f"\n{loss} on 90 rows", self.train().stdout)
+
+    def test_mixed_precision_keeps_the_types_that_the_file_states(self):
+        x, _ = problem()
+        save_array("x.npy", x.reshape(90, 2, 2))
+        shapes = {"a": (2, 4), "b": 4, "w": (1, 4, 4), "r": (1, 4, 4), "head": (4, 3)}
+        random = np.random.default_rng(4)
+        weights = {name: random.normal(0, 0.5, size).astype("f") for name, size in shapes.items()}
+        nodes = [
+            helper.make_node("MatMul", ["x", "a"], ["product"]),
+            helper.make_node("Add", ["product", "b"], ["q"]),
+            helper.make_node("Transpose", ["q"], ["k"], perm=[0, 2, 1]),
+            helper.make_node("MatMul", ["q", "k"], ["likeness"]),
+            helper.make_node("Softmax", ["likeness"], ["shares"]),
+            helper.make_node("MatMul", ["shares", "q"], ["seen"]),
+            helper.make_node("Add", ["seen", "q"], ["sum"]),
+            helper.make_node("Transpose", ["sum"], ["steps"], perm=[1, 0, 2]),
+            helper.make_node("RNN", ["steps", "w", "r"], ["", "last"], hidden_size=4),
+            helper.make_node("Flatten", ["last"], ["flat"], axis=2),
+            helper.make_node("Gemm", ["flat", "head"], ["scores"]),
+        ]
+        ports = [("x", FLOAT, ["n", 2, 2])], [("scores", FLOAT, ["n", 3])]
+        save_model("model.onnx", nodes, *ports, weights)
+        losses = []
+        for flags in [[], ["--mixed"]]:
+            self.train(*flags, "--epochs", "3", "--rate", "0.02", "--history", "history.csv")
+            losses.append([float(row["loss"]) for row in history()])
+        self.assertLess(losses[1][-1], 0.9 * losses[1][0])
+        self.assertNotEqual(*losses)
+        np.testing.assert_allclose(*losses, rtol=2e-3)
 
     def test_an_image_has_a_class_for_each_pixel(self):
         random = np.random.default_rng(3)

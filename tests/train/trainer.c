@@ -366,3 +366,38 @@ TEST(exports_keep_names_and_axes_and_choose_outputs) {
         cm_linear(batch[0], cm_member(loaded, "body.0.weight"), cm_member(loaded, "body.0.bias")),
         1e-5);
 }
+
+/* By its setting, (n, time, classes) becomes a mean over time, or (n, classes, 2 time). */
+static cm_tensor *over_time(cm_module *self, cm_tensor *const x[]) {
+    cm_tensor *y = cm_forward(cm_child(self, "body"), x[0]);
+    if (!*(const int *)cm_module_settings(self)) return cm_mean(y, .axes = CM_AXES(1));
+    return cm_transpose(cm_concat(CM_TENSORS(y, cm_neg(y)), 1), 1, 2);
+}
+
+static cm_tensor *const *rows_over_time(int64_t time, bool has_classes) {
+    static cm_tensor *rows[3];
+    rows[0] = cm_randn(CM_SHAPE(time - 1, time, FEATURES));
+    rows[1] = has_classes ? cm_randint(0, CLASSES, CM_SHAPE(time - 1, 2 * time))
+                          : cm_randn(CM_SHAPE(time - 1, CLASSES));
+    return rows;
+}
+
+/* The example has as many times as classes. */
+TEST_EACH(an_exported_step_takes_labels_as_the_output_has_them, 2) {
+    cm_module *net = cm_module_new("OverTime", over_time, &_i, sizeof _i);
+    cm_add_child(net, "body", plain_network());
+    cm_trainer *trainer = cm_trainer_new(
+        net, cm_sgd(net, 0.1), .loss = {_i ? "cross_entropy" : "mse"}, .class_axis = _i,
+        .inputs = CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("n", "time", FEATURES))));
+    cm_trainer_export_step(trainer, rows_over_time(CLASSES, _i), "step.onnx", "state");
+    const cm_port *ports = cm_model_describe(cm_model_open("step.onnx"))->inputs;
+    ck_assert_str_eq(port_text(&ports[1]), _i ? "I64 [batch, labels_1]" : "F32 [batch, 3]");
+
+    cm_tensor *const *batch = rows_over_time(5, _i), *inputs[16] = {batch[0], batch[1]};
+    const cm_named *state = cm_read_safetensors("state");
+    for (size_t i = 2; ports[i].name; i++)
+        for (const cm_named *named = state; named->name; named++)
+            if (!strcmp(named->name, ports[i].name)) inputs[i] = named->tensor;
+    cm_tensor *results = cm_session_run(cm_session_open("step.onnx", .provider = "cpu"), inputs);
+    assert_close(cm_at(results, 0), cm_at(cm_train_on_batch(trainer, batch), 0), 1e-5);
+}
