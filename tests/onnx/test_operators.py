@@ -1,6 +1,6 @@
 """Operators over random attributes, types, sizes and opsets, against the judges of operator_trials.
 
-SEEDS=0:500 tries more, and DRAWS=resize,pad only those of operator_draws.py.
+SEEDS=0:500 tries more, and DRAWS=resize,pad only those functions of draws/.
 """
 
 import os
@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 import tap
 from built import PROVIDERS, needs_vulkan
-from operator_draws import DRAWS, Dice
+from draws import DRAWS, Dice
 from operator_trials import TRAINING, Trial, difference, run, setting, verdict
 from running import floats, model_of
 
