@@ -229,14 +229,14 @@ static cm_tensor *as_attention(const cm_request *request, cm_device *device) {
     CM_REQUIRE(cm_status_of(key) || cm_infer_request(request, &result));
     int rank = result.shape.rank;
     if (rank < 3 || rank > 4 || cm_dim_is(result.shape.dims[rank - 3], 0) || attention.scale < 0 ||
-        !isnormal((float)attention.scale) ||
-        cm_dim_differs(cm_dim_of(key, -2), cm_dim_of(value, -2)))
+        !isnormal((float)attention.scale))
         return NULL;
 
+    /* A mask can broadcast the scores of one query, or of one key. */
     cm_shape shared = result.shape;
     share_heads(&key, &value, &shared);
     cm_tensor *inputs[] = {as_heads(query, result.shape, result.shape.dims[rank - 2]),
-                           as_heads(key, shared, cm_dim_of(key, -2)),
+                           as_heads(key, shared, cm_dim_of(scores, -1)),
                            as_heads(value, shared, cm_dim_of(value, -2)), mask};
     cm_tensor *y =
         apply_if_taken(&(cm_request){&cm_op_attention, &attention, inputs, mask ? 4 : 3}, device);

@@ -122,6 +122,20 @@ TEST(attention_copies_nothing) {
               1e-5);
 }
 
+/* The scores are a sum of a column and a row, as in a graph attention network. */
+CALLBACK(additive_attention) {
+    cm_tensor *column = cm_matmul(x[0], cm_slice(cm_eye(WIDTH, WIDTH), 1, 0, 1));
+    cm_tensor *scores = cm_add(column, cm_transpose(cm_sin(column), 1, 2));
+    return cm_matmul(cm_softmax(scores, -1), x[0]);
+}
+
+TEST(a_mask_can_broadcast_one_key_to_a_dynamic_length) {
+    const cm_port *ports = CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(BATCH, "length", WIDTH)));
+    cm_tensor *const *x = CM_TENSORS(cm_randn(CM_SHAPE(BATCH, LENGTH, WIDTH)));
+    assert_close(cm_call(cm_compile(additive_attention, NULL, .inputs = ports), x),
+                 additive_attention(NULL, x), 1e-5);
+}
+
 /* A constant mask with 3 keys of past, or with 2, which leaves the last key unseen. */
 CALLBACK(attention_and_gradient) {
     cm_tensor *query = cm_watch(x[0]), *y = cm_attention(query, x[1], x[1], .mask = context);
