@@ -46,6 +46,7 @@ cameo_command = executable('cameo', command_sources,
   install: true,
   install_rpath: command_rpath,
 )
+subdir('docs')
 subdir('packaging')
 subdir('examples')
 subdir('bench')

@@ -1,5 +1,5 @@
 # What is installed beside the libraries and the command. `installed` has the targets among it.
-installed = [cameo_command, libcameo.get_shared_lib(), libcameo.get_static_lib()]
+installed = [cameo_command, libcameo.get_shared_lib(), libcameo.get_static_lib(), reference]
 data_folder = get_option('datadir')
 
 install_subdir('../include/cameo',

@@ -22,8 +22,10 @@ CM_API cm_tensor *cm_expand(cm_tensor *x, cm_shape shape);
 /* Python's x[start:stop:step] along an axis: negative bounds count from the end, and both bounds
  * are clamped. They are integers or cm_dim values. */
 #define CM_END INT64_MAX
-#define cm_slice(x, axis, start, stop) cm_slice_by(x, axis, CM_DIM(start), CM_DIM(stop), 1)
-CM_API cm_tensor *cm_slice_by(cm_tensor *x, int axis, cm_dim start, cm_dim stop, int64_t step);
+#define cm_slice(x, axis, start, stop) cm_slice_by(x, axis, start, stop, 1)
+#define cm_slice_by(x, axis, start, stop, step) \
+    cm_slice_by_dims(x, axis, CM_DIM(start), CM_DIM(stop), step)
+CM_API cm_tensor *cm_slice_by_dims(cm_tensor *x, int axis, cm_dim start, cm_dim stop, int64_t step);
 
 /* The slice at `index`, without the axis. A negative index counts from the end. */
 CM_API cm_tensor *cm_select(cm_tensor *x, int axis, int64_t index);

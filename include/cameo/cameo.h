@@ -49,7 +49,8 @@
 #include <cameo/trainer.h>
 #include <cameo/values.h>
 
-/* A library that was built without its text option has none of these. */
+/* A library that was built without its text option defines CM_NO_TEXT for its users, and has no
+ * pipelines and no tokenizers. */
 #ifndef CM_NO_TEXT
 #include <cameo/pipeline.h>
 #include <cameo/tokenizer.h>

@@ -14,6 +14,7 @@ CM_API cm_module *cm_nn_identity(void);
 
 /* Merges all axes but the first. */
 CM_API cm_module *cm_nn_flatten(void);
+CM_API cm_module *cm_nn_unflatten(int axis, cm_shape sizes);
 
 /* Active in training mode only. */
 CM_API cm_module *cm_nn_dropout(double probability);

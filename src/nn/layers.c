@@ -183,6 +183,21 @@ LAYER_WITH(log_softmax, "LogSoftmax", int, axis)
 LAYER_WITH(adaptive_avg_pool, "AdaptiveAvgPool", cm_shape, sizes)
 LAYER_WITH(adaptive_max_pool, "AdaptiveMaxPool", cm_shape, sizes)
 
+struct unflatten {
+    int axis;
+    cm_shape sizes;
+};
+
+static cm_tensor *unflatten(cm_module *self, cm_tensor *const x[]) {
+    const struct unflatten *settings = cm_module_settings(self);
+    return cm_unflatten(x[0], settings->axis, settings->sizes);
+}
+
+cm_module *cm_nn_unflatten(int axis, cm_shape sizes) {
+    struct unflatten settings = {axis, sizes};
+    return cm_module_new("Unflatten", unflatten, &settings, sizeof settings);
+}
+
 /* ---- Sequential ---- */
 
 /* Each result is let go once the next layer has run, so inference holds two at a time. */

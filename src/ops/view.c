@@ -263,7 +263,7 @@ static cm_dim clamp_bound(cm_dim bound, cm_dim size, int64_t low) {
     return cm_dim_min(cm_dim_max(bound, cm_fixed(low)), high);
 }
 
-cm_tensor *cm_slice_by(cm_tensor *x, int axis, cm_dim start, cm_dim stop, int64_t step) {
+cm_tensor *cm_slice_by_dims(cm_tensor *x, int axis, cm_dim start, cm_dim stop, int64_t step) {
     CM_REQUIRE_TENSOR(x);
     CM_REQUIRE(cm_resolve_axis(&axis, x->type.shape.rank, "cm_slice"));
     if (!step || step == INT64_MIN)

@@ -132,6 +132,7 @@ def cases():
     layers = {
         "identity": (nn.Identity(), rows),
         "flatten": (nn.Flatten(), image),
+        "unflatten": (nn.Unflatten(-1, (4, -1)), rows),
         "dropout_evaluating": (nn.Dropout().eval(), rows),
         "linear": (nn.Linear(20, 30), rows),
         "sequential": (nn.Sequential(nn.Linear(20, 30), nn.Tanh(), nn.Linear(30, 4, False)), rows),

@@ -37,6 +37,7 @@ static cm_module *joined(cm_module *layer) {
 #define LAYERS(X) \
     X(identity, cm_nn_identity()) \
     X(flatten, cm_nn_flatten()) \
+    X(unflatten, cm_nn_unflatten(-1, CM_SHAPE(4, -1))) \
     X(dropout_evaluating, evaluating(cm_nn_dropout(0.5))) \
     X(linear, cm_nn_linear(20, 30)) \
     X(sequential, cm_nn_sequential(cm_nn_linear(20, 30), cm_nn_tanh(), cm_nn_linear(30, 4, .no_bias = true))) \

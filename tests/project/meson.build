@@ -19,6 +19,21 @@ python_programs += {
     'env': {'CHAR_GPT': char_gpt.full_path()},
     'depends': char_gpt,
   },
+  'small_examples': {
+    'script': files('test_small_examples.py'),
+    'env': {'AUTOENCODER': autoencoder.full_path(), 'GAN': gan.full_path()},
+    'depends': [autoencoder, gan],
+  },
+  'docs': {
+    'script': files('test_docs.py'),
+    'env': {
+      'CC': ' '.join(cc.cmd_array()),
+      'LIBRARY': libcameo.get_shared_lib().full_path(),
+      'REFERENCE': reference.full_path(),
+      'SANITIZE': get_option('b_sanitize'),
+    },
+    'depends': [libcameo.get_shared_lib(), reference],
+  },
   'scripts': {'script': files('test_scripts.py')},
 }
 

@@ -17,6 +17,11 @@ python_programs += {
     'env': {'CAMEO': cameo_command.full_path()},
     'depends': cameo_command,
   },
+  'embedding_service': {
+    'script': files('test_service.py'),
+    'env': {'SERVICE': embedding_service.full_path()},
+    'depends': embedding_service,
+  },
 }
 
 if python.found() and run_command(python, '-c', 'import tokenizers', check: false).returncode() == 0
