@@ -51,7 +51,7 @@ cm_module *new_resnet18(int width) {
     layers[count++] = cm_nn_adaptive_avg_pool(CM_SHAPE(1, 1));
     layers[count++] = cm_nn_flatten();
     layers[count] = cm_nn_linear(channels, 1000);
-    return cm_nn_sequential_of(layers);
+    return cm_nn_sequential_list(layers);
 }
 
 /* ---- Transformers ---- */
@@ -81,7 +81,7 @@ static cm_module *new_transformer(transformer_sizes sizes, bool decodes) {
                                             .activation = decodes ? cm_gelu_tanh : cm_gelu);
     cm_add_parameter(self, "positions", cm_zeros(CM_SHAPE(sizes.positions, sizes.width)));
     cm_add_child(self, "tokens", cm_nn_embedding(sizes.vocabulary, sizes.width));
-    cm_add_child(self, "blocks", cm_nn_sequential_of(blocks));
+    cm_add_child(self, "blocks", cm_nn_sequential_list(blocks));
     cm_add_child(self, "norm", cm_nn_layer_norm(sizes.width));
     return self;
 }

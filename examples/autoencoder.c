@@ -25,10 +25,10 @@ static cm_tensor *with_faults(cm_tensor *signals) {
 }
 
 static cm_module *new_autoencoder(void) {
-    cm_module *encoder = cm_nn_sequential(
-        cm_nn_conv1d(1, 8, 4, .stride = 2, .padding = 1), cm_nn_gelu(),
-        cm_nn_conv1d(8, 16, 4, .stride = 2, .padding = 1), cm_nn_gelu(), cm_nn_flatten(),
-        cm_nn_linear(16 * LENGTH / 4, CODE));
+    cm_module *encoder =
+        cm_nn_sequential(cm_nn_conv1d(1, 8, 4, .stride = 2, .padding = 1), cm_nn_gelu(),
+                         cm_nn_conv1d(8, 16, 4, .stride = 2, .padding = 1), cm_nn_gelu(),
+                         cm_nn_flatten(), cm_nn_linear(16 * LENGTH / 4, CODE));
     cm_module *decoder = cm_nn_sequential(
         cm_nn_linear(CODE, 16 * LENGTH / 4), cm_nn_gelu(), cm_nn_unflatten(1, CM_SHAPE(16, -1)),
         cm_nn_conv_transpose1d(16, 8, 4, .stride = 2, .padding = 1), cm_nn_gelu(),

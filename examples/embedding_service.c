@@ -59,8 +59,8 @@ int main(int count, char **arguments) {
         fprintf(stderr, "usage: embedding_service FOLDER WORKERS, from 1 to %d\n", MOST_WORKERS);
         return 2;
     }
-    /* The requests are what runs in parallel, so each takes one thread. The pipeline belongs to this
-     * thread, which outlasts the workers. */
+    /* The requests are what runs in parallel, so each takes one thread. The pipeline belongs to
+     * this thread, which outlasts the workers. */
     struct service service = {
         cm_pipeline_open(CM_EMBEDDER, arguments[1], .session = CM_SESSION_OPTIONS(.threads = 1))};
     if (cm_status_of(service.embedder)) {

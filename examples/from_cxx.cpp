@@ -32,7 +32,7 @@ static void fit_square(const char *path) {
     Scope scope;
     cm_module *const layers[] = {cm_nn_linear_with(1, 16, nullptr), cm_nn_tanh(),
                                  cm_nn_linear_with(16, 1, nullptr), nullptr};
-    cm_module *net = cm_nn_sequential_of(layers);
+    cm_module *net = cm_nn_sequential_list(layers);
     cm_optimizer *adamw = cm_adamw_with(net, 0.02, nullptr);
     cm_tensor *const inputs[] = {cm_rand(CM_SHAPE(256, 1)), nullptr};
     cm_tensor *squares = cm_mul(inputs[0], inputs[0]);

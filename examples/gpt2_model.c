@@ -70,7 +70,7 @@ static cm_tensor *gpt2(cm_module *self, cm_tensor *const x[]) {
     }
     /* The table of tokens is the output layer too. */
     results[0] = cm_linear(through(self, "ln_f", y), cm_member(self, "wte.weight"), NULL);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 cm_module *load_gpt2(const char *path) {

@@ -41,7 +41,12 @@ def prose(comment: str) -> str:
 
 def public_part(item: re.Match[str]) -> str:
     if item["code"]:
-        code = re.sub(r"\s+CM_PRINTF_\(.*?\)|\n +char end_;|\n +size_t size;(?=.*end_)", "", item[0], flags=re.DOTALL)
+        code = re.sub(
+            r"\s+CM_PRINTF_\(.*?\)|\n +char end_;|\n +size_t size;(?=.*end_)",
+            "",
+            item[0],
+            flags=re.DOTALL,
+        )
         return re.sub(r"\n {7}", "\n", code[7:]) if code.startswith("CM_API ") else code
     macro = re.match(r"#define ((?:CM|cm)_\w*[^\W_]\b(?:\(.*?\))?)", item[0])
     if not macro or macro[1] == "CM_API":
@@ -64,7 +69,9 @@ def sections(header: Path) -> Iterator[str]:
 
 def main(folder: Path, output: Path, depfile: Path) -> None:
     first = ["base", "scope", "error", "shape", "tensor"]
-    headers = sorted(folder.glob("*.h"), key=lambda header: ([*first, header.stem].index(header.stem), header))
+    headers = sorted(
+        folder.glob("*.h"), key=lambda header: ([*first, header.stem].index(header.stem), header)
+    )
     contents = " · ".join(f"[{header.name}](#{header.stem}h)" for header in headers)
     parts = [INTRODUCTION, contents, *(part for header in headers for part in sections(header))]
     output.write_text(re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)).strip() + "\n", "utf-8")

@@ -7,8 +7,8 @@
 #include <cameo/module.h>
 
 /* Runs its children, named "0", "1" and so on, one after another. */
-#define cm_nn_sequential(...) cm_nn_sequential_of((cm_module *const[]){__VA_ARGS__, NULL})
-CM_API cm_module *cm_nn_sequential_of(cm_module *const layers[]);
+#define cm_nn_sequential(...) cm_nn_sequential_list((cm_module *const[]){__VA_ARGS__, NULL})
+CM_API cm_module *cm_nn_sequential_list(cm_module *const layers[]);
 
 CM_API cm_module *cm_nn_identity(void);
 

@@ -37,11 +37,12 @@ CM_API cm_tensor *cm_all_with(cm_tensor *x, const cm_reduce_options *options);
 /* log(sum(exp(x))), without overflow. */
 CM_API cm_tensor *cm_logsumexp_with(cm_tensor *x, const cm_reduce_options *options);
 
-/* The vector norm sum(|x|^p)^(1/p), as in cm_norm(x, 2). A `p` of INFINITY or -INFINITY gives the
- * largest or least |x|, and 0 counts what is not zero. The gradient of a norm of zero is zero. */
-#define cm_norm(...) CM_VECTOR_NORM_(__VA_ARGS__, CM_SIZED_(cm_reduce_options))
-#define CM_VECTOR_NORM_(x, p, ...) cm_norm_with(x, p, &(cm_reduce_options){__VA_ARGS__})
-CM_API cm_tensor *cm_norm_with(cm_tensor *x, double p, const cm_reduce_options *options);
+/* The vector norm sum(|x|^p)^(1/p), as in cm_vector_norm(x, 2). A `p` of INFINITY or -INFINITY
+ * gives the largest or least |x|, and 0 counts what is not zero. The gradient of a norm of zero is
+ * zero. */
+#define cm_vector_norm(...) CM_VECTOR_NORM_(__VA_ARGS__, CM_SIZED_(cm_reduce_options))
+#define CM_VECTOR_NORM_(x, p, ...) cm_vector_norm_with(x, p, &(cm_reduce_options){__VA_ARGS__})
+CM_API cm_tensor *cm_vector_norm_with(cm_tensor *x, double p, const cm_reduce_options *options);
 
 typedef struct cm_variance_options {
     size_t size;

@@ -96,8 +96,8 @@ CM_API cm_status cm_assign(cm_tensor *variable, cm_tensor *value);
 /* ---- Tuples ----
  * How a function or a module returns several values. */
 
-#define cm_tuple(...) cm_tuple_of(CM_TENSORS(__VA_ARGS__))
-CM_API cm_tensor *cm_tuple_of(cm_tensor *const items[]);
+#define cm_tuple(...) cm_tuple_list(CM_TENSORS(__VA_ARGS__))
+CM_API cm_tensor *cm_tuple_list(cm_tensor *const items[]);
 
 /* A tensor counts as a tuple of one. */
 CM_API int cm_tuple_size(const cm_tensor *tuple);

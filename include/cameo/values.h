@@ -24,8 +24,8 @@ typedef enum cm_value_kind {
 CM_API cm_value_kind cm_kind_of(const cm_tensor *value);
 
 /* Values of one kind and element type, of any shapes. NULL makes an empty sequence. */
-#define cm_sequence(...) cm_sequence_of(CM_TENSORS(__VA_ARGS__))
-CM_API cm_tensor *cm_sequence_of(cm_tensor *const items[]);
+#define cm_sequence(...) cm_sequence_list(CM_TENSORS(__VA_ARGS__))
+CM_API cm_tensor *cm_sequence_list(cm_tensor *const items[]);
 CM_API int64_t cm_sequence_length(const cm_tensor *sequence);
 /* A negative index counts from the end. */
 CM_API cm_tensor *cm_sequence_at(cm_tensor *sequence, int64_t index);
@@ -35,7 +35,7 @@ CM_API cm_tensor *cm_optional(cm_tensor *value);
 CM_API cm_tensor *cm_optional_value(cm_tensor *optional);
 
 /* `keys` are integers or strings, of shape (n). `values` is a tensor (n), or a sequence of n. */
-CM_API cm_tensor *cm_map_of(cm_tensor *keys, cm_tensor *values);
+CM_API cm_tensor *cm_map_from(cm_tensor *keys, cm_tensor *values);
 CM_API cm_tensor *cm_map_keys(cm_tensor *map);
 CM_API cm_tensor *cm_map_values(cm_tensor *map);
 

@@ -113,7 +113,7 @@ static cm_tensor *read_rows(const cm_loader *loader, const int64_t rows[], int64
         items =
             unpack_batch(options->transform(options->transform_context, items, loader->is_held_out),
                          count, "transform");
-    return items ? cm_tuple_of(items) : NULL;
+    return items ? cm_tuple_list(items) : NULL;
 }
 
 /* The batch at `start` in this epoch, as a tuple. */

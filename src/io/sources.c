@@ -34,7 +34,7 @@ static cm_tensor *read_memory(void *context, const int64_t rows[], int64_t count
     cm_tensor **batch = cm_temporary((size_t)memory->count + 1, sizeof(cm_tensor *));
     if (!batch) return cm_failure();
     for (int i = 0; i < memory->count; i++) batch[i] = copy_rows(memory->tensors[i], rows, count);
-    return cm_tuple_of(batch);
+    return cm_tuple_list(batch);
 }
 
 static cm_source *hold_tensors(cm_tensor *const tensors[]) {

@@ -213,7 +213,7 @@ static cm_tensor *sequential(cm_module *self, cm_tensor *const inputs[]) {
     return x ? cm_own(x) : NULL;
 }
 
-cm_module *cm_nn_sequential_of(cm_module *const layers[]) {
+cm_module *cm_nn_sequential_list(cm_module *const layers[]) {
     cm_scope scope = cm_scope_begin();
     cm_module *module = cm_module_new("Sequential", sequential, NULL, 0);
     for (size_t i = 0; layers && layers[i]; i++) {

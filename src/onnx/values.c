@@ -59,7 +59,7 @@ static cm_tensor *decode_sequence(cm_sequence_proto *proto, const cm_arena *aren
         for (size_t i = 0; i < *field.count; i++)
             CM_REQUIRE(cm_status_of(*next++ = decode(list[i], kind, arena)));
     }
-    return cm_sequence_of(items);
+    return cm_sequence_list(items);
 }
 
 static cm_tensor *decode_optional(cm_optional_proto *proto, const cm_arena *arena) {
@@ -79,13 +79,13 @@ static cm_tensor *decode_map(cm_map_proto *proto, const cm_arena *arena) {
             ? cm_decode_strings(CM_SHAPE(proto->n_string_keys), proto->string_keys)
             : cm_cast(cm_tensor_new(CM_I64, CM_SHAPE(proto->n_keys), proto->keys), dtype);
     cm_tensor *values =
-        proto->values ? decode(proto->values, CM_VALUE_SEQUENCE, arena) : cm_sequence_of(NULL);
+        proto->values ? decode(proto->values, CM_VALUE_SEQUENCE, arena) : cm_sequence_list(NULL);
     CM_REQUIRE(cm_scope_status());
     cm_tensor *const *items = cm_holder_of(values)->items;
     bool are_scalars = *items;
     for (cm_tensor *const *item = items; *item; item++)
         are_scalars &= !cm_holder_of(*item) && !(*item)->type.shape.rank;
-    return cm_map_of(keys, are_scalars ? cm_stack(items, 0) : values);
+    return cm_map_from(keys, are_scalars ? cm_stack(items, 0) : values);
 }
 
 static cm_tensor *decode(void *message, cm_value_kind kind, const cm_arena *arena) {
@@ -146,7 +146,7 @@ static void fill_map(cm_map_proto *proto, cm_tensor *keys, cm_tensor *values) {
     }
     cm_tensor **items = cm_holder_of(values) ? NULL : cm_temporary(count + 1, sizeof(cm_tensor *));
     for (size_t i = 0; items && i < count; i++) items[i] = cm_select(values, 0, (int64_t)i);
-    proto->values = encode(items ? cm_sequence_of(items) : values, NULL);
+    proto->values = encode(items ? cm_sequence_list(items) : values, NULL);
 }
 
 static void *encode(cm_tensor *value, const char *name) {

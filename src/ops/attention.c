@@ -157,7 +157,7 @@ static cm_tensor *gradient_body(const cm_request *request) {
                             sums_by_key(weights, g, x[2]), NULL};
     for (int i = 0; i < 3; i++)
         results[i] = cm_transpose(cm_reshape(results[i], x[i]->type.shape), HEADS, LENGTH);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 static void attention_gradient(const cm_pullback *pullback) {

@@ -44,7 +44,7 @@ cm_tensor *cm_plain_values(cm_tensor *value) {
     cm_tensor **items = cm_unpack(value, 0);
     if (!items) return cm_failure();
     for (int i = 0; items[i]; i++) items[i] = cm_cast(items[i], items[i]->type.dtype);
-    return cm_is_tuple(value) ? cm_tuple_of(items) : items[0];
+    return cm_is_tuple(value) ? cm_tuple_list(items) : items[0];
 }
 
 cm_tensor *cm_control_apply(cm_control *control, cm_tensor *const leading[],
@@ -183,7 +183,7 @@ static cm_tensor *checked_step(void *context, cm_tensor *const inputs[]) {
     }
     if (!loop->sequence_count)
         results[loop->state_count] = as_condition(results[loop->state_count], loop->function);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 /* Traces the step, and makes the op for it. `length` is that of the sequences. */
@@ -253,7 +253,7 @@ static cm_tensor *run_scan(struct loop *loop, int64_t length, cm_tensor **last) 
     if (!results) return cm_failure();
     for (int i = loop->state_count; i < count; i++)
         results[i] = cm_concat(pieces + (size_t)(i - loop->state_count) * row, 0);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 /* No step runs, but one must be traced to learn what the outputs would be. */
@@ -309,7 +309,7 @@ static cm_tensor *repeat(struct loop *loop, cm_tensor *start) {
         cm_control *control = trace_step(loop, cm_fixed(0), &closure);
         return control ? cm_control_apply(control, loop->inputs, &closure, 1, start) : cm_failure();
     }
-    cm_tensor *last = cm_retain(cm_tuple_of(loop->inputs));
+    cm_tensor *last = cm_retain(cm_tuple_list(loop->inputs));
     for (double go_on = cm_item(start); go_on > 0 && !advance(loop, 0, &last);)
         go_on = cm_item(cm_member_at(last, loop->state_count));
     cm_tensor **results = cm_unpack(cm_own(last), 0);
@@ -337,7 +337,7 @@ static cm_tensor *step_then_test(void *context, cm_tensor *const states[]) {
                        cm_list_length(results));
     cm_tensor *go_on = both->test(both->context, results);
     results[count] = as_condition(go_on, "cm_while");
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 cm_tensor *cm_while(cm_callback *test, cm_callback *step, void *context,

@@ -138,7 +138,7 @@ static cm_tensor *scan_back(void *context, cm_tensor *const x[]) {
     for (int i = reverse->states; i < cm_output_count(reverse->pullback->op); i++)
         if (reverse->pullback->upstream[i]) upstream[i] = *given++;
     cm_tensor **results = step_back(reverse, own, x, upstream);
-    return results ? cm_tuple_of(results) : cm_failure();
+    return results ? cm_tuple_list(results) : cm_failure();
 }
 
 void cm_scan_gradient(const cm_pullback *pullback) {
@@ -181,7 +181,7 @@ static cm_tensor *count_a_step(void *context, cm_tensor *const x[]) {
     cm_tensor *steps = cm_add(x[states], cm_scalar(1));
     results[states + 1] = counting->limit ? cm_less(steps, counting->limit) : results[states];
     results[states] = steps;
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 static cm_tensor *run_forward(const struct reverse *reverse, cm_tensor *limit) {
@@ -204,7 +204,7 @@ static cm_tensor *loop_back(void *context, cm_tensor *const x[]) {
     if (!results) return cm_failure();
     results[reverse->carried] = left;
     results[reverse->carried + 1] = cm_greater(left, cm_scalar(0));
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 void cm_loop_gradient(const cm_pullback *pullback) {

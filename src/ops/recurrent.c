@@ -91,7 +91,7 @@ static cm_tensor *body(const cm_request *request) {
                               CM_TENSORS(shares));
     results[0] = cm_unsqueeze(cm_at(last, state_count), 1);
     for (int i = 0; i < state_count; i++) results[1 + i] = cm_unsqueeze(cm_at(last, i), 0);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 #define RECURRENT(its_name, states, ...)                                                           \

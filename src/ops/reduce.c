@@ -303,8 +303,8 @@ static cm_tensor *general_norm(cm_tensor *x, double p, const cm_reduce_options *
     return flat_power(reduce_as("norm", op, flat_power(sizes, p), options), 1 / p);
 }
 
-cm_tensor *cm_norm_with(cm_tensor *x, double p, const cm_reduce_options *options) {
-    x = floats_or(CM_F32, x, "cm_norm");
+cm_tensor *cm_vector_norm_with(cm_tensor *x, double p, const cm_reduce_options *options) {
+    x = floats_or(CM_F32, x, "cm_vector_norm");
     if (cm_status_of(x)) return x;
     if (p == 2) return reduce(&cm_op_norm, x, options);
     cm_scope scope = cm_scope_begin();

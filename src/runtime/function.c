@@ -290,7 +290,7 @@ cm_tensor *cm_call(cm_function *function, cm_tensor *const inputs[]) {
     CM_REQUIRE(cm_check(function, &function_class, __func__));
     if (!cm_tracing()) return cm_function_run(function, inputs, __func__);
     cm_scope scope = cm_scope_begin();
-    cm_tensor **values = cm_unpack(cm_plain_values(cm_tuple_of(inputs)), 0);
+    cm_tensor **values = cm_unpack(cm_plain_values(cm_tuple_list(inputs)), 0);
     return cm_scope_return(
         scope, values ? cm_plain_values(function->callback(function->context, values)) : NULL);
 }

@@ -31,7 +31,7 @@ cm_tensor *cm_pack(cm_tensor *const items[], int count) {
     return count == 1 ? items[0] : cm_tuple_new(items, count);
 }
 
-cm_tensor *cm_tuple_of(cm_tensor *const items[]) {
+cm_tensor *cm_tuple_list(cm_tensor *const items[]) {
     return cm_tuple_new(items, cm_list_length(items));
 }
 

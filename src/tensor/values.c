@@ -149,7 +149,7 @@ static cm_status check_item(const cm_tensor *item, const char *function) {
                     function);
 }
 
-cm_tensor *cm_sequence_of(cm_tensor *const items[]) {
+cm_tensor *cm_sequence_list(cm_tensor *const items[]) {
     size_t count = 0;
     for (; items && items[count]; count++) {
         const cm_tensor *first = items[0], *item = items[count];
@@ -190,7 +190,7 @@ cm_tensor *cm_optional_value(cm_tensor *optional) {
     return item_of(optional, CM_VALUE_OPTIONAL, 0, __func__);
 }
 
-cm_tensor *cm_map_of(cm_tensor *keys, cm_tensor *values) {
+cm_tensor *cm_map_from(cm_tensor *keys, cm_tensor *values) {
     CM_REQUIRE(cm_check_tensor(keys, __func__) || check_item(keys, __func__) ||
                check_item(values, __func__));
     const cm_type *type = &keys->type;

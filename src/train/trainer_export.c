@@ -196,7 +196,7 @@ static cm_status export_step(cm_trainer *trainer, cm_tensor *const batch[], cons
         CM_TRY(follow_output(trainer, ports, side->input_count, batch[side->input_count]));
     for (int i = side->input_count + 1; i < count; i++)
         ports[i].name = cm_format("%s_%d", ports[i].name, i - side->input_count);
-    cm_tensor *examples[] = {cm_tuple_of(batch), NULL};
+    cm_tensor *examples[] = {cm_tuple_list(batch), NULL};
     if ((options.verify || options.test_layout) && !options.examples && !options.sizes)
         options.examples = examples;
     if (!options.outputs) options.outputs = side->output_names;

@@ -95,7 +95,7 @@ static cm_tensor *optimizer_step(void *context, cm_tensor *const none[]) {
 
 static cm_tensor *evaluation_step(void *context, cm_tensor *const batch[]) {
     cm_tensor **results = cm_trainer_scores(context, CM_EVALUATION_GRAPH, batch);
-    return results ? cm_tuple_of(results) : cm_failure();
+    return results ? cm_tuple_list(results) : cm_failure();
 }
 
 static cm_callback *const callbacks[CM_STEP_KINDS] = {
@@ -181,7 +181,7 @@ static cm_tensor **beside_model(const cm_trainer_side *side, cm_tensor *const in
 static cm_tensor *without_history(cm_tensor *tuple) {
     cm_tensor **items = cm_status_of(tuple) ? NULL : cm_unpack(tuple, 0);
     for (int i = 0; items && items[i]; i++) items[i] = cm_detach(items[i]);
-    return items ? cm_tuple_of(items) : cm_failure();
+    return items ? cm_tuple_list(items) : cm_failure();
 }
 
 /* Forward assigns as it goes, so a step that fails later puts the model's values back. */
@@ -231,7 +231,7 @@ static cm_tensor *unchecked_step(void *context, cm_tensor *const batch[]) {
     *next++ = results[0];
     for (size_t i = 0; i < optimizer->count; i++)
         if (gradients[i]) *next++ = gradients[i];
-    return cm_tuple_of(all);
+    return cm_tuple_list(all);
 }
 
 /* Runs a batch again that was out of range. A bad label fails the same way; otherwise it was the

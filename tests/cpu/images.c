@@ -23,7 +23,7 @@ static cm_tensor *results(void *context, cm_tensor *const x[]) {
     all[0] = trial->function(&trial->window, watched);
     cm_tensor *gradients = trial->gradients ? cm_gradients(cm_sin(all[0]), wanted) : NULL;
     for (int i = 0; i < trial->gradients; i++) all[1 + i] = cm_at(gradients, i);
-    return cm_tuple_of(all);
+    return cm_tuple_list(all);
 }
 
 static cm_tensor *compiled(struct trial *trial) {

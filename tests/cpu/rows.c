@@ -21,7 +21,7 @@ static cm_tensor *both_ways(function *f, cm_tensor *const inputs[], const void *
     cm_tensor *gradients = cm_gradients(cm_mul(y, cm_cast(g, dtype)), x);
     for (int i = 0; x[i]; i++) results[1 + i] = cm_at(gradients, i);
     for (int i = 0; results[i]; i++) results[i] = cm_cast(results[i], CM_F32);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 static void check(function *f, cm_tensor *const inputs[], const void *settings, double tolerance) {
@@ -146,7 +146,7 @@ static cm_tensor *reductions(cm_tensor *x, int64_t axes) {
                             cm_argmin(x, -1),
                             NULL};
     for (int i = 0; results[i]; i++) results[i] = cm_cast(results[i], CM_F32);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 TEST_EACH(reductions_over_any_axes, kernel_count()) {

@@ -22,9 +22,9 @@ TEST(the_last_batch_is_smaller) {
     cm_loader *loader = cm_loader_new(CM_TENSORS(cm_arange(5), FLOATS(5, 6, 7, 8, 9)), 3);
     ck_assert_int_eq(cm_loader_batches(loader), 2);
     for (int pass = 0; pass < 2; pass++) {
-        assert_equal(cm_tuple_of(cm_loader_next(loader)),
+        assert_equal(cm_tuple_list(cm_loader_next(loader)),
                      cm_tuple(INTEGERS(0, 1, 2), FLOATS(5, 6, 7)));
-        assert_equal(cm_tuple_of(cm_loader_next(loader)), cm_tuple(INTEGERS(3, 4), FLOATS(8, 9)));
+        assert_equal(cm_tuple_list(cm_loader_next(loader)), cm_tuple(INTEGERS(3, 4), FLOATS(8, 9)));
         ck_assert_ptr_null(cm_loader_next(loader));
     }
 }
@@ -172,7 +172,7 @@ static void assert_go_on_alike(cm_loader *a, cm_loader *b, int calls) {
         ck_assert_int_eq(cm_loader_position(a), cm_loader_position(b));
         cm_tensor *const *first = cm_loader_next(a), *const *second = cm_loader_next(b);
         ck_assert(!first == !second);
-        if (first) assert_equal(cm_tuple_of(first), cm_tuple_of(second));
+        if (first) assert_equal(cm_tuple_list(first), cm_tuple_list(second));
     }
 }
 

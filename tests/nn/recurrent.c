@@ -45,7 +45,7 @@ static cm_tensor *sums_and_gradients(void *layer, cm_tensor *const x[]) {
         cm_clear_grad(named->tensor);
     }
     sums[count] = gradients;
-    return cm_tuple_of(sums);
+    return cm_tuple_list(sums);
 }
 
 TEST_EACH(recurrent_layers_match_pytorch, COUNT(trials)) {
@@ -62,8 +62,8 @@ TEST_EACH(recurrent_layers_match_pytorch, COUNT(trials)) {
     for (int i = 1; i <= trial->given_states; i++) inputs[i] = wave(state, i);
     for (int i = 0; i < 2 + trial->is_lstm; i++) expected[i] = cm_scalar(trial->sums[i]);
     expected[2 + trial->is_lstm] = cm_scalar(trial->gradients);
-    assert_close(sums_and_gradients(layer, inputs), cm_tuple_of(expected), 1e-5);
-    assert_close(cm_call(cm_compile(sums_and_gradients, layer), inputs), cm_tuple_of(expected),
+    assert_close(sums_and_gradients(layer, inputs), cm_tuple_list(expected), 1e-5);
+    assert_close(cm_call(cm_compile(sums_and_gradients, layer), inputs), cm_tuple_list(expected),
                  1e-5);
 }
 

@@ -129,7 +129,7 @@ static cm_tensor *special_values(cm_tensor *const x[]) {
 static cm_tensor *lines_of_nothing(cm_tensor *const x[]) {
     cm_tensor *rest = cm_slice(x[0], 0, 1, CM_END);
     cm_tensor *lines = cm_cumsum(cm_at(cm_sort(cm_roll(rest, 1, 0), 0), 0), 0);
-    return cm_stack(CM_TENSORS(cm_norm(cm_tile(lines, CM_SHAPE(2, 2)), 2), cm_prod(rest),
+    return cm_stack(CM_TENSORS(cm_vector_norm(cm_tile(lines, CM_SHAPE(2, 2)), 2), cm_prod(rest),
                                cm_logsumexp(cm_tril(rest, 0))),
                     0);
 }

@@ -129,7 +129,7 @@ cm_tensor *run_program(void *context, cm_tensor *const x[]) {
     int count = 0;
     for (int i = PROGRAM_INPUTS; i < PROGRAM_INPUTS + program->step_count; i++)
         if (!used[i]) outputs[count++] = values[i];
-    if (!program->with_gradients) return cm_tuple_of(outputs);
+    if (!program->with_gradients) return cm_tuple_list(outputs);
 
     for (int i = 0; i < count; i++)
         sum = cm_add(sum, case_weighted_sum(cm_cast(outputs[i], CM_F32)));
@@ -137,7 +137,7 @@ cm_tensor *run_program(void *context, cm_tensor *const x[]) {
     memcpy(inputs, values, PROGRAM_INPUTS * sizeof(cm_tensor *));
     cm_tensor *gradients = cm_gradients(sum, inputs);
     for (int i = 0; i < PROGRAM_INPUTS; i++) outputs[count++] = cm_at(gradients, i);
-    return cm_tuple_of(outputs);
+    return cm_tuple_list(outputs);
 }
 
 /* ---- Comparing ---- */
@@ -207,7 +207,7 @@ static void draw_inputs(struct draft *draft) {
             cm_tensor *uniform = noise(shape, draw(draft, INT32_MAX), INT64_MAX);
             draft->values[sizing][i] = cm_mul(uniform, cm_scalar(2));
         }
-        program->examples[sizing] = cm_tuple_of(draft->values[sizing]);
+        program->examples[sizing] = cm_tuple_list(draft->values[sizing]);
     }
 }
 
@@ -266,7 +266,7 @@ static bool try_step(struct draft *draft, const op_case *which) {
         program->step_count--;
         return false;
     }
-    cm_tensor *kept = cm_scope_return(scope, cm_tuple_of(results));
+    cm_tensor *kept = cm_scope_return(scope, cm_tuple_list(results));
     for (int sizing = 0; sizing < PROGRAM_SIZINGS; sizing++)
         draft->values[sizing][PROGRAM_INPUTS + index] = cm_at(kept, sizing);
     return true;

@@ -36,7 +36,7 @@ TEST(no_case_raises_a_false_alarm) {
         cm_scope scope = cm_scope_begin();
         cm_tensor *examples[CASE_SIZINGS + 1] = {NULL};
         for (int sizing = 0; sizing < CASE_SIZINGS; sizing++)
-            examples[sizing] = cm_tuple_of(case_inputs(which, sizing));
+            examples[sizing] = cm_tuple_list(case_inputs(which, sizing));
         for (int backward = 0; backward <= case_has_gradient(which); backward++)
             cm_export_function(backward ? case_backward : case_forward, (void *)which, NULL,
                                case_ports(which), .to_memory = &(cm_buffer){0}, .verify = &proof,

@@ -70,8 +70,8 @@ TEST(numbers_that_are_not_finite_are_found_and_replaced) {
 TEST(reductions_of_nothing_give_their_identities) {
     assert_equal(FLAT(cm_prod(NOTHING)), FLOATS(1));
     assert_equal(FLAT(cm_logsumexp(NOTHING)), FLOATS(-INFINITY));
-    assert_equal(FLAT(cm_norm(NOTHING, 2)), FLOATS(0));
-    assert_equal(FLAT(cm_norm(NOTHING, INFINITY)), FLOATS(0));
+    assert_equal(FLAT(cm_vector_norm(NOTHING, 2)), FLOATS(0));
+    assert_equal(FLAT(cm_vector_norm(NOTHING, INFINITY)), FLOATS(0));
     assert_equal(FLAT(cm_var(NOTHING)), FLOATS(NAN));
     ck_assert(cm_item(cm_any(NOTHING)) == 0 && cm_item(cm_all(NOTHING)) == 1);
     assert_type(cm_cumsum(cm_zeros(CM_SHAPE(2, 0)), 1), "F32 [2, 0]");
@@ -101,11 +101,11 @@ TEST(norms_of_every_order) {
     const double orders[] = {0, 1, 2, INFINITY, -INFINITY, -1, 0.5};
     const float norms[] = {2, 7, 5, 4, 0, 0, 13.928204f};
     for (size_t i = 0; i < COUNT(orders); i++)
-        assert_close(FLAT(cm_norm(FLOATS(3, -4, 0), orders[i])), FLOATS(norms[i]), 1e-6);
-    ck_assert(cm_item(cm_norm(cm_cast(FLOATS(3000, 4000), CM_F16), 2)) == 5000);
-    assert_slope(cm_norm(x, 2), FLOATS(0, 0), FLOATS(0, 0));
-    assert_slope(cm_norm(x, 3), FLOATS(0, 0), FLOATS(0, 0));
-    assert_slope(cm_norm(x, 0.5), FLOATS(0, 4), FLOATS(0, 1));
+        assert_close(FLAT(cm_vector_norm(FLOATS(3, -4, 0), orders[i])), FLOATS(norms[i]), 1e-6);
+    ck_assert(cm_item(cm_vector_norm(cm_cast(FLOATS(3000, 4000), CM_F16), 2)) == 5000);
+    assert_slope(cm_vector_norm(x, 2), FLOATS(0, 0), FLOATS(0, 0));
+    assert_slope(cm_vector_norm(x, 3), FLOATS(0, 0), FLOATS(0, 0));
+    assert_slope(cm_vector_norm(x, 0.5), FLOATS(0, 4), FLOATS(0, 1));
 }
 
 TEST(logsumexp_does_not_overflow) {
@@ -260,7 +260,7 @@ TEST(ranges_end_where_they_should) {
 TEST(random_draws_have_their_distributions) {
     cm_tensor *rolls = cm_add(cm_randint(-2, 4, CM_SHAPE(6000)), cm_scalar(2));
     cm_tensor *counts = cm_sum(cm_one_hot(rolls, 6), .axes = CM_AXES(0));
-    ck_assert(cm_item(cm_norm(cm_sub(counts, cm_scalar(1000)), INFINITY)) < 145);
+    ck_assert(cm_item(cm_vector_norm(cm_sub(counts, cm_scalar(1000)), INFINITY)) < 145);
     cm_tensor *wide = cm_randint(0, INT64_MAX, CM_SHAPE(2500));
     ck_assert_double_eq_tol(cm_item(cm_mean(wide)) / 0x1p63, 0.5, 0.029);
     ck_assert_double_eq_tol(cm_item(cm_mean(cm_remainder(wide, cm_scalar(2)))), 0.5, 0.05);

@@ -71,18 +71,18 @@ TEST(containers_hold_values_and_check_them) {
     assert_equal(cm_sequence_at(sequence, -1), FLOATS(2, 3));
     ck_assert_ptr_eq(cm_optional_value(cm_optional(sequence)), sequence);
     ck_assert_ptr_null(cm_optional_value(cm_optional(NULL)));
-    ck_assert_ptr_eq(cm_map_values(cm_map_of(WORDS("a", "b"), sequence)), sequence);
+    ck_assert_ptr_eq(cm_map_values(cm_map_from(WORDS("a", "b"), sequence)), sequence);
     assert_fails(cm_sequence_at(sequence, 2), CM_ERROR_RANGE, "no item 2");
     assert_fails(cm_sequence(FLOATS(1), INTEGERS(1)), CM_ERROR_SHAPE, "F32 [1] and I64 [1]");
     assert_fails(cm_sequence(cm_variable(FLOATS(1))), CM_ERROR_ARGUMENT, "variable");
-    assert_fails(cm_map_of(FLOATS(1), FLOATS(1)), CM_ERROR_SHAPE, "integers or strings");
-    assert_fails(cm_map_of(INTEGERS(1), sequence), CM_ERROR_SHAPE, "one value for each");
+    assert_fails(cm_map_from(FLOATS(1), FLOATS(1)), CM_ERROR_SHAPE, "integers or strings");
+    assert_fails(cm_map_from(INTEGERS(1), sequence), CM_ERROR_SHAPE, "one value for each");
     assert_fails(cm_map_keys(sequence), CM_ERROR_ARGUMENT, "expected a map, got a sequence");
     assert_fails(cm_relu(sequence), CM_ERROR_ARGUMENT, "expected a tensor, got a sequence");
 }
 
 TEST(nested_values_print_and_come_back_from_files) {
-    cm_tensor *value = cm_optional(cm_sequence(cm_map_of(WORDS("a", "b"), INTEGERS(1, 2))));
+    cm_tensor *value = cm_optional(cm_sequence(cm_map_from(WORDS("a", "b"), INTEGERS(1, 2))));
     cm_write_value_proto("value.pb", value, "name");
     assert_prints(cm_read_value_proto("value.pb", CM_VALUE_OPTIONAL),
                   "optional sequence of 1 map from STRING to I64\n"

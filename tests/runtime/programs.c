@@ -114,7 +114,7 @@ static cm_tensor *three_runs(uint64_t seed, cm_device *device) {
         *next++ = cm_at(result, 1);
     }
     memcpy(next, program.variables, sizeof program.variables);
-    return cm_tuple_of(seen);
+    return cm_tuple_list(seen);
 }
 
 TEST_EACH(random_programs_compile_to_the_same_results, 2) {

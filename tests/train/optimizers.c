@@ -69,7 +69,7 @@ static cm_tensor *in_parts(void *context, cm_tensor *const unused[]) {
     cm_backward(cm_scale_loss(job->optimizer, cm_mul(loss_of(job), cm_scalar(0.25))));
     cm_backward(cm_scale_loss(job->optimizer, cm_mul(loss_of(job), cm_scalar(0.75))));
     cm_optimizer_step(job->optimizer);
-    return cm_tuple_of(NULL);
+    return cm_tuple_list(NULL);
 }
 
 TEST_EACH(steps_follow_pytorch_eagerly_and_compiled, COUNT(from_pytorch)) {
@@ -89,7 +89,7 @@ TEST_EACH(steps_follow_pytorch_eagerly_and_compiled, COUNT(from_pytorch)) {
 static cm_tensor *magnified(void *context, cm_tensor *const factor[]) {
     struct job *job = context;
     cm_minimize(job->optimizer, cm_mul(loss_of(job), factor[0]));
-    return cm_tuple_of(NULL);
+    return cm_tuple_list(NULL);
 }
 
 /* The numbers are PyTorch's, with GradScaler, and a scheduler that counts the steps taken. */
@@ -115,7 +115,7 @@ TEST_EACH(the_loss_scale_moves_as_in_pytorch, 2) {
 static cm_tensor *only_accumulates(void *job, cm_tensor *const unused[]) {
     (void)unused;
     cm_backward(loss_of(job));
-    return cm_tuple_of(NULL);
+    return cm_tuple_list(NULL);
 }
 
 TEST(gradients_accumulate_across_compiled_calls) {

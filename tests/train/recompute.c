@@ -15,7 +15,7 @@ static cm_module *new_net(double dropout) {
     cm_module *blocks[BLOCKS + 1] = {NULL};
     cm_seed(3);
     for (int i = 0; i < BLOCKS; i++) blocks[i] = new_block(dropout);
-    return cm_nn_sequential_of(blocks);
+    return cm_nn_sequential_list(blocks);
 }
 
 static cm_tensor *loss_of(cm_module *net, cm_tensor *x) {

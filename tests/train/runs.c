@@ -25,7 +25,7 @@ cm_tensor *values_of(const cm_named variables[]) {
         ck_assert_uint_lt(i + 1, COUNT(values));
         values[i] = cm_to(cm_detach(variables[i].tensor), cm_cpu());
     }
-    return cm_tuple_of(values);
+    return cm_tuple_list(values);
 }
 
 cm_tensor *file_bytes(const char *path) {

@@ -26,7 +26,7 @@ cm_tensor *pulled_back(cm_tensor *y, cm_tensor *g, int count) {
     for (int i = 0; i < CM_FEW_INPUTS; i++) needs[i] = i < count;
     request->op->gradient(&(cm_pullback){request->op, request->attributes, request->inputs,
                                          request->input_count, &y, &g, needs, results});
-    return count > 1 ? cm_tuple_of(results) : results[0];
+    return count > 1 ? cm_tuple_list(results) : results[0];
 }
 
 void check_within(const char *label, cm_tensor *actual, const double expected[], double tolerance) {

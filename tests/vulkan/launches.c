@@ -89,7 +89,7 @@ static cm_tensor *chains(void *context, cm_tensor *const x[]) {
     cm_tensor *ends[5] = {NULL};
     for (int i = 0; i < 4; i++)
         ends[i] = cm_cumsum(cm_cumsum(cm_cumsum(cm_select(x[0], 0, i), 0), 0), 0);
-    return cm_tuple_of(ends);
+    return cm_tuple_list(ends);
 }
 
 TEST(independent_chains_share_their_barriers) {

@@ -26,7 +26,7 @@ static void check_reductions(cm_tensor *x, bool all) {
     }
     check_formula("mean", cm_mean(x, .axes = CM_AXES(0, 2)), means);
     if (!all) return;
-    check_formula("norm", cm_norm(x, 2, .axes = CM_AXES(0, 2)), norms);
+    check_formula("norm", cm_vector_norm(x, 2, .axes = CM_AXES(0, 2)), norms);
     check_formula("max", cm_max(x, .axes = CM_AXES(0, 2)), tops);
     cm_tensor *moments = CM_APPLY(&cm_op_moments, &(cm_reduce_attributes){5}, x);
     check_formula("first moment", cm_at(moments, 0), means);

@@ -46,7 +46,7 @@ static cm_tensor *heap_step(void *context, cm_tensor *const factor[]) {
             loss = cm_add(loss, cm_sum(cm_slice(terms, 0, first, first + 3500)));
     }
     cm_minimize(job->optimizer, cm_mul(loss, factor[0]));
-    return cm_tuple_of(NULL);
+    return cm_tuple_list(NULL);
 }
 
 static void assert_same_state(const cm_named *actual, const cm_named *expected, double tolerance) {

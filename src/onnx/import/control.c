@@ -166,7 +166,7 @@ static cm_tensor *scan_step(void *context, cm_tensor *const inputs[]) {
         CM_REQUIRE(cm_check_tensor(results[i], "Scan"));
         if (cm_is_staged(body->outer)) results[i] = cm_value_on_host(results[i]);
     }
-    return results ? cm_tuple_of(results) : cm_failure();
+    return results ? cm_tuple_list(results) : cm_failure();
 }
 
 /* `x` is the states, and the sequences along their first axes. NULL on failure. */
@@ -196,7 +196,7 @@ static cm_tensor *lower_scan(const cm_onnx_node *node, cm_tensor *const x[]) {
         results[states + i] = with_axis_moved(
             in_direction(results[states + i], entry_of(node, "scan_output_directions", i)),
             entry_of(node, "scan_output_axes", i), false);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 /* ---- Scan at opset 8: each item of a batch is scanned alone, for a length of its own ---- */
@@ -210,7 +210,7 @@ struct batch_scan {
 static cm_tensor *scan_item(void *context, cm_tensor *const item[]) {
     struct batch_scan *batch = context;
     size_t states = batch->scan.state_count;
-    cm_tensor **inputs = cm_unpack(cm_tuple_of(item), 0);
+    cm_tensor **inputs = cm_unpack(cm_tuple_list(item), 0);
     cm_dim most = cm_dim_of(item[states], 0);
     CM_REQUIRE(cm_scope_status());
     cm_dim length = batch->lengths ? cm_fixed(*batch->lengths++) : most;
@@ -229,7 +229,7 @@ static cm_tensor *scan_item(void *context, cm_tensor *const item[]) {
         after.dims[0] = cm_dim_sub(most, length);
         *y = cm_pad(*y, none, after, 0);
     }
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 static cm_tensor *lower_batch_scan(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -288,7 +288,7 @@ static cm_tensor *step_until_done(void *context, cm_tensor *const x[]) {
     memmove(results, results + 1, (size_t)loop->state_count * sizeof(cm_tensor *));
     results[loop->state_count] = steps;
     results[loop->state_count + 1] = goes_on(loop, condition, steps);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 static cm_tensor *unknown_length(void) {
@@ -305,7 +305,7 @@ static cm_tensor *step_and_stack(void *context, cm_tensor *const x[]) {
     cm_tensor **results = run_step(loop, x[loop->state_count], x);
     if (!results) return cm_failure();
     return loop->start && !is_true_already(results[0]) ? unknown_length()
-                                                       : cm_tuple_of(results + 1);
+                                                       : cm_tuple_list(results + 1);
 }
 
 static cm_tensor *trace_loop(struct loop *loop, cm_tensor *first_states) {
@@ -366,7 +366,7 @@ static cm_tensor *run_loop(struct loop *loop, cm_tensor *states, cm_tensor_list 
                                              ? cm_join(loop->body.outer, stacks[i].items, 0, true)
                                              : stack_of_nothing(&ports[i]);
     }
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 static cm_tensor *lower_loop(const cm_onnx_node *node, cm_tensor *const x[]) {

@@ -40,7 +40,7 @@ static cm_tensor *norm_by_batch(const cm_onnx_node *node, cm_tensor *const x[]) 
             cm_cast(cm_add(kept, cm_mul(own[i], cm_scalar(1 - momentum))), cm_dtype_of(running));
         results[3 + i] = cm_cast(own[i], cm_dtype_of(running));
     }
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 /* Whether the module's mode decides, which it cannot where the file uses the batch's statistics. */
@@ -84,7 +84,7 @@ static cm_tensor *batch_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_tensor *results[BATCH_NORM_INPUTS + 1] = {cm_reshape(cm_at(all, 0), x[X]->type.shape)};
     for (int i = 1; i < cm_tuple_size(all); i++)
         results[i] = cm_reshape(cm_at(all, i), x[MEAN]->type.shape);
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 /* ---- With a type for the statistics, which are never less precise than F32 ---- */
@@ -149,7 +149,7 @@ static cm_tensor *to_unit_length(const cm_onnx_node *node, cm_tensor *const x[])
     int64_t p = 2;
     CM_REQUIRE(cm_axis_attribute(node, -1, x[0]->type.shape.rank, &axis) ||
                cm_read_integers(node, "p", 1, 1, &p));
-    cm_tensor *length = cm_norm(x[0], (double)p, .axes = CM_AXES(axis), .keep_dims = true);
+    cm_tensor *length = cm_vector_norm(x[0], (double)p, .axes = CM_AXES(axis), .keep_dims = true);
     return cm_div(x[0], cm_where(cm_equal(length, cm_scalar(0)), cm_scalar(1), length));
 }
 

@@ -167,7 +167,7 @@ static cm_tensor *step(void *context, cm_tensor *const x[]) {
     for (int i = 0; i < count; i++)
         results[i] = goes_on ? cm_where(goes_on, cm_at(next, i), x[i]) : cm_at(next, i);
     results[count] = goes_on ? cm_where(goes_on, results[0], cm_scalar(0)) : results[0];
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 /* ---- One direction. Its inputs and results are laid out as those of the ops are. ---- */
@@ -215,7 +215,7 @@ static cm_tensor *scan(struct cell *cell, cm_tensor *const x[], bool backwards) 
         if (lengths) state = cm_where(cm_equal(lengths, zero), zero, state);
         results[1 + i] = cm_cast(cm_unsqueeze(state, 0), dtype);
     }
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 static cm_tensor *run_direction(struct cell *cell, cm_tensor *const x[], bool backwards) {
@@ -302,7 +302,7 @@ static cm_tensor *recurrent(const cm_onnx_node *node, cm_tensor *const x[]) {
             results[i] =
                 i ? cm_transpose(results[i], 0, 1) : cm_permute(results[i], CM_AXES(2, 0, 1, 3));
     }
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 #define CELL "activations:S activation_alpha:F activation_beta:F clip:f direction:s hidden_size:i "

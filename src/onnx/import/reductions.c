@@ -54,7 +54,8 @@ static cm_tensor *global_norm(const cm_onnx_node *node, cm_tensor *const x[]) {
                                : (double)cm_integer_attribute(node, "p", 2);
     if (!(p > 0)) return cm_fail(CM_ERROR_FORMAT, "'p' must be positive");
     cm_axes spatial = cm_axes_between(2, x[0]->type.shape.rank);
-    return spatial.count ? cm_norm(x[0], p, .axes = spatial, .keep_dims = true) : cm_abs(x[0]);
+    return spatial.count ? cm_vector_norm(x[0], p, .axes = spatial, .keep_dims = true)
+                         : cm_abs(x[0]);
 }
 
 static cm_tensor *position(const cm_onnx_node *node, cm_tensor *const x[]) {

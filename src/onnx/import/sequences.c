@@ -66,7 +66,7 @@ static cm_status read_position(const cm_holder *sequence, cm_tensor *x, int64_t 
 static cm_tensor *construct(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_dtype dtype;
     CM_REQUIRE(cm_require_dtype(cm_integer_attribute(node, "dtype", CM_F32), &dtype));
-    return cm_sequence_of(x);
+    return cm_sequence_list(x);
 }
 
 static cm_tensor *length(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -94,7 +94,7 @@ static cm_tensor *splice(cm_tensor *x, cm_tensor *position, cm_tensor *item) {
     items[at] = item;
     memcpy(items + at + !!item, sequence->items + at + !item,
            (sequence->count - at - !item) * sizeof(cm_tensor *));
-    return cm_sequence_of(items);
+    return cm_sequence_list(items);
 }
 
 static cm_tensor *insert(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -147,7 +147,7 @@ static cm_tensor *split(const cm_onnx_node *node, cm_tensor *const x[]) {
         CM_REQUIRE(cm_status_of(parts[i]));
         start = cm_dim_add(start, lengths.items[i]);
     }
-    if (cm_dim_same(start, x[0]->type.shape.dims[axis])) return cm_sequence_of(parts);
+    if (cm_dim_same(start, x[0]->type.shape.dims[axis])) return cm_sequence_list(parts);
     bool is_known = cm_dim_differs(start, x[0]->type.shape.dims[axis]);
     return cm_fail(is_known ? CM_ERROR_SHAPE : CM_ERROR_TRACE,
                    "the parts %s add up to axis %d of %s", is_known ? "do not" : "may not", axis,
@@ -179,7 +179,7 @@ static cm_tensor *map_sequences(const cm_onnx_node *node, cm_tensor *const x[]) 
         CM_REQUIRE(cm_status_of(result));
         for (size_t i = 0; i < count; i++) items[i * row + at] = cm_member_at(result, (int)i);
     }
-    for (size_t i = 0; i < count; i++) results[i] = cm_sequence_of(items + i * row);
+    for (size_t i = 0; i < count; i++) results[i] = cm_sequence_list(items + i * row);
     return cm_tuple_new(results, (int)count);
 }
 

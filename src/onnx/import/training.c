@@ -98,7 +98,7 @@ static cm_tensor *optimize(const cm_onnx_node *node, cm_tensor *const x[]) {
         results[i] = update.weight;
         for (int s = 0; s < states; s++) results[(1 + s) * count + i] = update.states[s];
     }
-    return cm_tuple_of(results);
+    return cm_tuple_list(results);
 }
 
 /* ---- Gradient. The nodes that lead to "y" run again, from its inputs in place of the values that

@@ -98,8 +98,8 @@ static cm_tensor *swapped_parts(cm_tensor *parts, int axis) {
     CASE(prod, "f(n,5)", "F32 [3]", cm_prod(x[0], ROWS), row_totals(x, i, 5).product) \
     CASE(any_but_not_all, "b(m,2)", "BOOL [5]", cm_xor(cm_any(x[0], ROWS), cm_all(x[0], ROWS)), OVER(2).sum == 1) \
     CASE(logsumexp, "f(n,m)", "F32 [1, 5]", cm_logsumexp(x[0], .axes = CM_AXES(0), .keep_dims = true), log(OVER(1).sum_of_powers)) \
-    CASE(norm, "f(n,m)", "F32 [3]", cm_norm(x[0], 2, ROWS), sqrt(row_totals(x, i, 5).squares)) \
-    CASE(norm_of_cubes, "f(n,m)", "F32 [3]", cm_norm(x[0], 3, ROWS), cbrt(row_totals(x, i, 5).cubes)) \
+    CASE(norm, "f(n,m)", "F32 [3]", cm_vector_norm(x[0], 2, ROWS), sqrt(row_totals(x, i, 5).squares)) \
+    CASE(norm_of_cubes, "f(n,m)", "F32 [3]", cm_vector_norm(x[0], 3, ROWS), cbrt(row_totals(x, i, 5).cubes)) \
     CASE(var, "f(n,m)", "F32 [3]", cm_var(x[0], ROWS), row_variance(x, i, 1)) \
     CASE(std, "f(n,m)", "F32 [3, 1]", cm_std(x[0], ROWS, .biased = true, .keep_dims = true), sqrt(row_variance(x, i, 0))) \
     CASE(cumsum, "f(n,m)", "F32 [3, 5]", cm_cumsum(x[0], -1), row_totals(x, i, j + 1).sum) \

@@ -27,7 +27,7 @@ static cm_tensor *normalizer(const cm_onnx_node *node, cm_tensor *const x[]) {
     int order;
     CM_REQUIRE(cm_choice_attribute(node, "norm", CM_NAMES("MAX", "L1", "L2"), &order));
     cm_tensor *y = as_floats(x[0]);
-    cm_tensor *size = order ? cm_norm(y, order, .axes = CM_AXES(-1), .keep_dims = true)
+    cm_tensor *size = order ? cm_vector_norm(y, order, .axes = CM_AXES(-1), .keep_dims = true)
                             : cm_max(y, .axes = CM_AXES(-1), .keep_dims = true);
     return cm_cast(cm_div(y, cm_masked_fill(size, cm_equal(size, cm_scalar(0)), 1)), CM_F32);
 }

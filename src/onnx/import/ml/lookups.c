@@ -176,8 +176,8 @@ static cm_tensor *zip_map(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_tensor **maps = cm_temporary((size_t)count + 1, sizeof(cm_tensor *));
     if (!maps) return cm_failure();
     for (int64_t i = 0; i < count && !cm_scope_status(); i++)
-        maps[i] = cm_map_of(labels, cm_select(rows, 0, i));
-    return cm_sequence_of(maps);
+        maps[i] = cm_map_from(labels, cm_select(rows, 0, i));
+    return cm_sequence_list(maps);
 }
 
 #define DEFAULTS "default_string:s default_int64:i "
