@@ -2,6 +2,8 @@
  * whole vectors, and otherwise passes through a buffer. */
 #include "cpu/chain.h"
 
+#include "cpu/grid.h"
+
 /* In floats. The gap keeps the buffers out of one another's sets of the cache. */
 enum { ROOM = 10 * 1024, LARGEST_TILE = 1024, GAP = 5 * CM_WIDEST_VECTOR, TRANSPOSED_WIDTH = 64 };
 
@@ -29,10 +31,6 @@ static void set_strides(cm_chain_matrix *m, int64_t columns) {
     }
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 /* With no `columns`, it takes the longest rows that all the inputs step through evenly. */
 static void start(cm_running_chain *chain, const cm_formula *formula, const cm_operand inputs[],
                   const cm_operand outputs[], cm_storage *const slots[], int64_t columns) {
@@ -46,7 +44,7 @@ static void start(cm_running_chain *chain, const cm_formula *formula, const cm_o
         const cm_layout *layout = &chain->inputs[i].layout;
         set_matrix(&chain->inputs[i], &inputs[i], slots);
         if (!columns && layout->rank > 1)
-            chain->columns = common_divisor(chain->columns, layout->sizes[layout->rank - 1]);
+            chain->columns = cm_common_divisor(chain->columns, layout->sizes[layout->rank - 1]);
         for (int j = 0; j < chain->output_count; j++)
             shared |= (unsigned)(cm_first(&inputs[i], slots) == cm_first(&outputs[j], slots)) << i;
     }

@@ -17,20 +17,9 @@ ALWAYS_INLINE line along(int64_t size) {
     return (line){false, size};
 }
 
-ALWAYS_INLINE vector get(const float *from, int64_t lanes) {
-    return lanes == LANES ? load(from) : load_part(from, lanes);
-}
-
-ALWAYS_INLINE void put(float *to, vector v, int64_t lanes) {
-    if (lanes == LANES)
-        store(to, v);
-    else
-        store_part(to, v, lanes);
-}
-
 /* In the statements of the macros below, these are the current vector of an array. */
-#define AT(array) get((array) + at, lanes)
-#define SET(array, value) put((array) + at, value, lanes)
+#define AT(array) load_lanes((array) + at, lanes)
+#define SET(array, value) store_lanes((array) + at, value, lanes)
 
 /* A line is whole vectors, and then perhaps a rest. */
 #define WHOLE_VECTORS(l) ((l).across ? (l).size : (l).size / LANES)
@@ -114,7 +103,7 @@ ALWAYS_INLINE vector square(vector v) {
 }
 
 ALWAYS_INLINE vector kept(float *to, vector v, int64_t lanes) {
-    put(to, v, lanes);
+    store_lanes(to, v, lanes);
     return v;
 }
 
@@ -144,7 +133,7 @@ ALWAYS_INLINE void tally_line(line l, int64_t offset, int64_t number, cm_tally_k
     if (kind == CM_TALLY_SUM) {
         SUM(total, l, AT(x));
     } else {
-        vector centre = l.across ? get(centres + number, count) : splat(centres[number]);
+        vector centre = l.across ? load_lanes(centres + number, count) : splat(centres[number]);
         SUM(total, l, square(AT(x) - centre));
     }
     for (int64_t i = 0; i < count; i++) totals[i] += total[i];
@@ -278,8 +267,8 @@ ALWAYS_INLINE void weigh_line(line l, int64_t offset, int64_t number, const cm_s
         TOP(top, l, kept(y + at, AT(y) * s.scale + AT(s.mask + offset), lanes));
     vector shift = choose(top == hidden, splat(0), top);
     SUM(total, l, kept(y + at, falling_exp(AT(y) - shift), lanes));
-    put(s.tops + number, top, l.across ? LANES : 1);
-    put(s.inverses + number, choose(total == 0, total, 1 / total), l.across ? LANES : 1);
+    store_lanes(s.tops + number, top, l.across ? LANES : 1);
+    store_lanes(s.inverses + number, choose(total == 0, total, 1 / total), l.across ? LANES : 1);
 }
 
 static void weigh(const cm_scores *scores) {
@@ -332,11 +321,11 @@ ALWAYS_INLINE void mix_columns(float *y, const float *x, const float *matrix, cm
         UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
             if (v * LANES % 16 == 0) __builtin_prefetch(row + 16 * all.stride + v * LANES);
-            sums[v] += x[i] * get(row + v * LANES, lanes);
+            sums[v] += x[i] * load_lanes(row + v * LANES, lanes);
         }
     }
     UNROLLED
-    for (int64_t v = 0; v < vectors; v++) put(y + v * LANES, sums[v], lanes);
+    for (int64_t v = 0; v < vectors; v++) store_lanes(y + v * LANES, sums[v], lanes);
 }
 
 static void mix(float *y, const float *x, const float *matrix, const cm_lines *lines) {
