@@ -22,6 +22,8 @@ endforeach
 library_settings = {
   'target_type': is_subproject ? 'library' : 'both_libraries',
   'gnu_symbol_visibility': 'hidden',
+  # Its workers, and what it frees as a thread ends, outlast a dlclose.
+  'link_args': cc.get_supported_link_arguments('-Wl,-z,nodelete'),
   'version': meson.project_version(),
   'install': not is_subproject or get_option('default_library') != 'static',
 }
