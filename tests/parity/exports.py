@@ -95,7 +95,7 @@ def gpt2_with_past(cache):
         past = transformers.DynamicCache()
         for layer in range(len(pasts) // 2):
             past.update(pasts[2 * layer], pasts[2 * layer + 1], layer)
-        logits = net(input_ids=ids, attention_mask=mask, past_key_values=past).logits
+        logits = net(input_ids=ids, attention_mask=mask, cache=past).logits
         return logits, *(part for layer in past.layers for part in (layer.keys, layer.values))
 
     def example(batch, before, length):
@@ -120,17 +120,17 @@ def whisper_tiny(cache):
     return Flat(net, call), *examples
 
 
-def export(model, given, other, path, dynamo):
+def export(model, given, other, path, dynamo, **options):
     axes = {
         name: [axis for axis, size in enumerate(x.shape) if size != other[name].shape[axis]]
         for name, x in given.items()
     }
     if dynamo:
         shapes = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes.values())
-        options = {"dynamic_shapes": {"inputs": shapes}, "verbose": False}
+        options |= {"dynamic_shapes": {"inputs": shapes}, "verbose": False}
     else:
         names = {name: {axis: f"{name}_{axis}" for axis in each} for name, each in axes.items()}
-        options = {"dynamic_axes": names, "opset_version": 17}
+        options |= {"dynamic_axes": names, "opset_version": 17}
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             model, tuple(given.values()), path, input_names=list(given), dynamo=dynamo, **options

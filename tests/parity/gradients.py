@@ -3,7 +3,6 @@ autograd of the same models."""
 
 import functools
 import subprocess
-import warnings
 
 import exports
 import models
@@ -48,19 +47,6 @@ def gpt2(cache):
     return exports.Flat(net, call), *examples
 
 
-def export(model, given, other, path):
-    """Without folding, so that each initializer is a parameter, under its own name."""
-    axes = {
-        name: {i: f"size_{i}" for i, size in enumerate(x.shape) if size != other[name].shape[i]}
-        for name, x in given.items()
-    }
-    options = {"dynamic_axes": axes, "do_constant_folding": False, "opset_version": 17}
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            model, tuple(given.values()), path, input_names=list(given), dynamo=False, **options
-        )
-
-
 def worst_error(found, expected):
     """Some gradients are zero but for rounding, such as that of the keys' bias."""
     least = 1e-3 * max(np.linalg.norm(each) for each in expected.values())
@@ -74,7 +60,8 @@ def check(build, scratch, cache, source):
     torch.manual_seed(1)
     model, given, other = source(cache)
     path, written = scratch / "forward.onnx", scratch / "gradients.onnx"
-    export(model, given, other, path)
+    # Without folding, so that each initializer is a parameter, under its own name.
+    exports.export(model, given, other, path, dynamo=False, do_constant_folding=False)
     command = [build / "cameo", "grad", path, "-o", written, "--untie"]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

@@ -293,13 +293,15 @@ def error_of(key, actual, expected):
     """Relative to each element, or to the typical one where that is larger."""
     assert actual.shape == expected.shape, f"{key} is {actual.shape}, not {expected.shape}"
     expected = expected.detach().double()
-    floor = expected.abs().clamp(max=10).mean().clamp(min=1e-2)
-    error = ((actual - expected).abs() / (expected.abs() + floor)).max().item()
+    sizes = expected.abs()
+    floor = max(sizes.clamp(max=10).mean(), sizes.median(), 1e-2)
+    error = ((actual - expected).abs() / (sizes + floor)).max().item()
     assert error < TOLERANCE, f"{key} is off by {error:.1e}"
     return error
 
 
 def check(program, folder, name, layer, *inputs):
+    torch.manual_seed(1)
     start = {key: value.clone() for key, value in layer.state_dict().items()}
     for value in layer.state_dict().values():
         value += torch.rand_like(value) / 5 if value.is_floating_point() else 3

@@ -15,6 +15,7 @@ import models
 import pipelines
 import text_tasks
 import training
+import tuning
 
 import tokenizing
 
@@ -33,6 +34,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="cameo-parity-") as scratch:
         checks = dict(layers.checks(build, Path(scratch)))
         checks |= dict(training.checks(build, Path(scratch)))
+        checks |= dict(tuning.checks(build, Path(scratch)))
         checks |= dict(models.checks(build, Path(scratch), options.models))
         checks |= dict(exports.checks(build, Path(scratch), options.models))
         checks |= dict(gradients.checks(build, Path(scratch), options.models))
