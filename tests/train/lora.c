@@ -1,3 +1,4 @@
+#include "support/built.h"
 #include "support/test.h"
 #include "trace/trace.h"
 
@@ -99,6 +100,23 @@ TEST_EACH(a_loaded_file_learns_through_adapters_and_exports_them_merged, COUNT(s
                  cm_add(base, update_of(job.net, "2.weight.lora_A", "2.weight.lora_B", 2)),
                  rounding);
     assert_close(cm_forward(merged, batch[0]), cm_forward(job.net, batch[0]), rounding);
+}
+
+static cm_tensor *with_positions(cm_module *self, cm_tensor *const x[]) {
+    cm_tensor *places = cm_arange(cm_dim_of(x[0], 0));
+    return cm_add(x[0], cm_forward(cm_child(self, "table"), places));
+}
+
+/* The places are made on the host, and meet nothing but the weight. */
+TEST_WITH_VULKAN(a_file_s_small_weight_draws_other_inputs_to_its_device) {
+    cm_module *net = cm_module_new("Positions", with_positions, NULL, 0);
+    cm_add_child(net, "table", cm_nn_embedding(6, 8));
+    cm_convert_weights(net, CM_Q8);
+    cm_export(net, "base.onnx", ROWS);
+    cm_device *device = cm_device_open("vulkan");
+    cm_tensor *x = cm_randn(CM_SHAPE(5, 8));
+    assert_close(cm_forward(cm_module_to(cm_import("base.onnx"), device), cm_to(x, device)),
+                 cm_forward(net, x), 1e-6);
 }
 
 TEST(a_saved_state_keeps_the_base_and_the_adapter_apart) {

@@ -10,6 +10,7 @@
 #include "tensor/values.h"
 #include "trace/deferred.h"
 #include "trace/precision.h"
+#include "trace/provider.h"
 
 /* ---- Devices ---- */
 
@@ -28,7 +29,8 @@ static void gather_on_one_device(const cm_frame *frame, const cm_operator *row, 
                                  size_t count) {
     cm_device *device = cm_is_staged(frame) ? cm_cpu() : NULL;
     for (size_t i = 0; !device && i < count; i++)
-        if (x[i] && x[i]->storage) device = x[i]->storage->device;
+        if (x[i] && (x[i]->storage || cm_is_deferred(x[i])))
+            device = cm_memory_of(cm_device_of(x[i]));
     for (size_t i = 0; device && i < count; i++) {
         cm_input_kind kind = row ? cm_input_kind_of(row, i) : CM_INPUT_TENSOR;
         if (!x[i] || kind == CM_INPUT_HOST || kind == CM_INPUT_DATA || kind == CM_INPUT_VALUE)
