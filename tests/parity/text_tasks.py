@@ -85,14 +85,14 @@ def classify(build, cache, repository, make_folder):
 def embed(build, cache, repository, make_folder):
     net, tokenizer = reference(transformers.AutoModel, cache, repository)
     tokens = [net(**tokenizer(text, return_tensors="pt")).last_hidden_state[0] for text in TEXTS]
-    folder, least = make_folder(), 1
+    folder, error = make_folder(), 0
     for pooling, pool in [("mean", lambda x: x.mean(0)), ("first", lambda x: x[0])]:
         results = in_cameo(build, "embed", folder, TEXTS, "--pooling", pooling)
         for vectors, result in zip(tokens, results, strict=True):
             expected = pool(vectors).double().numpy()
-            least = min(least, expected @ result["embedding"] / np.linalg.norm(expected))
-    assert 0.9999 < least < 1.0001, f"a cosine is {least}"
-    return f"cosines of {least:.7f} or more"
+            error = max(error, abs(1 - expected @ result["embedding"] / np.linalg.norm(expected)))
+    assert error < 1e-4, f"a cosine is {error:.1e} from 1"
+    return f"cosines within {error:.1e} of 1"
 
 
 def published(cache):
