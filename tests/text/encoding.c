@@ -71,6 +71,13 @@ TEST(a_batch_is_padded_to_its_longest_and_not_as_the_file_says) {
                 "I64 [1, 0]");
 }
 
+TEST(a_batch_may_be_empty) {
+    const cm_encoded_batch *batch =
+        cm_encode_batch(tiny_tokenizer(WORDPIECE), CM_NAMES(NULL), NULL);
+    assert_type(batch->ids, "I64 [0, 0]");
+    ck_assert_ptr_null(*batch->encodings);
+}
+
 TEST(a_long_text_is_cut_only_when_that_is_asked_for) {
     cm_tokenizer *tokenizer = tiny_tokenizer(WORDPIECE);
     assert_fails(cm_encode(tokenizer, "a cafe !", .max_length = 4), CM_ERROR_RANGE,
@@ -107,7 +114,7 @@ TEST(wrong_calls_are_refused) {
                  "needs a max_length");
     assert_fails(cm_encode(tokenizer, "a", .pad_token = "?"), CM_ERROR_ARGUMENT,
                  "lacks the pad_token '?'");
-    assert_fails(cm_encode_batch(tokenizer, CM_NAMES(NULL), NULL), CM_ERROR_ARGUMENT, "no texts");
+    assert_fails(cm_encode_batch(tokenizer, NULL, NULL), CM_ERROR_ARGUMENT, "texts is NULL");
     assert_fails(cm_decode(tokenizer, (int64_t[]){-100}, 1), CM_ERROR_RANGE, "is -100");
     assert_fails(cm_decode(tokenizer, NULL, 1), CM_ERROR_ARGUMENT, "NULL");
     assert_fails(cm_encode(load_json("{`model`: {`vocab`: {}}}"), "what"), CM_ERROR_RANGE,

@@ -399,8 +399,8 @@ class Faults(PipelineTest):
         self.assert_fails(["embed", classifier, "a"], "gives no last_hidden_state")
         self.assert_fails(["classify", embedder, "a"], "gives no logits")
         self.assert_fails(["classify", tiny.decoder("c"), "a"], "not [batch, classes]")
-        folder = tiny.decoder("d", ["encoder_attention_mask"])
-        self.assert_fails(["generate", folder, "a"], "'encoder_attention_mask' is not one of")
+        for name, cause in [("encoder_attention_mask", "encoder-decoder"), ("hue", "not one of")]:
+            self.assert_fails(["generate", tiny.decoder("d", [name]), "a"], f"'{name}'", cause)
 
     def test_wrong_usage(self):
         for arguments in [

@@ -60,6 +60,10 @@ static cm_status bind_input(const cm_pipeline *pipeline, const cm_port *port,
         {"use_cache_branch", CM_TAKES_BRANCH},
         {"num_logits_to_keep", CM_TAKES_KEPT_LOGITS},
     };
+    if (after(port->name, CM_NAMES("encoder_", "decoder_")))
+        return cm_raise(CM_ERROR_UNSUPPORTED,
+                        "its input '%s' is an encoder-decoder's, and those are not supported",
+                        port->name);
     if (after(port->name, PAST)) return bind_past(pipeline, port, input);
     for (size_t i = 0; i < CM_COUNT(roles); i++) {
         if (strcmp(port->name, roles[i].name) != 0) continue;

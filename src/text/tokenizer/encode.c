@@ -210,11 +210,13 @@ const cm_encoded_batch *cm_encode_batch_with(cm_tokenizer *tokenizer, const char
                                              const cm_encode_options *options) {
     CM_READ_OPTIONS(cm_encode_options, read, options);
     if (check_options(tokenizer, &read, "cm_encode_batch")) return NULL;
-    if (!texts || !*texts)
-        return cm_fail(CM_ERROR_ARGUMENT, "cm_encode_batch: there are no texts"), NULL;
+    if (!texts)
+        return cm_fail(CM_ERROR_ARGUMENT, "cm_encode_batch: the list of texts is NULL"), NULL;
     size_t count = 0;
     while (texts[count]) count++;
-    const cm_encoding *encodings = encode_all(tokenizer, texts, seconds, count, &read);
+    static const cm_encoding none;
+    const cm_encoding *encodings =
+        count ? encode_all(tokenizer, texts, seconds, count, &read) : &none;
     const cm_encoding **list = encodings ? cm_temporary(count + 1, sizeof(cm_encoding *)) : NULL;
     cm_encoded_batch *batch = list ? cm_temporary(1, sizeof *batch) : NULL;
     if (!batch) return NULL;
