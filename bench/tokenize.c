@@ -36,7 +36,7 @@ int main(int argc, char **argv) {
     fclose(file);
 
     double start = now();
-    cm_tokenizer *tokenizer = cm_tokenizer_load(argv[1]);
+    cm_tokenizer *tokenizer = cm_tokenizer_open(argv[1]);
     double loading = now() - start, encoding = INFINITY;
     int64_t sum = 0;
     for (int round = 0; round < ROUNDS; round++) {

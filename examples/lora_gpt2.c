@@ -79,7 +79,7 @@ static void show_sizes(cm_module *net) {
 }
 
 static void run(const char *folder, const char *text, const char *output, int steps) {
-    cm_tokenizer *tokenizer = cm_tokenizer_load(folder);
+    cm_tokenizer *tokenizer = cm_tokenizer_open(folder);
     cm_tensor *tokens = read_tokens(tokenizer, text);
     if (cm_scope_status()) return;
 

@@ -1,6 +1,6 @@
 /* Tokenizers: UTF-8 text to ids and back, as Hugging Face's tokenizer.json describes it.
  *
- *     cm_tokenizer *tokenizer = cm_tokenizer_load("bert-base-uncased");
+ *     cm_tokenizer *tokenizer = cm_tokenizer_open("bert-base-uncased");
  *     const cm_encoding *encoding = cm_encode(tokenizer, "Hello, world!");
  *     if (encoding) puts(cm_decode(tokenizer, encoding->ids, encoding->count));
  *
@@ -13,9 +13,9 @@
 
 typedef struct cm_tokenizer cm_tokenizer;
 
-/* `path` is a tokenizer.json, or a folder that holds one. The file's own truncation and padding
- * are not applied: those happen only when a call asks for them. */
-CM_API cm_tokenizer *cm_tokenizer_load(const char *path);
+/* `path` is a tokenizer.json, or a folder that holds one at its root or in onnx/. The file's own
+ * truncation and padding are not applied: those happen only when a call asks for them. */
+CM_API cm_tokenizer *cm_tokenizer_open(const char *path);
 
 /* ---- The vocabulary, with the added tokens. Its text lasts as long as the tokenizer. ---- */
 

@@ -33,7 +33,7 @@ cm_status run_pipeline(cm_pipeline_kind kind, struct words operands, struct text
     cm_session_options session = runtime_options();
     job.context = cm_pipeline_open(
         kind, operands.items[0], .session = &session, .context_length = context_length,
-        .tokenizer = tokenizer_path ? cm_tokenizer_load(tokenizer_path) : NULL,
+        .tokenizer = tokenizer_path ? cm_tokenizer_open(tokenizer_path) : NULL,
         .end_tokens = end_tokens);
     TRY(cm_status_of(job.context));
     if (profile_path) run.profile = cm_profile_new();

@@ -81,7 +81,7 @@ static cm_status tokenize_one(void *tokenizer, const struct texts *texts) {
 
 static cm_status tokenize(struct words operands) {
     check_text_usage(operands);
-    cm_tokenizer *tokenizer = cm_tokenizer_load(operands.items[0]);
+    cm_tokenizer *tokenizer = cm_tokenizer_open(operands.items[0]);
     TRY(cm_status_of(tokenizer));
     return each_text(operands, &(struct text_job){1, true, tokenize_one, tokenizer});
 }

@@ -87,7 +87,7 @@ class Tokenizer:
             function = getattr(self.c, "cm_" + name)
             function.restype, function.argtypes = result, arguments
         with self.scope():
-            self.handle = self.c.cm_retain(self.c.cm_tokenizer_load(str(path).encode()))
+            self.handle = self.c.cm_retain(self.c.cm_tokenizer_open(str(path).encode()))
         weakref.finalize(self, self.c.cm_release, self.handle)
 
     @contextlib.contextmanager

@@ -123,7 +123,7 @@ TEST(wrong_calls_are_refused) {
 
 TEST(a_failed_load_is_passed_along) {
     cm_scope scope = cm_scope_begin();
-    cm_tokenizer *tokenizer = cm_tokenizer_load(".");
+    cm_tokenizer *tokenizer = cm_tokenizer_open(".");
     ck_assert_ptr_null(cm_encode(tokenizer, "a"));
     ck_assert_ptr_null(cm_decode(tokenizer, NULL, 0));
     ck_assert_ptr_null(cm_text_stream_flush(cm_text_stream_new(tokenizer)));

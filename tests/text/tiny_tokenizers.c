@@ -50,7 +50,7 @@ cm_tokenizer *load_bytes(const char *json, size_t length) {
     if (!file) abort();
     for (size_t i = 0; i < length; i++) fputc(json[i] == '`' ? '"' : json[i], file);
     fclose(file);
-    return cm_tokenizer_load("tokenizer.json");
+    return cm_tokenizer_open("tokenizer.json");
 }
 
 cm_tokenizer *load_json(const char *format, ...) {

@@ -76,8 +76,8 @@ TEST(a_refusal_names_the_file_and_the_cause) {
         assert_fails(load_json("%s", refusals[i].json), refusals[i].status, refusals[i].cause);
         ck_assert_ptr_nonnull(strstr(cm_last_error(), "'tokenizer.json'"));
     }
-    assert_fails(cm_tokenizer_load(NULL), CM_ERROR_ARGUMENT, "NULL");
-    assert_fails(cm_tokenizer_load("absent"), CM_ERROR_FILE, "no folder or file 'absent'");
+    assert_fails(cm_tokenizer_open(NULL), CM_ERROR_ARGUMENT, "NULL");
+    assert_fails(cm_tokenizer_open("absent"), CM_ERROR_FILE, "no folder or file 'absent'");
 }
 
 TEST(a_byte_order_mark_and_crlf_change_nothing) {

@@ -116,7 +116,7 @@ static cm_status read_folder(cm_pipeline *pipeline, const char *path,
     CM_TRY(cm_open_folder(path, &folder));
     if (!stands_alone) CM_TRY(cm_read_configs(&folder, pipeline));
     if (!options->tokenizer)
-        CM_TRY(cm_status_of(info->tokenizer = cm_retain(cm_tokenizer_load(*folder.places))));
+        CM_TRY(cm_status_of(info->tokenizer = cm_retain(cm_tokenizer_open(*folder.places))));
     cm_session *session = open_session(info->kind, path, options->session);
     CM_TRY(cm_status_of(session));
     return finish_pipeline(pipeline, session, options);

@@ -81,7 +81,7 @@ static cm_status read_json(cm_tokenizer *tokenizer, cm_bytes json) {
 
 static cm_status read_file(cm_tokenizer *tokenizer, const char *path) {
     if (!path || !*path)
-        return cm_raise(CM_ERROR_ARGUMENT, "cm_tokenizer_load: the path is NULL or empty");
+        return cm_raise(CM_ERROR_ARGUMENT, "cm_tokenizer_open: the path is NULL or empty");
     cm_model_folder folder;
     CM_TRY(cm_open_folder(path, &folder));
     if (!folder.is_one_file && !(path = cm_find_in(&folder, "tokenizer.json")))
@@ -91,7 +91,7 @@ static cm_status read_file(cm_tokenizer *tokenizer, const char *path) {
     return read_json(tokenizer, text) ? cm_explain("'%s'", path) : CM_OK;
 }
 
-cm_tokenizer *cm_tokenizer_load(const char *path) {
+cm_tokenizer *cm_tokenizer_open(const char *path) {
     cm_scope scope = cm_scope_begin();
     cm_tokenizer *tokenizer = cm_tokenizer_start();
     if (tokenizer) read_file(tokenizer, path);
