@@ -60,7 +60,7 @@ SIGNATURES = {
     "last_error": (c_char_p,),
     "retain": (handle, handle),
     "release": (None, handle),
-    "tokenizer_load": (handle, c_char_p),
+    "tokenizer_open": (handle, c_char_p),
     "vocabulary_size": (c_int64, handle),
     "vocabulary": (POINTER(c_char_p), handle),
     "encode_with": (POINTER(Encoding), handle, c_char_p, c_char_p, handle),
