@@ -3,7 +3,9 @@
  * A call that fails returns an error-carrying handle, of whatever handle type it was to return.
  * Calls that are given such a handle pass it along, so a run of calls needs one check at its end:
  * see cm_scope_end. Accessors give a neutral value for it (0, false, NaN, "" or NULL). A NULL
- * handle is never an error's; it means "absent", as in "no bias". */
+ * handle is never an error's; it means "absent", as in "no bias".
+ *
+ * A message is one line of UTF-8, and safe to print: control characters in it are written \xNN. */
 #ifndef CAMEO_ERROR_H
 #define CAMEO_ERROR_H
 
@@ -20,7 +22,7 @@ typedef enum cm_status {
     CM_ERROR_FORMAT,      /* a file's contents are damaged, or of another kind */
     CM_ERROR_DEVICE,      /* a device is missing or has failed */
     CM_ERROR_MEMORY,
-    CM_ERROR_CANCELLED, /* a run was cancelled, or passed its time limit */
+    CM_ERROR_CANCELLED, /* a run was cancelled, or passed its limit of time or of steps */
 } cm_status;
 
 /* CM_OK, or the code that an error-carrying handle of any type holds. */

@@ -63,7 +63,8 @@ typedef struct cm_session_options {
 
     /* As in CM_SETTINGS(CM_INT("time_limit_ms", 50)). Any other key is an error, and 0 is off.
      *   time_limit_ms       cancels a run that takes longer
-     *   memory_limit_bytes  refuses a run that needs more for its working memory and outputs
+     *   memory_limit_bytes  fails a run, or the opening, that needs more beside weights and inputs
+     *   loop_limit          cancels a run whose loops take more steps, all counted together
      *   check_nan           with 1, a run fails at the first node that gives a NaN */
     const cm_setting *settings;
     char end_;

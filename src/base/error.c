@@ -2,6 +2,7 @@
 
 #include "base/object.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -108,6 +109,26 @@ void cm_try_quietly(void (*work)(void *context), void *context) {
     cm_release(last);
 }
 
+/* With room for so many characters. NULL when memory has run out. */
+static struct error *new_error(cm_status status, size_t length) {
+    struct error *error = calloc(1, sizeof *error + length + 1);
+    if (!error) return NULL;
+    cm_object_start(&error->object, &error_class);
+    error->status = status;
+    error->message = error->text;
+    return error;
+}
+
+/* Messages quote names from files, and programs print them. It takes over `error`. */
+static struct error *as_printable(struct error *error) {
+    size_t length = cm_make_printable(NULL, 0, error->text);
+    if (length == strlen(error->text)) return error;
+    struct error *printable = new_error(error->status, length);
+    if (printable) cm_make_printable(printable->text, length + 1, error->text);
+    cm_release(error);
+    return printable ? printable : &out_of_memory;
+}
+
 /* The formatted text followed by `joint` and `tail`. */
 CM_PRINTF_(2, 0)
 static struct error *compose(cm_status status, const char *format, va_list arguments,
@@ -117,14 +138,11 @@ static struct error *compose(cm_status status, const char *format, va_list argum
     int measured = vsnprintf(NULL, 0, format, again);
     va_end(again);
     size_t length = measured > 0 ? (size_t)measured : 0, rest = strlen(joint) + strlen(tail) + 1;
-    struct error *error = calloc(1, sizeof *error + length + rest);
+    struct error *error = new_error(status, length + rest);
     if (!error) return &out_of_memory;
-    cm_object_start(&error->object, &error_class);
-    error->status = status;
-    error->message = error->text;
     vsnprintf(error->text, length + 1, format, arguments);
     snprintf(error->text + length, rest, "%s%s", joint, tail);
-    return error;
+    return as_printable(error);
 }
 
 void *cm_fail(cm_status status, const char *format, ...) {

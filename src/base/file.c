@@ -16,31 +16,40 @@ static cm_status file_error(const char *action, const char *path, int cause) {
     return cm_raise(CM_ERROR_FILE, "cannot %s '%s': %s", action, path, strerror(cause));
 }
 
-static cm_status read_stream(FILE *stream, const char *path, cm_bytes *contents) {
+static cm_status read_stream(FILE *stream, const char *path, size_t most, cm_bytes *contents) {
+    enum { START_BYTES = 1 << 16 };
     struct stat facts;
     if (fstat(fileno(stream), &facts)) return file_error("read", path, errno);
     if (S_ISCHR(facts.st_mode) || S_ISBLK(facts.st_mode))
         return cm_raise(CM_ERROR_FILE, "cannot read '%s': it is a device, not a file", path);
     *contents = (cm_bytes){0};
+    size_t size = (size_t)facts.st_size;
+    if (size > most) size = most = CM_MIN(most, START_BYTES);
     /* One byte more than the file holds finds its end in one pass. */
-    for (size_t capacity = (size_t)facts.st_size + 1;; capacity = 2 * capacity + 65536) {
+    for (size_t capacity = size + 1;; capacity = CM_MIN(2 * capacity + START_BYTES, most) + 1) {
         uint8_t *data = cm_temporary(capacity, 1);
         if (!data) return CM_ERROR_MEMORY;
         if (contents->size) memcpy(data, contents->data, contents->size);
         contents->data = data;
         contents->size += fread(data + contents->size, 1, capacity - contents->size, stream);
         if (ferror(stream)) return file_error("read", path, errno);
-        if (feof(stream)) return CM_OK;
+        if (feof(stream) || contents->size > most) return CM_OK;
     }
 }
 
-cm_status cm_read_file(const char *path, cm_bytes *contents) {
+cm_status cm_read_file_within(const char *path, size_t most, cm_bytes *contents, bool *is_whole) {
     if (!path) return cm_raise(CM_ERROR_ARGUMENT, "cannot read a file: its path is NULL");
     FILE *stream = fopen(path, "rbe");
     if (!stream) return file_error("read", path, errno);
-    cm_status status = read_stream(stream, path, contents);
+    cm_status status = read_stream(stream, path, most, contents);
+    *is_whole = feof(stream);
     fclose(stream);
     return status;
+}
+
+cm_status cm_read_file(const char *path, cm_bytes *contents) {
+    bool is_whole;
+    return cm_read_file_within(path, SIZE_MAX, contents, &is_whole);
 }
 
 struct cm_reader {

@@ -14,6 +14,10 @@ typedef struct cm_bytes {
 /* The contents last as long as the current scope. Pipes work too. */
 cm_status cm_read_file(const char *path, cm_bytes *contents);
 
+/* The same, unless the file has more than `most` bytes: then `*is_whole` is false, and the contents
+ * are only its start. */
+cm_status cm_read_file_within(const char *path, size_t most, cm_bytes *contents, bool *is_whole);
+
 /* A regular file to read parts of, open until the current scope ends. NULL on failure. */
 typedef struct cm_reader cm_reader;
 cm_reader *cm_reader_open(const char *path, uint64_t *size);

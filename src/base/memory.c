@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -15,10 +16,14 @@ static void *checked(void *memory) {
 }
 
 void *cm_allocate(size_t count, size_t size) {
-    return checked(calloc(count ? count : 1, size ? size : 1));
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes)) return checked(NULL);
+    if (cm_budget_check(bytes)) return NULL;
+    return checked(calloc(bytes ? bytes : 1, 1));
 }
 
 void *cm_allocate_raw(size_t bytes) {
+    if (cm_budget_check(bytes)) return NULL;
     void *memory = malloc(bytes ? bytes : 1);
     if (memory && bytes > CM_HUGE_PAGE) cm_want_huge_pages(memory, bytes);
     return checked(memory);
@@ -36,7 +41,9 @@ bool cm_grow(void *items_address, size_t *capacity, size_t item_size) {
     size_t wanted = *capacity ? *capacity * 2 : 8;
     void *items;
     memcpy(&items, items_address, sizeof items);
-    items = checked(wanted <= SIZE_MAX / item_size ? realloc(items, wanted * item_size) : NULL);
+    if (wanted > SIZE_MAX / item_size) return checked(NULL);
+    if (cm_budget_check(wanted * item_size)) return false;
+    items = checked(realloc(items, wanted * item_size));
     if (!items) return false;
     memcpy(items_address, &items, sizeof items);
     *capacity = wanted;

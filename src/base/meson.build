@@ -1,4 +1,6 @@
 library_sources += files(
+  'budget.c',
+  'c_locale.c',
   'crew.c',
   'error.c',
   'file.c',

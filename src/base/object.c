@@ -1,5 +1,6 @@
 #include "base/object.h"
 
+#include "base/budget.h"
 #include "base/scope.h"
 
 #include <stdlib.h>
@@ -11,6 +12,11 @@ static cm_object *counted(const void *handle) {
 
 static bool is_static(cm_object *object) {
     return atomic_load_explicit(&object->references, memory_order_relaxed) < 0;
+}
+
+void cm_object_start(cm_object *object, const cm_class *class) {
+    *object = (cm_object){.class = class, .references = 1};
+    cm_budget_count_block(object, 1);
 }
 
 void *cm_retain(void *handle) {
@@ -47,6 +53,7 @@ void cm_release(void *handle) {
     if (references > 1)
         references = atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel);
     if (references != 1) return;
+    cm_budget_count_block(object, -1);
     if (object->class->destroy)
         bury(object);
     else

@@ -29,9 +29,7 @@ typedef struct cm_object {
 void *cm_object_new(const cm_class *class, size_t size);
 
 /* Starts the count of memory from cm_allocate at one, for the caller. */
-static inline void cm_object_start(cm_object *object, const cm_class *class) {
-    *object = (cm_object){.class = class, .references = 1};
-}
+void cm_object_start(cm_object *object, const cm_class *class);
 
 /* Hands the caller's reference to the current scope. Returns the object, or an error. */
 void *cm_own(void *object);

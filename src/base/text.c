@@ -12,3 +12,64 @@ void cm_append(cm_text *text, const char *format, ...) {
     va_end(arguments);
     text->length += strlen(end);
 }
+
+/* The length of the character at `text`, or 0 if it is not UTF-8. */
+static size_t decode(const unsigned char *text, uint32_t *code) {
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t length = 0;
+    while (length < 5 && *text << length & 0x80) length++;
+    *code = *text & (0x7fU >> length);
+    if (length < 2 || length > 4) return !length;
+    for (size_t i = 1; i < length; i++) {
+        if (text[i] >> 6 != 2) return 0;
+        *code = *code << 6 | (text[i] & 0x3fU);
+    }
+    return *code >= least[length] && *code <= 0x10ffff && *code >> 11 != 0xd800 >> 11 ? length : 0;
+}
+
+static bool is_shown(uint32_t code) {
+    static const uint32_t hidden[][2] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
+                                         {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069},
+                                         {0xfffe, 0xffff}};
+    for (size_t i = 0; i < sizeof hidden / sizeof *hidden && code >= hidden[i][0]; i++)
+        if (code <= hidden[i][1]) return false;
+    return true;
+}
+
+size_t cm_make_printable(char *buffer, size_t capacity, const char *name) {
+    size_t length = 0, written = 0;
+    while (*name) {
+        uint32_t code;
+        size_t size = decode((const unsigned char *)name, &code);
+        const char *piece = name;
+        char escape[sizeof "\\xNN"];
+        if (size && is_shown(code)) {
+            name += size;
+        } else {
+            size = (size_t)snprintf(escape, sizeof escape, "\\x%02x", (unsigned char)*name++);
+            piece = escape;
+        }
+        length += size;
+        if (length >= capacity) continue;
+        memcpy(buffer + written, piece, size);
+        written = length;
+    }
+    if (capacity) buffer[written] = '\0';
+    return length;
+}
+
+cm_text cm_printable_text(const char *name) {
+    cm_text text;
+    cm_make_printable(text.chars, sizeof text.chars, name);
+    text.length = strlen(text.chars);
+    return text;
+}
+
+static int lower(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : (unsigned char)letter;
+}
+
+int cm_compare_caseless(const char *a, const char *b, size_t most) {
+    for (; most && *a && lower(*a) == lower(*b); most--) a++, b++;
+    return most ? lower(*a) - lower(*b) : 0;
+}

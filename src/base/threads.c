@@ -1,5 +1,6 @@
 #include "base/threads.h"
 
+#include "base/budget.h"
 #include "base/crew.h"
 #include "base/memory.h"
 #include "base/system.h"
@@ -73,7 +74,10 @@ static void *reserve(struct area *area, size_t bytes) {
         /* Within a huge page, a block that should fit a cache does. */
         area->alignment = bytes > CM_HUGE_PAGE / 4 ? CM_HUGE_PAGE : CM_CACHE_LINE;
         area->bytes = cm_round_up(CM_MIN(bytes, SIZE_MAX / 2), area->alignment);
+        /* It is the thread's, and outlasts the work that first asks for it. */
+        cm_budget *budget = cm_budget_switch(NULL);
         area->memory = cm_allocate_raw(area->bytes + area->alignment);
+        cm_budget_switch(budget);
         if (!area->memory) return NULL;
     }
     return (char *)area->memory + (-(uintptr_t)area->memory & (area->alignment - 1));

@@ -1,9 +1,10 @@
 #include "io/array.h"
 
+#include "io/foreign.h"
 #include "trace/apply.h"
 
 cm_status cm_refuse_cut_header(const char *path) {
-    return cm_raise(CM_ERROR_FORMAT, "'%s' is cut off inside its header", path);
+    return cm_refuse_cut_off(path, "it ends inside its header");
 }
 
 cm_status cm_refuse_rank(const char *path) {
@@ -11,7 +12,7 @@ cm_status cm_refuse_rank(const char *path) {
                     CM_MAX_RANK);
 }
 
-static cm_status check_length(const char *path, const cm_type *type, size_t length) {
+cm_status cm_array_size(const char *path, const cm_type *type, size_t *bytes) {
     cm_scope trial = cm_scope_begin();
     cm_check_type(type, path);
     if (cm_scope_end(trial))
@@ -19,11 +20,20 @@ static cm_status check_length(const char *path, const cm_type *type, size_t leng
                         cm_type_text(type).chars);
     cm_layout layout;
     cm_layout_of(type, &layout);
-    size_t needed = cm_layout_bytes(&layout);
+    *bytes = cm_layout_bytes(&layout);
+    return CM_OK;
+}
+
+static cm_status check_length(const char *path, const cm_type *type, size_t length) {
+    size_t needed;
+    CM_TRY(cm_array_size(path, type, &needed));
+    if (length < needed)
+        return cm_refuse_cut_off(path, "%s takes %zu bytes, and %zu follow the header",
+                                 cm_type_text(type).chars, needed, length);
     if (length == needed) return CM_OK;
-    return cm_raise(CM_ERROR_FORMAT, "'%s' is %s: %s takes %zu bytes, and %zu follow the header",
-                    path, length < needed ? "cut off" : "too long", cm_type_text(type).chars,
-                    needed, length);
+    return cm_raise(CM_ERROR_FORMAT,
+                    "'%s' is too long: %s takes %zu bytes, and more follow the header", path,
+                    cm_type_text(type).chars, needed);
 }
 
 static void reverse_each(uint8_t *bytes, size_t length, size_t width) {

@@ -14,6 +14,9 @@ typedef struct cm_array_header {
     bool column_major; /* the first axis varies fastest */
 } cm_array_header;
 
+/* Of the elements. It fails if no file could hold them. */
+cm_status cm_array_size(const char *path, const cm_type *type, size_t *bytes);
+
 /* A dense host tensor. `elements` must be exactly as long as the header says. */
 cm_tensor *cm_array_decode(const char *path, const cm_array_header *header, cm_bytes elements);
 

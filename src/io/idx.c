@@ -16,59 +16,88 @@ static const cm_dtype dtypes[UINT8_MAX + 1] = {
     [0x0c] = CM_I32, [0x0d] = CM_F32, [0x0e] = CM_F64,
 };
 
-static cm_tensor *decode(const char *path, cm_bytes file) {
-    const uint8_t *at = file.data;
-    if (!file.size || at[0] || (file.size > 1 && at[1]) || (file.size > 2 && !dtypes[at[2]]))
-        CM_REQUIRE(cm_refuse_foreign(path, file, "an IDX file"));
-    size_t header_size = file.size < 4 ? 4 : 4 + 4 * (size_t)at[3];
-    if (file.size < header_size) CM_REQUIRE(cm_refuse_cut_header(path));
-    if (at[3] > CM_MAX_RANK) CM_REQUIRE(cm_refuse_rank(path));
+enum { LONGEST_HEADER = 4 + 4 * UINT8_MAX };
 
-    cm_array_header header = {{dtypes[at[2]], {.rank = at[3]}}, .big_endian = true};
+/* Leaves the elements in `file`. */
+static cm_status read_header(const char *path, cm_bytes *file, cm_array_header *header) {
+    const uint8_t *at = file->data;
+    size_t size = file->size;
+    if (!size || at[0] || (size > 1 && at[1]) || (size > 2 && !dtypes[at[2]]))
+        return cm_refuse_foreign(path, *file, "an IDX file");
+    size_t header_size = size < 4 ? 4 : 4 + 4 * (size_t)at[3];
+    if (size < header_size) return cm_refuse_cut_header(path);
+    if (at[3] > CM_MAX_RANK) return cm_refuse_rank(path);
+
+    *header = (cm_array_header){{dtypes[at[2]], {.rank = at[3]}}, .big_endian = true};
     for (size_t i = 4; i < header_size; i++) {
-        cm_dim *dim = &header.type.shape.dims[i / 4 - 1];
+        cm_dim *dim = &header->type.shape.dims[i / 4 - 1];
         dim->size = dim->size << 8 | at[i];
     }
-    return cm_array_decode(path, &header, (cm_bytes){at + header_size, file.size - header_size});
+    *file = (cm_bytes){at + header_size, size - header_size};
+    return CM_OK;
 }
 
-typedef CM_VECTOR(uint8_t) byte_vector;
+static cm_tensor *decode(const char *path, cm_bytes file) {
+    cm_array_header header = {0};
+    CM_REQUIRE(read_header(path, &file, &header));
+    return cm_array_decode(path, &header, file);
+}
 
-/* Inflates every member of a gzip file. Returns zlib's last code, Z_STREAM_END on success. */
-static int inflate_all(z_stream *stream, cm_bytes packed, byte_vector *plain) {
-    const uint8_t *end = packed.data + packed.size;
-    stream->next_in = packed.data;
-    for (;;) {
-        if (plain->count == plain->capacity && !cm_grow(&plain->items, &plain->capacity, 1))
-            return Z_MEM_ERROR;
-        stream->avail_in = (uInt)CM_MIN((size_t)(end - stream->next_in), UINT_MAX);
-        stream->avail_out = (uInt)CM_MIN(plain->capacity - plain->count, UINT_MAX);
-        stream->next_out = plain->items + plain->count;
+/* ---- gzip ---- */
+
+struct inflater {
+    const char *path;
+    z_stream stream;
+    const uint8_t *end; /* of the file */
+    bool is_done;
+    CM_VECTOR(uint8_t) plain;
+};
+
+static cm_status raise_code(const struct inflater *inflater, int code) {
+    if (code == Z_MEM_ERROR) return cm_status_of(cm_fail_memory());
+    if (code == Z_BUF_ERROR) return cm_refuse_cut_off(inflater->path, "its gzip stream has no end");
+    return cm_raise(CM_ERROR_FORMAT, "'%s' is damaged: gzip finds %s", inflater->path,
+                    inflater->stream.msg ? inflater->stream.msg : "an error");
+}
+
+/* Inflates member after member, until there are more than `enough` bytes or the file ends. */
+static cm_status inflate_past(struct inflater *inflater, size_t enough) {
+    z_stream *stream = &inflater->stream;
+    while (!inflater->is_done && inflater->plain.count <= enough) {
+        size_t count = inflater->plain.count, *capacity = &inflater->plain.capacity;
+        if (count == *capacity && !cm_grow(&inflater->plain.items, capacity, 1))
+            return CM_ERROR_MEMORY;
+        stream->avail_in = (uInt)CM_MIN((size_t)(inflater->end - stream->next_in), UINT_MAX);
+        stream->avail_out = (uInt)CM_MIN(*capacity - count, UINT_MAX);
+        stream->next_out = inflater->plain.items + count;
         int code = inflate(stream, Z_NO_FLUSH);
-        plain->count = (size_t)(stream->next_out - plain->items);
-        if (code == Z_STREAM_END && stream->next_in < end) code = inflateReset(stream);
-        if (code != Z_OK) return code;
+        inflater->plain.count = (size_t)(stream->next_out - inflater->plain.items);
+        if (code == Z_STREAM_END && stream->next_in < inflater->end) code = inflateReset(stream);
+        inflater->is_done = code == Z_STREAM_END;
+        if (code != Z_OK && !inflater->is_done) return raise_code(inflater, code);
     }
+    return CM_OK;
+}
+
+/* The header says how much to inflate, so what follows the array costs nothing. */
+static cm_tensor *inflate_and_decode(struct inflater *inflater) {
+    CM_REQUIRE(inflate_past(inflater, LONGEST_HEADER));
+    cm_bytes start = {inflater->plain.items, inflater->plain.count};
+    cm_array_header header = {0};
+    size_t bytes = 0;
+    CM_REQUIRE(read_header(inflater->path, &start, &header) ||
+               cm_array_size(inflater->path, &header.type, &bytes) ||
+               inflate_past(inflater, LONGEST_HEADER + bytes));
+    return decode(inflater->path, (cm_bytes){inflater->plain.items, inflater->plain.count});
 }
 
 static cm_tensor *decode_gzipped(const char *path, cm_bytes packed) {
     enum { EXPECT_GZIP = 16 };
-    z_stream stream = {0};
-    if (inflateInit2(&stream, MAX_WBITS + EXPECT_GZIP) != Z_OK) return cm_fail_memory();
-    byte_vector plain = {0};
-    int code = inflate_all(&stream, packed, &plain);
-    cm_tensor *x;
-    if (code == Z_STREAM_END)
-        x = decode(path, (cm_bytes){plain.items, plain.count});
-    else if (code == Z_MEM_ERROR)
-        x = cm_fail_memory();
-    else if (code == Z_BUF_ERROR)
-        x = cm_fail(CM_ERROR_FORMAT, "'%s' is cut off: its gzip stream has no end", path);
-    else
-        x = cm_fail(CM_ERROR_FORMAT, "'%s' is damaged: gzip finds %s", path,
-                    stream.msg ? stream.msg : "an error");
-    inflateEnd(&stream);
-    free(plain.items);
+    struct inflater inflater = {path, {.next_in = packed.data}, packed.data + packed.size};
+    if (inflateInit2(&inflater.stream, MAX_WBITS + EXPECT_GZIP) != Z_OK) return cm_fail_memory();
+    cm_tensor *x = inflate_and_decode(&inflater);
+    inflateEnd(&inflater.stream);
+    free(inflater.plain.items);
     return x;
 }
 

@@ -12,6 +12,7 @@ library_sources += files(
   'image/png.c',
   'image/prepare.c',
   'image/read.c',
+  'json.c',
   'loader.c',
   'npy.c',
   'print.c',

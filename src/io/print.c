@@ -45,7 +45,7 @@ static cm_text cell_text(const struct printer *printer, const void *element) {
     double value = cm_element_load(dtype, element);
     cm_text text = {0};
     if (dtype == CM_STRING)
-        cm_append(&text, "\"%s\"", *(const char *const *)element);
+        cm_append(&text, "\"%s\"", cm_printable_text(*(const char *const *)element).chars);
     else if (dtype == CM_BOOL)
         cm_append(&text, "%s", value != 0 ? "true" : "false");
     else if (dtype == CM_U64)
@@ -136,7 +136,7 @@ static void write_block(const struct printer *printer, int axis, int64_t place) 
 
 static cm_status print_tensor(FILE *stream, cm_tensor *x, const cm_print_options *options) {
     if (x->trace || (x->slot && cm_tracing())) {
-        fprintf(stream, "%s, traced\n", cm_type_text(&x->type).chars);
+        fprintf(stream, "%s, traced\n", cm_printable_text(cm_type_text(&x->type).chars).chars);
         return CM_OK;
     }
     cm_device *device = cm_device_of(x);

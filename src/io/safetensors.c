@@ -5,6 +5,7 @@
 
 #include "io/array.h"
 #include "io/foreign.h"
+#include "io/json.h"
 #include "trace/apply.h"
 
 #include <cameo/autograd.h>
@@ -105,10 +106,11 @@ static cm_status check_coverage(const char *path, const struct entry sorted[], s
             return refuse_entry(path, sorted[i].name,
                                 sorted[i].begin < covered ? "overlaps another" : "follows a gap");
     if (covered == available) return CM_OK;
-    return cm_raise(CM_ERROR_FORMAT,
-                    "'%s' is %s: its tensors take %" PRIu64 " bytes, and %" PRIu64
-                    " follow the header",
-                    path, available < covered ? "cut off" : "too long", covered, available);
+    cm_text sizes = {0};
+    cm_append(&sizes, "its tensors take %" PRIu64 " bytes, and %" PRIu64 " follow the header",
+              covered, available);
+    if (available < covered) return cm_refuse_cut_off(path, "%s", sizes.chars);
+    return cm_raise(CM_ERROR_FORMAT, "'%s' is too long: %s", path, sizes.chars);
 }
 
 static cm_status read_entry(const struct source *file, const struct entry *entry, cm_named *named) {
@@ -148,7 +150,7 @@ cm_status cm_read_annotated(const char *path, const cm_named **tensors, json_t *
     struct source file = {path};
     file.reader = cm_reader_open(path, &file.size);
     if (!file.reader) return CM_ERROR_FILE;
-    uint8_t start[512] = {0};
+    uint8_t start[CM_TELLING_BYTES] = {0};
     size_t size = (size_t)CM_MIN(file.size, sizeof start);
     CM_TRY(cm_read_at(file.reader, 0, start, size));
     if (start[LENGTH_BYTES] != '{')
@@ -166,7 +168,7 @@ cm_status cm_read_annotated(const char *path, const cm_named **tensors, json_t *
     CM_TRY(cm_read_at(file.reader, LENGTH_BYTES, text, (size_t)length));
     json_error_t error;
     json_t *header =
-        json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+        cm_json_parse(text, (size_t)length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     if (!header)
         return cm_raise(CM_ERROR_FORMAT, "'%s' is damaged: at byte %d of its header, %s", path,
                         error.position, error.text);

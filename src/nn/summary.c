@@ -35,7 +35,8 @@ static cm_status add_variable(struct table *table, const cm_member_entry *member
     if (member->role != CM_MEMBER_PARAMETER) return CM_OK;
     cm_dtype storage = cm_storage_of(variable);
     bool trainable = cm_variable_is_trainable(variable);
-    cm_append(shapes, "%s%s %s%s%s%s", shapes->length ? ", " : "", member->name,
+    cm_append(shapes, "%s%s %s%s%s%s", shapes->length ? ", " : "",
+              cm_printable_text(member->name).chars,
               storage == CM_F32 ? "" : cm_dtype_name(storage), storage == CM_F32 ? "" : " ",
               cm_shape_text(&variable->type.shape).chars,
               tied        ? " tied"
@@ -52,8 +53,8 @@ static cm_status add_module(struct table *table, const cm_module *module, const 
     size_t place = table->rows.count;
     if (!cm_push(&table->rows, (struct row){0})) return CM_ERROR_MEMORY;
     cm_text *cells = table->rows.items[place].cells;
-    cm_append(&cells[NAME], "%*s%s", 2 * depth, "", name);
-    cm_append(&cells[TYPE], "%s", cm_module_type(module));
+    cm_append(&cells[NAME], "%*s%s", 2 * depth, "", cm_printable_text(name).chars);
+    cm_append(&cells[TYPE], "%s", cm_printable_text(cm_module_type(module)).chars);
     int64_t before = table->parameters;
     const cm_member_entry *member;
     for (size_t i = 0; (member = cm_entry_at(module, i)); i++)

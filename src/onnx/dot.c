@@ -35,20 +35,13 @@ static void put_number(struct drawing *drawing, const char *before, int64_t numb
 }
 
 static void put_name(struct drawing *drawing, const char *name) {
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
-        if (at - (const unsigned char *)name >= MOST_NAME_BYTES + 3 * ((*at & 0xc0) == 0x80)) {
-            put(drawing, "...");
-            return;
-        }
-        cm_text text = {0};
-        if (*at < ' ' || *at == 0x7f)
-            cm_append(&text, "\\\\x%02x", *at);
-        else if (*at == '&')
-            cm_append(&text, "&amp;");
-        else
-            cm_append(&text, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
-        put(drawing, text.chars);
+    char shown[MOST_NAME_BYTES + 1];
+    bool is_cut = cm_make_printable(shown, sizeof shown, name) >= sizeof shown;
+    for (const char *at = shown; *at; at++) {
+        if (*at == '"' || *at == '\\') put(drawing, "\\");
+        put(drawing, *at == '&' ? "&amp;" : (char[]){*at, '\0'});
     }
+    if (is_cut) put(drawing, "...");
 }
 
 static void put_dtype(struct drawing *drawing, int64_t number) {

@@ -2,6 +2,8 @@
 
 #include "base/folder.h"
 #include "base/map.h"
+#include "io/foreign.h"
+#include "onnx/names.h"
 #include "onnx/wire.h"
 #include "tensor/narrow.h"
 
@@ -12,6 +14,9 @@
 /* Small tensors stay in the model, where shape inference can read them. Each of the others starts
  * on a page, so that a runtime can map it. */
 enum { LEAST_BYTES = 1024, ALIGNMENT = 4096 };
+
+/* Tensors may share bytes of a file, but each gets a copy, so a file is read at most this often. */
+enum { MOST_READINGS = 8 };
 
 #define EXTERNAL CM_ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL
 #define INTERNAL CM_ONNX__TENSOR_PROTO__DATA_LOCATION__DEFAULT
@@ -46,6 +51,7 @@ static cm_status each_tensor(cm_graph_proto *graph, visitor *visit, void *contex
 struct reading {
     cm_arena *arena;
     const char *model_path, *data_path;
+    cm_names files; /* by real path, with the bytes that have been read of each */
 };
 
 static const char *entry_of(const cm_tensor_proto *tensor, const char *key) {
@@ -75,7 +81,23 @@ static uint64_t bytes_needed(const cm_tensor_proto *tensor) {
     return cm_dtype_bits(dtype) < 8 ? cm_packed_size(dtype, bytes) : bytes;
 }
 
-static cm_status read_elements(const struct reading *reading, cm_tensor_proto *tensor) {
+static cm_status check_kind(cm_reader *reader, uint64_t size, const char *location) {
+    uint8_t start[CM_TELLING_BYTES];
+    cm_bytes bytes = {start, (size_t)CM_MIN(size, sizeof start)};
+    CM_TRY(cm_read_at(reader, 0, start, bytes.size));
+    return cm_is_stand_in(bytes) ? cm_refuse_foreign(location, bytes, "a model's data") : CM_OK;
+}
+
+/* The file's entry in `files`, or NULL on failure. */
+static cm_tally *enter_file(struct reading *reading, const char *path, cm_reader *reader,
+                            uint64_t size, const char *location) {
+    if (cm_names_find(&reading->files, path) < 0)
+        path =
+            check_kind(reader, size, location) ? NULL : cm_arena_format(reading->arena, "%s", path);
+    return path ? cm_names_enter(&reading->files, path) : NULL;
+}
+
+static cm_status read_elements(struct reading *reading, cm_tensor_proto *tensor) {
     const char *location = entry_of(tensor, "location"), *path = reading->data_path;
     if (!location) return cm_raise(CM_ERROR_FORMAT, "it has no location");
     if (!path && !reading->model_path)
@@ -84,7 +106,8 @@ static cm_status read_elements(const struct reading *reading, cm_tensor_proto *t
     if (!path) path = cm_find_beside(reading->model_path, location);
     uint64_t size = 0, offset = 0, needed = bytes_needed(tensor);
     cm_reader *reader = path ? cm_reader_open(path, &size) : NULL;
-    if (!reader) return cm_last_status();
+    cm_tally *file = reader ? enter_file(reading, path, reader, size, location) : NULL;
+    if (!file) return cm_last_status();
     CM_TRY(read_number(tensor, "offset", &offset));
     uint64_t left = size - CM_MIN(offset, size), length = needed == UINT64_MAX ? left : needed;
     CM_TRY(read_number(tensor, "length", &length));
@@ -92,9 +115,13 @@ static cm_status read_elements(const struct reading *reading, cm_tensor_proto *t
         return cm_raise(CM_ERROR_FORMAT, "its length is %" PRIu64 ", but its shape needs %" PRIu64,
                         length, needed);
     if (offset > size || length > left)
-        return cm_raise(CM_ERROR_FORMAT,
-                        "'%s' has %" PRIu64 " bytes, too few for %" PRIu64 " at offset %" PRIu64,
-                        location, size, length, offset);
+        return cm_refuse_cut_off(
+            location, "it has %" PRIu64 " bytes, too few for %" PRIu64 " at offset %" PRIu64, size,
+            length, offset);
+    file->value += (int64_t)length;
+    if ((uint64_t)file->value / MOST_READINGS > size)
+        return cm_raise(CM_ERROR_UNSUPPORTED, "the tensors in '%s' come to over %d times its size",
+                        location, MOST_READINGS);
     CM_TRY(cm_arena_reserve(reading->arena, left));
     uint8_t *elements = cm_arena_allocate(reading->arena, length);
     if (!elements) return CM_ERROR_MEMORY;
@@ -116,7 +143,10 @@ static cm_status read_tensor(void *reading, cm_tensor_proto *tensor) {
 
 cm_status cm_read_external_data(cm_graph_proto *graph, cm_arena *arena, const char *model_path,
                                 const char *data_path) {
-    return each_tensor(graph, read_tensor, &(struct reading){arena, model_path, data_path});
+    struct reading reading = {arena, model_path, data_path};
+    cm_status status = each_tensor(graph, read_tensor, &reading);
+    cm_names_free(&reading.files);
+    return status;
 }
 
 /* ---- Writing ---- */

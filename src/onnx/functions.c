@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* A few functions that each call the next twice would otherwise fill the memory. */
-enum { MOST_DEPTH = 64, MOST_BYTES = 1 << 28 };
+enum { MOST_DEPTH = 64, MOST_BYTES = 1 << 28, MOST_DOMAINS = 1000 };
 
 struct inliner {
     cm_model_proto *model;
@@ -29,18 +29,21 @@ typedef CM_VECTOR(cm_node_proto *) node_list;
 
 /* ---- Copying. All of these give NULL on failure. Without a call, they change nothing. ---- */
 
-static void *duplicate(struct inliner *inliner, const void *original, size_t bytes) {
+static bool spend(struct inliner *inliner, size_t bytes) {
     inliner->bytes += bytes;
-    if (inliner->bytes > MOST_BYTES) {
-        cm_fail(CM_ERROR_UNSUPPORTED, "its functions expand to too many nodes");
-        return NULL;
-    }
-    void *copy = cm_arena_allocate(inliner->arena, bytes);
+    if (inliner->bytes <= MOST_BYTES) return true;
+    cm_fail(CM_ERROR_UNSUPPORTED, "its functions expand to too many nodes, over %d MiB of them",
+            MOST_BYTES >> 20);
+    return false;
+}
+
+static void *duplicate(struct inliner *inliner, const void *original, size_t bytes) {
+    void *copy = spend(inliner, bytes) ? cm_arena_allocate(inliner->arena, bytes) : NULL;
     return copy && bytes ? memcpy(copy, original, bytes) : copy;
 }
 
 static char *joined(struct inliner *inliner, const char *prefix, const char *name) {
-    inliner->bytes += strlen(prefix) + strlen(name);
+    if (!spend(inliner, strlen(prefix) + strlen(name))) return NULL;
     return cm_arena_format(inliner->arena, "%s/%s", prefix, name);
 }
 
@@ -60,6 +63,8 @@ static char **copy_names(struct inliner *inliner, const struct call *call, char 
 
 static cm_tensor_proto *copy_tensor(struct inliner *inliner, const struct call *call,
                                     const cm_tensor_proto *original) {
+    /* Each copy's elements are decoded anew. */
+    if (call && !spend(inliner, protobuf_c_message_get_packed_size(&original->base))) return NULL;
     cm_tensor_proto *tensor = duplicate(inliner, original, sizeof *tensor);
     return tensor && rename_value(inliner, call, &tensor->name) ? tensor : NULL;
 }
@@ -192,7 +197,7 @@ static cm_status bind(struct call *call, const char *formal, const char *actual)
 static cm_status place_identity(struct inliner *inliner, const struct call *call, size_t output,
                                 node_list *nodes) {
     char *source = call->function->output[output];
-    if (!rename_value(inliner, call, &source)) return CM_ERROR_MEMORY;
+    if (!rename_value(inliner, call, &source)) return cm_last_status();
     if (!*call->node->output[output] || source == call->node->output[output]) return CM_OK;
     cm_node_proto identity = CM_ONNX__NODE_PROTO__INIT;
     identity.op_type = "Identity";
@@ -209,6 +214,8 @@ static cm_status place_body(struct inliner *inliner, struct call *call, node_lis
     const cm_function_proto *function = call->function;
     if (node->n_input > function->n_input || node->n_output > function->n_output)
         return cm_raise(CM_ERROR_FORMAT, "a call has too many inputs or outputs");
+    if (!spend(inliner, (function->n_input + function->n_output) * sizeof *call->actual))
+        return cm_last_status();
     call->prefix = cm_arena_format(inliner->arena, "%.100s'%zu", function->name, ++inliner->calls);
     call->path = *node->name ? node->name : call->prefix;
     call->actual = cm_allocate(function->n_input + function->n_output, sizeof *call->actual);
@@ -231,8 +238,7 @@ static cm_status place_node(struct inliner *inliner, cm_node_proto *node, node_l
     for (size_t i = 0; i < node->n_attribute; i++)
         if (node->attribute[i]->g) CM_TRY(inline_graph(inliner, node->attribute[i]->g, depth + 1));
     const char *key = key_of(inliner->arena, node->domain, node->op_type, node->overload);
-    if (!key) return CM_ERROR_MEMORY;
-    inliner->bytes += strlen(key);
+    if (!key || !spend(inliner, strlen(key))) return cm_last_status();
     ptrdiff_t index = cm_names_find(&inliner->keys, key);
     if (index < 0) return cm_push(nodes, node) ? CM_OK : CM_ERROR_MEMORY;
     if (inliner->is_open[index])
@@ -284,6 +290,9 @@ static cm_status import_domains(cm_model_proto *model, cm_arena *arena) {
             cm_opset_proto *opset = model->functions[f]->opset_import[i];
             if (!version_of(all, model->n_opset_import, opset->domain))
                 all[model->n_opset_import++] = opset;
+            if (model->n_opset_import > MOST_DOMAINS)
+                return cm_raise(CM_ERROR_UNSUPPORTED, "its functions use over %d opsets",
+                                MOST_DOMAINS);
         }
     }
     return CM_OK;

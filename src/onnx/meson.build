@@ -30,6 +30,7 @@ summary('StringNormalizer, StringSplit, RegexFullMatch', pcre2.found() and utf8p
 
 library_sources += files(
   'arena.c',
+  'bounds.c',
   'captures.c',
   'convert/convert.c',
   'convert/opsets.c',

@@ -1,8 +1,9 @@
 #include "onnx/model.h"
 
+#include "io/foreign.h"
+#include "onnx/bounds.h"
 #include "onnx/captures.h"
 #include "onnx/external.h"
-#include "onnx/functions.h"
 #include "onnx/import/operators.h"
 #include "onnx/import/stored.h"
 #include "onnx/outline.h"
@@ -428,7 +429,11 @@ static cm_model *read_model(const struct source *source) {
     if (!proto->graph || proto->ir_version < 1)
         return cm_fail(CM_ERROR_FORMAT, "'%s' is not %s: it has no %s", source->name, kind,
                        proto->graph ? "IR version" : "graph");
-    CM_REQUIRE(cm_inline_functions(proto, arena) && cm_explain("cannot open '%s'", source->name));
+    /* Writers put the opsets after the graph. */
+    if (proto->ir_version >= 3 && !proto->n_opset_import)
+        CM_REQUIRE(cm_refuse_cut_off(source->name, "no opsets follow its graph"));
+    CM_REQUIRE(cm_expand_within_limits(proto, arena) &&
+               cm_explain("cannot open '%s'", source->name));
 
     /* Without its data, a model can still be described. */
     cm_scope attempt = cm_scope_begin();

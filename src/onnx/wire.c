@@ -1,5 +1,7 @@
 #include "onnx/wire.h"
 
+#include "io/foreign.h"
+
 enum { MOST_DEPTH = 100, MOST_BYTES = INT32_MAX };
 
 /* Unpacking may take this much, twice the bytes of data, and EXPANSION times the rest. */
@@ -9,7 +11,9 @@ enum { BASE_BUDGET = 1 << 20, EXPANSION = 64 };
 
 struct scan {
     const uint8_t *at;
-    size_t data_bytes; /* in strings, raw data and skipped fields, which do not expand */
+    size_t data_bytes;    /* in strings, raw data and skipped fields, which do not expand */
+    bool has_known_field; /* in the outermost message, as are the next */
+    uint64_t missing;     /* bytes, at the least, of a field that the file ends in */
 };
 
 bool cm_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
@@ -30,28 +34,36 @@ static cm_wire_type wire_type_of(ProtobufCType type) {
     return sized ? CM_WIRE_SIZED : CM_WIRE_VARINT;
 }
 
+static const char too_deep[] = "messages are nested too deeply";
+
+static const char *cut_short(struct scan *scan, int depth, uint64_t missing) {
+    scan->missing = depth ? 0 : missing;
+    return "a field is cut short";
+}
+
 /* Returns what is wrong at `scan->at`, or NULL. */
 static const char *scan_message(struct scan *scan, const uint8_t *end,
                                 const ProtobufCMessageDescriptor *descriptor, int depth) {
-    if (depth > MOST_DEPTH) return "messages are nested too deeply";
+    if (depth > MOST_DEPTH) return too_deep;
     while (scan->at < end) {
         uint64_t tag, value = 0;
-        if (!cm_read_varint(&scan->at, end, &tag)) return "a field is cut short";
+        if (!cm_read_varint(&scan->at, end, &tag)) return cut_short(scan, depth, scan->at == end);
         uint64_t wire = tag & 7;
         if (tag < 8 || tag > UINT32_MAX || (wire > CM_WIRE_SIZED && wire != CM_WIRE_FIXED_32))
             return "no field starts like this";
-        if ((wire == CM_WIRE_VARINT || wire == CM_WIRE_SIZED) &&
-            !cm_read_varint(&scan->at, end, &value))
-            return "a field is cut short";
-        uint64_t size = cm_payload_bytes(wire, value);
-        if (size > (size_t)(end - scan->at)) return "a field is cut short";
-
-        const uint8_t *next = scan->at + size;
         const ProtobufCFieldDescriptor *field =
             protobuf_c_message_descriptor_get_field(descriptor, (unsigned)(tag >> 3));
         bool packed = field && field->label == PROTOBUF_C_LABEL_REPEATED && wire == CM_WIRE_SIZED;
         if (field && !packed && wire != wire_type_of(field->type))
             return "a field has the wrong type";
+        scan->has_known_field |= field && !depth;
+        if ((wire == CM_WIRE_VARINT || wire == CM_WIRE_SIZED) &&
+            !cm_read_varint(&scan->at, end, &value))
+            return cut_short(scan, depth, scan->at == end);
+        uint64_t size = cm_payload_bytes(wire, value), left = (uint64_t)(end - scan->at);
+        if (size > left) return cut_short(scan, depth, size <= MOST_BYTES ? size - left : 0);
+
+        const uint8_t *next = scan->at + size;
         if (field && field->type == PROTOBUF_C_TYPE_STRING && memchr(scan->at, 0, size))
             return "a name holds a NUL character";
         if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
@@ -86,20 +98,32 @@ static void keep(void *context, void *memory) {
     (void)context, (void)memory;
 }
 
+static cm_status refuse_size(cm_bytes start, const char *path, const char *kind) {
+    if (cm_recognize_file(start)) return cm_refuse_foreign(path, start, kind);
+    return cm_raise(CM_ERROR_FORMAT, "'%s' is not %s: it is over the format's limit of 2 GiB", path,
+                    kind);
+}
+
+/* The format has no signature, so a file is taken for another kind only if it is no such message.
+ */
+static cm_status check_bytes(struct scan *scan, cm_bytes file, const char *path,
+                             const ProtobufCMessageDescriptor *descriptor, const char *kind) {
+    if (file.size > MOST_BYTES) return refuse_size(file, path, kind);
+    const char *problem = scan_message(scan, file.data + file.size, descriptor, 0);
+    bool is_doubtful = problem ? problem != too_deep : !scan->has_known_field;
+    if (is_doubtful && cm_recognize_file(file)) return cm_refuse_foreign(path, file, kind);
+    if (!problem) return CM_OK;
+    if (scan->missing && scan->has_known_field)
+        return cm_refuse_cut_off(path, "it has %zu bytes, and as %s needs %zu or more", file.size,
+                                 kind, file.size + (size_t)scan->missing);
+    return cm_raise(CM_ERROR_FORMAT, "'%s' is not %s, or is damaged: %s, at byte %td", path, kind,
+                    problem, scan->at - file.data);
+}
+
 static void *unpack(cm_bytes file, const char *path, const ProtobufCMessageDescriptor *descriptor,
                     const char *kind, cm_arena *arena) {
-    if (!file.size || file.size > MOST_BYTES) {
-        cm_fail(CM_ERROR_FORMAT, "'%s' is not %s: it is %s", path, kind,
-                file.size ? "over the format's limit of 2 GiB" : "empty");
-        return NULL;
-    }
-    struct scan scan = {file.data, 0};
-    const char *problem = scan_message(&scan, file.data + file.size, descriptor, 0);
-    if (problem) {
-        cm_fail(CM_ERROR_FORMAT, "'%s' is not %s, or is damaged: %s, at byte %td", path, kind,
-                problem, scan.at - file.data);
-        return NULL;
-    }
+    struct scan scan = {file.data};
+    if (check_bytes(&scan, file, path, descriptor, kind)) return NULL;
     uint64_t data = scan.data_bytes, structure = file.size - data;
     struct budget budget = {arena, BASE_BUDGET + 2 * data + EXPANSION * structure, false};
     ProtobufCAllocator allocator = {spend, keep, &budget};
@@ -114,7 +138,10 @@ void *cm_read_message(const char *path, const ProtobufCMessageDescriptor *descri
                       const char *kind, cm_arena *arena) {
     cm_scope scope = cm_scope_begin();
     cm_bytes file;
-    void *message = cm_read_file(path, &file) ? NULL : unpack(file, path, descriptor, kind, arena);
+    bool is_whole;
+    if (!cm_read_file_within(path, MOST_BYTES, &file, &is_whole) && !is_whole)
+        refuse_size(file, path, kind);
+    void *message = cm_scope_status() ? NULL : unpack(file, path, descriptor, kind, arena);
     return cm_scope_leave(scope) ? NULL : message;
 }
 

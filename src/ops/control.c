@@ -1,5 +1,6 @@
 #include "ops/control.h"
 
+#include "base/budget.h"
 #include "ops/view.h"
 #include "tensor/values.h"
 
@@ -216,6 +217,7 @@ static cm_control *trace_step(struct loop *loop, cm_dim length, cm_closure *clos
 /* Runs one step eagerly, in a scope of its own, and has `*last` hold its result. `*last` starts as
  * a tuple of the states. */
 static cm_status advance(struct loop *loop, int64_t index, cm_tensor **last) {
+    CM_TRY(cm_budget_step());
     cm_scope scope = cm_scope_begin();
     cm_tensor **inputs = cm_unpack(*last, loop->sequence_count);
     if (inputs) {

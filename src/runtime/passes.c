@@ -11,6 +11,9 @@
  * to compute than to keep: a broadcast stays one element, and small weights stay small. */
 enum { FREE_FOLDED_BYTES = 1 << 16 };
 
+/* Nor is a vast broadcast read, so that a plan is quick to make whatever its runs would take. */
+enum { MOST_BROADCAST_BYTES = 1 << 24 };
+
 struct optimizer {
     const cm_target *target;
     bool simplifies, recognizes, lays_out;
@@ -23,6 +26,9 @@ static bool is_worth_folding(const cm_request *request, const cm_type outputs[])
     if (cm_is_unpacking(request)) return false;
     size_t budget = FREE_FOLDED_BYTES;
     for (int i = 0; i < request->input_count; i++) budget += request->inputs[i]->storage->bytes;
+    for (int i = 0; i < request->input_count; i++)
+        if (cm_layout_bytes(&request->inputs[i]->layout) > budget + MOST_BROADCAST_BYTES)
+            return false;
     size_t count = (size_t)cm_shape_count(&outputs[0].shape).size;
     return count * cm_dtype_size(outputs[0].dtype) <= budget;
 }

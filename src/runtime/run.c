@@ -31,11 +31,12 @@ bool cm_logs(cm_log_level level) {
 
 void cm_log_message(cm_log_level level, const char *format, ...) {
     if (!cm_logs(level)) return;
-    char message[2048];
+    char raw[2048], message[sizeof raw];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
+    cm_make_printable(message, sizeof message, raw);
     const cm_run *run = cm_run_switch(NULL);
     cm_scope scope = cm_scope_begin();
     run->log(run->log_context, level, run->log_id ? run->log_id : "", run->tag ? run->tag : "",

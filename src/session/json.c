@@ -1,6 +1,6 @@
 #include "session/json.h"
 
-#include <string.h>
+#include "base/text.h"
 
 struct holder {
     cm_object object;
@@ -21,18 +21,8 @@ json_t *cm_json_own(json_t *value) {
 }
 
 const char *cm_printable(const char *name) {
-    json_t *checked = json_string(name);
-    /* U+0080 to U+009F are control characters too. */
-    bool keeps_high = checked;
-    json_decref(checked);
-    const unsigned char *at = (const unsigned char *)name;
-    for (size_t i = 0; at[i]; i++) keeps_high &= at[i] != 0xc2 || at[i + 1] >= 0xa0;
-    char *text = cm_temporary(strlen(name) + 1, strlen("\\xNN")), *end = text;
-    for (; text && *at; at++) {
-        if (*at >= ' ' && (*at < 0x7f || (*at > 0x7f && keeps_high)))
-            *end++ = (char)*at;
-        else
-            end += snprintf(end, sizeof "\\xNN", "\\x%02x", *at);
-    }
+    size_t size = cm_make_printable(NULL, 0, name) + 1;
+    char *text = cm_temporary(size, 1);
+    if (text) cm_make_printable(text, size, name);
     return text;
 }

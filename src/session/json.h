@@ -9,8 +9,7 @@
 /* Hands the reference to the current scope. NULL, with the failure raised, if it is NULL. */
 json_t *cm_json_own(json_t *value);
 
-/* A name as one line of ASCII or UTF-8: control characters, and bytes in a name that is not UTF-8,
- * become \xNN. It lasts as long as the current scope. NULL on failure. */
+/* The printable form (base/text.h), which lasts as long as the current scope. NULL on failure. */
 const char *cm_printable(const char *name);
 
 #endif

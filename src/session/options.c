@@ -12,6 +12,7 @@ static const struct key {
 } keys[] = {
     {"time_limit_ms", offsetof(cm_limits, time_limit_ms), 1e15, false},
     {"memory_limit_bytes", offsetof(cm_limits, memory_limit_bytes), 1e18, true},
+    {"loop_limit", offsetof(cm_limits, loop_limit), 1e18, true},
     {"check_nan", offsetof(cm_limits, check_nan), 1, true},
 };
 

@@ -8,7 +8,7 @@
 
 /* What the key-value settings come to. */
 typedef struct cm_limits {
-    double time_limit_ms, memory_limit_bytes, check_nan;
+    double time_limit_ms, memory_limit_bytes, loop_limit, check_nan;
 } cm_limits;
 
 /* Changes those that the list, which may be NULL, has. */

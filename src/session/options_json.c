@@ -1,6 +1,9 @@
 /* A session's options as a JSON object, whose keys are the fields' names. */
+#include "base/c_locale.h"
 #include "base/file.h"
 #include "base/folder.h"
+#include "io/foreign.h"
+#include "io/json.h"
 #include "session/json.h"
 #include "session/options.h"
 
@@ -49,7 +52,9 @@ static const char *to_json(const cm_session_options *given) {
         return NULL;
     }
     bool fine = !options.settings || put_settings(object, options.settings);
-    char *dumped = fine ? json_dumps(object, JSON_INDENT(2)) : NULL;
+    locale_t before = cm_enter_c_locale();
+    char *dumped = fine && before ? json_dumps(object, JSON_INDENT(2)) : NULL;
+    cm_leave_c_locale(before);
     if (!dumped) cm_fail_memory();
     const char *text = dumped ? cm_format("%s\n", dumped) : NULL;
     free(dumped);
@@ -136,12 +141,10 @@ static cm_status read_option(cm_session_options *options, const char *key, json_
                     known.chars);
 }
 
-static cm_session_options *parse(const char *text, size_t size) {
-    static const char mark[] = "\xef\xbb\xbf";
-    size_t skip = size >= strlen(mark) && !memcmp(text, mark, strlen(mark)) ? strlen(mark) : 0;
+static cm_session_options *parse(cm_bytes text) {
     json_error_t error;
-    json_t *object = json_loadb(size ? text + skip : "", size - skip,
-                                JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    json_t *object =
+        cm_json_parse(text.data, text.size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
     if (!object)
         cm_fail(CM_ERROR_FORMAT, "line %d, column %d: %s", error.line, error.column, error.text);
     if (!object || !cm_json_own(object)) return NULL;
@@ -161,15 +164,15 @@ static cm_session_options *parse(const char *text, size_t size) {
 }
 
 cm_session_options *cm_session_options_from_json(const char *text) {
-    if (text) return parse(text, strlen(text));
+    if (text) return parse(cm_skip_order_mark((cm_bytes){(const uint8_t *)text, strlen(text)}));
     cm_fail(CM_ERROR_ARGUMENT, "%s: the text is NULL", __func__);
     return NULL;
 }
 
 cm_session_options *cm_session_options_load(const char *path) {
     cm_bytes bytes;
-    if (cm_read_file(path, &bytes)) return NULL;
-    cm_session_options *options = parse((const char *)bytes.data, bytes.size);
+    if (cm_read_json_text(path, "a JSON object of options", &bytes)) return NULL;
+    cm_session_options *options = parse(bytes);
     if (!options) cm_explain("cannot read the options in '%s'", path);
     return options;
 }

@@ -1,4 +1,5 @@
 /* A profile as a table, and as Chrome trace JSON. */
+#include "base/c_locale.h"
 #include "base/file.h"
 #include "runtime/profile.h"
 #include "session/json.h"
@@ -82,7 +83,9 @@ cm_status cm_profile_save(cm_profile *profile, const char *path) {
     cm_scope scope = cm_scope_begin();
     cm_writer *writer = cm_writer_open(path);
     cm_lock(&profile->lock);
-    bool written = writer && !write_events(profile, writer);
+    locale_t before = cm_enter_c_locale();
+    bool written = writer && before && !write_events(profile, writer);
+    cm_leave_c_locale(before);
     cm_unlock(&profile->lock);
     if (written) cm_writer_commit(writer);
     return cm_scope_leave(scope);

@@ -1,4 +1,5 @@
 /* One run of a session. Once warm, it allocates nothing. */
+#include "base/budget.h"
 #include "base/system.h"
 #include "runtime/cache.h"
 #include "runtime/profile.h"
@@ -220,6 +221,23 @@ cm_status cm_check_run_options(const cm_session *session, const cm_run_options *
     return cm_apply_settings(limits, options->settings);
 }
 
+static cm_status check_current_run(void) {
+    return cm_run_check(cm_current_run());
+}
+
+/* A run with no limits leaves the thread's budget, which may be that of a run around it. */
+static cm_tensor *compute_within(const cm_limits *limits, cm_session *session,
+                                 cm_tensor *const inputs[], const cm_run_options *options) {
+    cm_budget budget = {(size_t)limits->memory_limit_bytes, (int64_t)limits->loop_limit,
+                        limits->time_limit_ms > 0 || options->canceller ? check_current_run : NULL};
+    if (!budget.most_bytes && !budget.most_steps && !budget.interrupt)
+        return compute(session, inputs, options);
+    cm_budget *outer = cm_budget_switch(&budget);
+    cm_tensor *result = compute(session, inputs, options);
+    cm_budget_switch(outer);
+    return result;
+}
+
 static void count_run(cm_session *session, const cm_tensor *result, double seconds) {
     session->runs++;
     if (cm_status_of(result)) {
@@ -258,7 +276,7 @@ cm_tensor *cm_session_run_with(cm_session *session, cm_tensor *const inputs[],
         run.memory_limit = (size_t)limits.memory_limit_bytes;
         run.check_nan = limits.check_nan > 0;
         run.profile = options.profile;
-        if (!cm_run_check(&run)) result = compute(session, inputs, &options);
+        if (!cm_run_check(&run)) result = compute_within(&limits, session, inputs, &options);
     }
     result = cm_scope_return(scope, result);
 

@@ -1,6 +1,7 @@
 /* What all sessions share: their life, what they tell of themselves, and their variants. */
 #include "session/session.h"
 
+#include "base/budget.h"
 #include "trace/registry.h"
 
 static void destroy_session(void *object) {
@@ -189,6 +190,15 @@ static void log_unusable(const cm_session *session) {
     cm_scope_end(scope);
 }
 
+static cm_variant *first_variant(const cm_session *session) {
+    cm_budget budget = {(size_t)session->limits.memory_limit_bytes};
+    if (!budget.most_bytes) return new_variant(session, &(cm_choice){0});
+    cm_budget *outer = cm_budget_switch(&budget);
+    cm_variant *variant = new_variant(session, &(cm_choice){0});
+    cm_budget_switch(outer);
+    return variant;
+}
+
 cm_status cm_session_compile(cm_session *session) {
     session->input_count = cm_port_count(session->info.inputs);
     session->initializer_count = cm_port_count(session->info.initializers);
@@ -197,7 +207,7 @@ cm_status cm_session_compile(cm_session *session) {
     const cm_run *outer = cm_run_switch(&logger);
     int threads = cm_use_threads(session->options.threads);
     if (!session->options.provider && cm_logs(CM_LOG_INFO)) log_unusable(session);
-    cm_variant *variant = new_variant(session, &(cm_choice){0});
+    cm_variant *variant = first_variant(session);
     if (cm_status_of(variant)) {
         cm_log_message(CM_LOG_ERROR, "%s", cm_error_of(variant));
     } else {

@@ -1,13 +1,10 @@
 #include "text/files.h"
 
 #include "base/folder.h"
-#include "io/foreign.h"
 
 #include <string.h>
 
 #define INNER "onnx/"
-
-/* ---- Finding ---- */
 
 static bool ends_with(const char *text, const char *end) {
     return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
@@ -70,21 +67,4 @@ cm_status cm_raise_missing(const cm_model_folder *folder, const char *name) {
             advice = hints[i].advice;
     return cm_raise(CM_ERROR_FILE, "the folder '%s' has no %s%s", folder->root, name,
                     advice ? advice : "");
-}
-
-/* ---- Reading ---- */
-
-static bool starts_with(cm_bytes contents, const char *prefix) {
-    return contents.size >= strlen(prefix) && !memcmp(contents.data, prefix, strlen(prefix));
-}
-
-cm_status cm_read_json_text(const char *path, const char *wanted, cm_bytes *text) {
-    CM_TRY(cm_read_file(path, text));
-    if (starts_with(*text, "\xff\xfe") || starts_with(*text, "\xfe\xff"))
-        return cm_raise(CM_ERROR_FORMAT, "'%s' is UTF-16; save it as UTF-8", path);
-    if (starts_with(*text, "\xef\xbb\xbf")) *text = (cm_bytes){text->data + 3, text->size - 3};
-    size_t first = 0;
-    while (first < text->size && text->data[first] <= ' ') first++;
-    if (first < text->size && (text->data[first] == '{' || text->data[first] == '[')) return CM_OK;
-    return cm_refuse_foreign(path, *text, wanted);
 }

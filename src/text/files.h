@@ -3,7 +3,7 @@
 #ifndef CM_TEXT_FILES_H
 #define CM_TEXT_FILES_H
 
-#include "base/file.h"
+#include "io/foreign.h"
 
 /* A folder's root and its onnx/, each ending in '/', in the order to look in them. */
 typedef struct cm_model_folder {
@@ -19,9 +19,5 @@ const char *cm_find_in(const cm_model_folder *folder, const char *name);
 
 /* Raises "the folder ... has no `name`", with what to do about it if its other files tell. */
 cm_status cm_raise_missing(const cm_model_folder *folder, const char *name);
-
-/* Without a byte-order mark. A file that does not start like a JSON object or array is refused as
- * not being `wanted`. */
-cm_status cm_read_json_text(const char *path, const char *wanted, cm_bytes *text);
 
 #endif

@@ -1,5 +1,6 @@
 #include "trace/op.h"
 
+#include "base/budget.h"
 #include "base/map.h"
 
 #include <stdarg.h>
@@ -113,6 +114,25 @@ static cm_status check_attributes(const cm_op *op, const void *attributes) {
 
 /* ---- Shape rules ---- */
 
+/* Zero unless its shape is fixed. */
+static double bytes_of(const cm_type *type) {
+    double bytes = (double)cm_dtype_size(type->dtype);
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        bytes *= type->shape.dims[axis].expression ? 0 : (double)type->shape.dims[axis].size;
+    return bytes;
+}
+
+/* A broadcast takes no memory, but a kernel that reads it takes time, and cannot be interrupted. So
+ * under a budget no op may make a value that would not fit, unless it was given one as large. */
+static cm_status check_growth(const cm_signature *signature, const cm_type *output) {
+    size_t most = cm_budget_most_bytes();
+    if (!most || bytes_of(output) <= (double)most) return CM_OK;
+    for (int i = 0; i < signature->input_count; i++)
+        if (bytes_of(output) <= bytes_of(signature->inputs[i])) return CM_OK;
+    return cm_raise(CM_ERROR_MEMORY, "%s: %s is larger than memory_limit_bytes",
+                    signature->op->name, cm_type_text(output).chars);
+}
+
 cm_status cm_infer(const cm_signature *signature, cm_type outputs[]) {
     const cm_op *op = signature->op;
     CM_TRY(check_attributes(op, signature->attributes));
@@ -123,7 +143,10 @@ cm_status cm_infer(const cm_signature *signature, cm_type outputs[]) {
             append_input(&inputs, signature->inputs[i], i, signature->input_count);
         return cm_raise(CM_ERROR_SHAPE, "%s%s: %s", op->name, inputs.chars, problem);
     }
-    for (int i = 0; i < cm_output_count(op); i++) CM_TRY(cm_check_type(&outputs[i], op->name));
+    for (int i = 0; i < cm_output_count(op); i++) {
+        CM_TRY(cm_check_type(&outputs[i], op->name));
+        CM_TRY(check_growth(signature, &outputs[i]));
+    }
     return CM_OK;
 }
 

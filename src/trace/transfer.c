@@ -1,4 +1,5 @@
 /* Storage on devices, and moving values between them and to the program. */
+#include "base/budget.h"
 #include "tensor/values.h"
 #include "trace/apply.h"
 #include "trace/deferred.h"
@@ -12,19 +13,21 @@
 static void destroy_device_storage(void *object) {
     cm_storage *storage = object;
     storage->device->provider->free(storage->device, storage->memory);
+    cm_budget_count(-(int64_t)storage->bytes);
     cm_release(storage->device);
 }
 
 cm_storage *cm_storage_new(cm_device *device, size_t bytes) {
     static const cm_class class = {"storage", destroy_device_storage};
     if (!cm_memory_of(device)) return cm_storage_on_host(bytes);
-    cm_storage *storage = cm_allocate(1, sizeof *storage);
+    cm_storage *storage = cm_budget_check(bytes) ? NULL : cm_allocate(1, sizeof *storage);
     if (!storage ||
         cm_provider_status(device, device->provider->allocate(device, bytes, &storage->memory))) {
         free(storage);
         return NULL;
     }
     cm_object_start(&storage->object, &class);
+    cm_budget_count((int64_t)bytes);
     storage->device = cm_retain(device);
     storage->bytes = bytes;
     storage->id = cm_new_ids(1);

@@ -1,5 +1,6 @@
 /* A checkpoint's properties: entries of its metadata, such as "int.epoch": "3". */
 #include "base/folder.h"
+#include "io/json.h"
 #include "train/checkpoint.h"
 #include "train/numbers.h"
 
@@ -86,10 +87,10 @@ static const char *get(cm_checkpoint *checkpoint, const char *name, cm_property_
     return cm_scope_leave(scope) ? NULL : found.text;
 }
 
-/* Jansson reads numbers alike in every locale. The result is the caller's to release, or NULL. */
+/* The result is the caller's to release, or NULL. */
 static json_t *parse(const char *text, const char *name, json_type type) {
     size_t flags = JSON_DECODE_ANY | (type == JSON_REAL ? JSON_DECODE_INT_AS_REAL : 0);
-    json_t *number = json_loads(text, flags, NULL);
+    json_t *number = cm_json_parse(text, strlen(text), flags, NULL);
     if (number && json_typeof(number) == type) return number;
     json_decref(number);
     cm_fail(CM_ERROR_FORMAT, "the property '%s' holds '%s', which is not of its type", name, text);

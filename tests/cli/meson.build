@@ -8,6 +8,14 @@ foreach name : ['bench', 'convert', 'external', 'grad', 'images', 'inspect', 'ru
   }
 endforeach
 
+python_programs += {
+  'command_limits': {
+    'script': files('test_limits.py'),
+    'env': {'CAMEO': cameo_command.full_path(), 'SANITIZE': get_option('b_sanitize')},
+    'depends': cameo_command,
+  },
+}
+
 faulty_plugin = shared_module('faulty', 'faulty_plugin.c', dependencies: [cameo_dep, math])
 python_programs += {
   'command_providers': {

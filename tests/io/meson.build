@@ -3,6 +3,10 @@ check_programs += {
     'sources': files('csv.c', 'files.c', 'images.c', 'loader.c', 'print.c', 'progress.c'),
     'dependencies': [dependency('libjpeg'), dependency('libpng'), dependency('zlib')],
   },
+  'forms': {
+    'sources': files('forms.c'),
+    'dependencies': declare_dependency(compile_args: public_arguments),
+  },
 }
 
 convert_array = executable('convert_array', 'convert_array.c', dependencies: cameo_dep)

@@ -161,7 +161,7 @@ TEST(a_large_file_is_read_in_outline_or_left_to_be_read_whole) {
     cm_tensor *x = cm_randn(CM_SHAPE(1, 7));
     assert_equal(cm_forward(cm_import("large.onnx"), x), cm_forward(net, x));
     ck_assert(!opens_as_in_memory(whole.data, whole.size / 2));
-    assert_fails(cm_model_open("changed.onnx"), CM_ERROR_FORMAT, "cut short");
+    assert_fails(cm_model_open("changed.onnx"), CM_ERROR_FORMAT, "is cut off");
 
     /* Each byte of the headers before the largest weight. */
     uint8_t *copy = memcpy(cm_temporary(whole.size, 1), whole.data, whole.size);

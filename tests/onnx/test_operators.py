@@ -349,6 +349,55 @@ class BadInput(Case):
             ]
         )
 
+    def test_a_region_cannot_have_endless_points(self):
+        inputs = [floats(1, 1, 2, 2), floats(1, 4), np.int64([0])]
+        trial = Trial("RoiAlign", 16, inputs, {"sampling_ratio": 2**31 - 1})
+        self.assert_fail([(trial, "a sampling_ratio of over 64")])
+
+    def test_shapes_that_would_broadcast_or_be_cut_to_fit(self):
+        def labels(*shape):
+            return np.zeros(shape, np.int64)
+
+        scores, heads, table = floats(2, 3, 4, 5), floats(2, 2, 3, 4), floats(5, 2)
+        losses = [
+            [scores, labels(1, 4, 5)],
+            [scores, labels(2, 3, 5)],
+            [scores, labels(2, 5, 4)],
+            [scores, labels(2, 4, 5), floats(4)],
+            [scores, labels(2, 4, 5), floats(3, 1)],
+        ]
+        turns = [
+            ([heads, floats(5, 3), floats(5, 3), labels(2, 3)], {}),
+            ([heads, table, table, labels(2, 1)], {}),
+            ([heads, table, table, labels(3)], {}),
+            ([heads, floats(3, 2), floats(3, 2)], {}),
+            ([heads, floats(2, 1, 2), floats(2, 1, 2)], {}),
+            ([heads, table, table, labels(2, 3)], {"rotary_embedding_dim": 6}),
+        ]
+        attentions = [
+            [heads, heads[:1], heads[:1]],
+            [heads, heads, heads[:, :1]],
+            [heads, heads, heads, floats(3, 4)],
+            [heads, heads, heads, None, heads],
+            [heads, heads, heads, None, heads, heads, labels(2)],
+            [floats(2, 3, 8), heads, heads],
+            [heads, heads.astype(np.float16), heads],
+        ]
+        trials = [
+            *(Trial("NegativeLogLikelihoodLoss", 13, inputs) for inputs in losses),
+            *(Trial("SoftmaxCrossEntropyLoss", 13, inputs) for inputs in losses),
+            *(Trial("RotaryEmbedding", 23, *turn) for turn in turns),
+            *(
+                Trial("Attention", 24, inputs, {"softcap": cap, "q_num_heads": 2})
+                for inputs in attentions
+                for cap in (0.0, 2.0)
+            ),
+        ]
+        trials += [Trial(**vars(trial) | {"dynamic": True}) for trial in trials]
+        for trial, result in zip(trials, run(trials), strict=True):
+            with self.subTest(str(trial)):
+                self.assertTrue(result.error and not result.session and not result.module)
+
 
 if __name__ == "__main__":
     tap.main()

@@ -217,9 +217,10 @@ TEST_EACH(check_nan_names_the_node, PROVIDERS) {
 
 TEST(wrong_options_are_refused) {
     const char *path = net_file();
-    assert_fails(
-        cm_session_open(path, .settings = CM_SETTINGS(CM_INT("turbo", 1))), CM_ERROR_ARGUMENT,
-        "there is no setting 'turbo'; there are: time_limit_ms, memory_limit_bytes, check_nan");
+    assert_fails(cm_session_open(path, .settings = CM_SETTINGS(CM_INT("turbo", 1))),
+                 CM_ERROR_ARGUMENT,
+                 "there is no setting 'turbo'; there are: time_limit_ms, memory_limit_bytes, "
+                 "loop_limit, check_nan");
     assert_fails(cm_session_open(path, .settings = CM_SETTINGS(CM_STRING("check_nan", "yes"))),
                  CM_ERROR_ARGUMENT, "takes a whole number from 0 to 1");
     assert_fails(cm_session_open(path, .threads = -1), CM_ERROR_ARGUMENT, "'threads' cannot be -1");
@@ -307,5 +308,6 @@ TEST(wrong_json_is_refused_with_the_cause) {
         ck_assert(cm_scope_end(scope));
         ck_assert_msg(strstr(cm_last_error(), cases[i][1]), "%s", cm_last_error());
     }
-    assert_fails(cm_session_options_load(net_file()), CM_ERROR_FORMAT, "the options in 'net.onnx'");
+    assert_fails(cm_session_options_load(net_file()), CM_ERROR_FORMAT,
+                 "'net.onnx' is not a JSON object");
 }

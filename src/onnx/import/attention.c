@@ -26,7 +26,7 @@ static cm_tensor *after(cm_tensor *past, cm_tensor *x) {
 /* From opset 24, a mask that is short hides the keys beyond it. */
 static cm_tensor *as_long_as(cm_tensor *mask, cm_dim keys) {
     if (!cm_rank(mask)) return mask;
-    cm_dim missing = cm_dim_sub(keys, cm_dim_of(mask, -1));
+    cm_dim missing = cm_dim_max(cm_dim_sub(keys, cm_dim_of(mask, -1)), cm_fixed(0));
     if (cm_dim_is(missing, 0)) return mask;
     return cm_pad(mask, CM_SHAPE(0), CM_SHAPE(missing),
                   cm_dtype_of(mask) == CM_BOOL ? 0 : -INFINITY);
@@ -76,7 +76,13 @@ static cm_tensor *attend_in_stages(const cm_onnx_node *node, cm_tensor *const x[
     cm_tensor *scale = cm_attribute(node, "scale")
                            ? cm_scalar(cm_float_attribute(node, "scale", 0))
                            : cm_rsqrt(cm_cast(cm_dim_tensor(cm_dim_of(x[QUERY], 3)), dtype));
-    cm_tensor *scores = product_by_head(cm_mul(x[QUERY], scale), cm_transpose(x[KEY], 2, 3));
+    /* The products would broadcast what does not fit. */
+    cm_shape sizes = CM_SHAPE(cm_dim_of(x[QUERY], 0), cm_dim_of(x[KEY], 1), cm_dim_of(x[KEY], 2),
+                              cm_dim_of(x[QUERY], 3));
+    cm_tensor *key = cm_shaped(x[KEY], sizes, "K");
+    sizes.dims[3] = cm_dim_of(x[VALUE], 3);
+    cm_tensor *value = cm_shaped(x[VALUE], sizes, "V");
+    cm_tensor *scores = product_by_head(cm_mul(x[QUERY], scale), cm_transpose(key, 2, 3));
     cm_shape shape = cm_shape_of(stages[PRODUCTS] = scores);
     if (causal) {
         cm_tensor *last = cm_add(cm_count_along(shape.dims[2], 2, 4, scores), cm_dim_tensor(past));
@@ -94,7 +100,23 @@ static cm_tensor *attend_in_stages(const cm_onnx_node *node, cm_tensor *const x[
     stages[CAPPED] = scores;
     cm_tensor *blind = cm_all(hidden, .axes = CM_AXES(3), .keep_dims = true);
     stages[WEIGHTS] = cm_where(blind, zero, cm_softmax(cm_where(blind, zero, scores), 3));
-    return product_by_head(stages[WEIGHTS], x[VALUE]);
+    return product_by_head(stages[WEIGHTS], value);
+}
+
+static cm_status check_operands(cm_tensor *const x[]) {
+    const cm_type *query = &x[QUERY]->type, *key = &x[KEY]->type, *value = &x[VALUE]->type;
+    if (key->shape.rank != query->shape.rank || value->shape.rank != query->shape.rank)
+        return cm_raise(CM_ERROR_SHAPE, "Q, K and V must have the same number of axes");
+    if (key->dtype != query->dtype || !cm_dtype_is_float(query->dtype) ||
+        !cm_dtype_is_float(value->dtype))
+        return cm_raise(CM_ERROR_SHAPE, "Q, K and V must be floats, the first two of one type");
+    if (!x[PAST_KEY] != !x[PAST_VALUE])
+        return cm_raise(CM_ERROR_FORMAT, "past_key and past_value go together");
+    if (x[PAST_KEY] && x[KEY_COUNTS])
+        return cm_raise(CM_ERROR_FORMAT, "nonpad_kv_seqlen does not go with past_key");
+    if (x[PAST_KEY] && cm_dim_differs(cm_dim_of(x[PAST_KEY], -2), cm_dim_of(x[PAST_VALUE], -2)))
+        return cm_raise(CM_ERROR_SHAPE, "past_key and past_value must be of one length");
+    return cm_scope_status();
 }
 
 /* The softmax is never less precise than F32. */
@@ -102,6 +124,7 @@ static cm_tensor *attention(const cm_onnx_node *node, cm_tensor *const x[]) {
     int64_t stage = cm_integer_attribute(node, "qk_matmul_output_mode", PRODUCTS);
     if (stage < 0 || stage >= STAGES)
         return cm_fail(CM_ERROR_FORMAT, "'qk_matmul_output_mode' must be from 0 to 3");
+    CM_REQUIRE(check_operands(x));
     bool in_stages = cm_float_attribute(node, "softcap", 0) > 0 || cm_wants_output(node, 3) ||
                      cm_float_attribute(node, "scale", 1) == 0;
     cm_dtype dtype = x[QUERY]->type.dtype, wide = in_stages ? cm_working_float(dtype) : dtype;
@@ -122,12 +145,22 @@ static cm_tensor *attention(const cm_onnx_node *node, cm_tensor *const x[]) {
                     in_stages ? cm_cast(stages[stage], dtype) : NULL);
 }
 
-/* With positions, the cosines and sines are tables to look them up in. */
-static cm_tensor *angles_for(cm_tensor *values, cm_tensor *positions, cm_tensor *x) {
+/* With positions, the cosines and sines are tables to look them up in. They may be for the whole of
+ * each head though only a part turns, and one row may serve the whole batch. */
+static cm_tensor *angles_for(cm_tensor *values, cm_tensor *positions, cm_tensor *heads,
+                             cm_dim width) {
+    cm_dim pairs = cm_dim_div(width, cm_fixed(2)), given = cm_dim_of(values, -1);
+    if (cm_rank(values) != (positions ? 2 : 3) || (positions && cm_rank(positions) != 2))
+        return cm_fail(CM_ERROR_SHAPE,
+                       "its cosines and sines need three axes, or two with positions of two");
     if (positions) values = cm_index_select(values, 0, positions);
-    cm_dim pairs = cm_dim_div(cm_dim_of(x, 3), cm_fixed(2));
-    return cm_expand(cm_slice(values, -1, 0, pairs),
-                     CM_SHAPE(cm_dim_of(x, 0), cm_dim_of(x, 2), pairs));
+    if (!cm_dim_same(width, cm_dim_of(heads, 3)) &&
+        !cm_dim_differs(given, cm_dim_div(cm_dim_of(heads, 3), cm_fixed(2))))
+        values = cm_slice(values, -1, 0, pairs);
+    cm_shape shape = CM_SHAPE(cm_dim_of(values, 0), cm_dim_of(heads, 2), pairs);
+    values = cm_shaped(values, shape, "cos_cache or sin_cache");
+    shape.dims[0] = cm_dim_of(heads, 0);
+    return cm_expand(values, shape);
 }
 
 static cm_tensor *rotary(const cm_onnx_node *node, cm_tensor *const x[]) {
@@ -135,9 +168,12 @@ static cm_tensor *rotary(const cm_onnx_node *node, cm_tensor *const x[]) {
     if (width < 0) return cm_fail(CM_ERROR_SHAPE, "'rotary_embedding_dim' is negative");
     cm_rotary_attributes attributes = {cm_integer_attribute(node, "interleaved", 0) != 0};
     cm_tensor *heads = by_head(node, "num_heads", x[0]);
-    cm_tensor *turning = width ? cm_slice(heads, 3, 0, width) : heads;
-    cm_tensor *y = CM_APPLY(&cm_op_rotary, &attributes, turning, angles_for(x[1], x[3], turning),
-                            angles_for(x[2], x[3], turning));
+    cm_tensor *turning = width ? cm_narrow(heads, 3, cm_fixed(0), cm_fixed(width)) : heads;
+    cm_dim turned = cm_dim_of(turning, 3);
+    CM_REQUIRE(cm_scope_status());
+    cm_tensor *cosines = angles_for(x[1], x[3], heads, turned);
+    cm_tensor *y = CM_APPLY(&cm_op_rotary, &attributes, turning, cosines,
+                            angles_for(x[2], x[3], heads, turned));
     if (!cm_dim_same(cm_dim_of(turning, 3), cm_dim_of(heads, 3)))
         y = cm_concat(CM_TENSORS(y, cm_slice(heads, 3, width, CM_END)), 3);
     return laid_out_as(y, x[0]);

@@ -1,6 +1,7 @@
 /* If, Scan and Loop. Under a trace they are ops that hold graphs, where one can: every value is a
  * tensor of numbers, and no shape depends on the way taken. Eagerly they take anything. */
 #include "ops/control.h"
+#include "base/budget.h"
 #include "onnx/import/run.h"
 #include "tensor/values.h"
 
@@ -251,6 +252,8 @@ static cm_tensor *lower_batch_scan(const cm_onnx_node *node, cm_tensor *const x[
 /* ---- Loop: its body takes the step's number, a condition and the states, and gives a condition,
  * the states and any outputs to stack ---- */
 
+enum { MOST_LIKELY_STEPS = 1 << 20 };
+
 struct loop {
     cm_subgraph body;
     int state_count, output_count;
@@ -315,6 +318,8 @@ static cm_tensor *trace_loop(struct loop *loop, cm_tensor *first_states) {
         cm_shape count;
         if (!cm_known_dims(loop->limit, &count) || (loop->start && !is_true_already(loop->start)))
             return unknown_length();
+        /* Exporters write a while loop with the largest limit, and count on its condition. */
+        if (loop->start && count.dims[0].size > MOST_LIKELY_STEPS) return unknown_length();
         return cm_scan(step_and_stack, loop, states,
                        CM_TENSORS(cm_arange(cm_dim_max(count.dims[0], cm_fixed(0)))));
     }
@@ -354,7 +359,7 @@ static cm_tensor *run_loop(struct loop *loop, cm_tensor *states, cm_tensor_list 
     cm_retain(states);
     for (int64_t number = 0; go_on && (!limit || number < *limit); number++) {
         cm_scope scope = cm_scope_begin();
-        go_on = take_step(loop, number, &states, stacks);
+        go_on = !cm_budget_step() && take_step(loop, number, &states, stacks);
         go_on &= !cm_scope_leave(scope);
     }
     cm_tensor **results = cm_unpack(cm_own(states), loop->output_count);

@@ -80,16 +80,23 @@ static cm_status read_reduction(const cm_onnx_node *node, cm_reduction *reductio
 static cm_tensor *likelihood_loss(const cm_onnx_node *node, cm_tensor *const x[]) {
     cm_reduction reduction;
     CM_REQUIRE(cm_status_of(x[0]) || read_reduction(node, &reduction));
+    const cm_shape *shape = &x[0]->type.shape;
+    if (shape->rank < 2 || !cm_dtype_is_float(x[0]->type.dtype))
+        return cm_fail(CM_ERROR_SHAPE, "its scores must be floats with classes on axis 1, not %s",
+                       cm_type_text(&x[0]->type).chars);
     const cm_attribute_proto *ignored = cm_attribute(node, "ignore_index");
     cm_tensor *zero = cm_scalar(0), *labels = cm_as_index(x[1], "a loss");
+    /* With dynamic sizes this checks how many there are, and meeting `labels` checks each axis. */
+    cm_tensor *shaped = cm_shaped(labels, cm_shape_splice(*shape, 1, 1, CM_SCALAR_SHAPE), "target");
+    cm_tensor *table = x[2] ? cm_shaped(x[2], CM_SHAPE(shape->dims[1]), "weight") : NULL;
     cm_tensor *counts =
-        ignored ? cm_not_equal(labels, cm_tensor_new(CM_I64, CM_SCALAR_SHAPE, &ignored->i))
-                : cm_equal(labels, labels);
+        ignored ? cm_not_equal(shaped, cm_tensor_new(CM_I64, CM_SCALAR_SHAPE, &ignored->i))
+                : cm_equal(shaped, shaped);
     /* A negative label is out of range, rather than counted from the end. */
     labels = cm_where(cm_less(labels, zero), cm_dim_tensor(cm_dim_of(x[0], 1)), labels);
     labels = cm_where(counts, labels, zero);
-    cm_tensor *weights = x[2] ? cm_where(counts, cm_index_select(x[2], 0, labels), zero)
-                              : cm_cast(counts, x[0]->type.dtype);
+    cm_tensor *weights = table ? cm_where(counts, cm_index_select(table, 0, labels), zero)
+                               : cm_cast(counts, x[0]->type.dtype);
     cm_tensor *chosen = cm_squeeze(cm_gather(x[0], 1, cm_unsqueeze(labels, 1)), 1);
     cm_tensor *losses = cm_mul(cm_where(counts, cm_neg(chosen), zero), weights);
     if (reduction == CM_NO_REDUCTION) return losses;

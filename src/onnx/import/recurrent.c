@@ -80,7 +80,7 @@ static cm_status find_activation(ProtobufCBinaryData name, struct activation *fo
     const char *text = name.len ? (const char *)name.data : "";
     for (size_t i = 0; i < CM_COUNT(activations); i++) {
         *found = activations[i];
-        if (strlen(found->name) == name.len && !strncasecmp(found->name, text, name.len))
+        if (strlen(found->name) == name.len && !cm_compare_caseless(found->name, text, name.len))
             return CM_OK;
     }
     return cm_raise(CM_ERROR_UNSUPPORTED, "the activation '%.*s' is not supported",

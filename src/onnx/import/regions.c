@@ -8,6 +8,9 @@
 
 enum { MOST_UNROLLED = 16 };
 
+/* A bin has the square of this many points, whatever the image's size. Real models use up to 4. */
+enum { MOST_SAMPLING_RATIO = 64 };
+
 /* Along one axis. These broadcast to (regions, rows, columns), and are floats. */
 struct bins {
     cm_tensor *first, *step, *count; /* point i is at first + i * step */
@@ -121,6 +124,9 @@ static cm_tensor *align(const cm_onnx_node *node, cm_tensor *const x[]) {
                cm_read_integers(node, "output_width", 1, 1, &sizes[1]) ||
                cm_read_integers(node, "sampling_ratio", 1, INT32_MIN, &ratio) ||
                begin(x[0], &boxes, 4, &regions));
+    if (ratio > MOST_SAMPLING_RATIO)
+        return cm_fail(CM_ERROR_UNSUPPORTED, "a sampling_ratio of over %d is not supported",
+                       MOST_SAMPLING_RATIO);
     ratio = CM_MAX(ratio, 0);
     unshifted |= node->opset < 16;
     regions.combine = takes_max ? CM_MAXIMUM : CM_ADD;

@@ -1,5 +1,6 @@
 /* Operators on sequences and optionals. Under a trace these hold traced tensors, so a sequence that
  * is made and taken apart at known places leaves nothing in the graph. */
+#include "base/budget.h"
 #include "onnx/import/run.h"
 #include "onnx/tensor.h"
 #include "ops/control.h"
@@ -173,6 +174,7 @@ static cm_tensor *map_sequences(const cm_onnx_node *node, cm_tensor *const x[]) 
     }
     CM_REQUIRE(cm_scope_status());
     for (size_t at = 0; at < first->count; at++) {
+        CM_REQUIRE(cm_budget_step());
         for (size_t i = 0; i < own; i++)
             inputs[i] = cm_holder_of(x[i]) ? sequence_in(x[i])->items[at] : x[i];
         cm_tensor *result = cm_run_subgraph(&body, inputs);

@@ -1,11 +1,11 @@
 #include "onnx/import/strings.h"
 
+#include "base/c_locale.h"
 #include "tensor/strings.h"
 #include "trace/strings.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -126,17 +126,6 @@ static cm_dtype widest_like(cm_dtype dtype) {
                                                         : CM_I64;
 }
 
-/* Returns the locale to give to leave_c_locale, or zero on failure. */
-static locale_t enter_c_locale(void) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) cm_fail_memory();
-    return plain ? uselocale(plain) : plain;
-}
-
-static void leave_c_locale(locale_t before) {
-    freelocale(uselocale(before));
-}
-
 /* With as many more digits as it takes to read back the same number. */
 static int write_float(char *text, double value, bool is_double) {
     if (!isfinite(value))
@@ -155,7 +144,7 @@ cm_tensor *cm_numbers_to_strings(cm_tensor *x) {
     size_t count = (size_t)cm_element_count(x);
     cm_string *strings = cm_temporary(count, sizeof *strings);
     char *text = cm_temporary(count, NUMBER_ROOM);
-    locale_t before = strings && text ? enter_c_locale() : (locale_t)0;
+    locale_t before = strings && text ? cm_enter_c_locale() : (locale_t)0;
     if (!before) return cm_failure();
     for (size_t i = 0; i < count; i++, text += NUMBER_ROOM) {
         int length = wide == CM_I64
@@ -165,7 +154,7 @@ cm_tensor *cm_numbers_to_strings(cm_tensor *x) {
                          : write_float(text, ((const double *)numbers)[i], x->type.dtype == CM_F64);
         strings[i] = (cm_string){text, (size_t)length};
     }
-    leave_c_locale(before);
+    cm_leave_c_locale(before);
     return cm_strings_new(x->type.shape, strings);
 }
 
@@ -190,10 +179,10 @@ cm_tensor *cm_strings_to_numbers(cm_tensor *x, cm_dtype dtype) {
     size_t count = 0, i = 0;
     const char *const *strings = cm_read_strings(x, &count);
     cm_tensor *y = cm_tensor_blank(&(cm_type){widest_like(dtype), x->type.shape}, "Cast");
-    locale_t before = cm_scope_status() ? (locale_t)0 : enter_c_locale();
+    locale_t before = cm_scope_status() ? (locale_t)0 : cm_enter_c_locale();
     if (!before) return cm_failure();
     while (i < count && read_number(strings[i], y->type.dtype, (uint64_t *)cm_elements(y) + i)) i++;
-    leave_c_locale(before);
+    cm_leave_c_locale(before);
     return i < count ? cm_fail(CM_ERROR_RANGE, "'%.100s' is not a number", strings[i]) : y;
 }
 

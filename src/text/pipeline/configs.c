@@ -1,4 +1,5 @@
 /* What the configs in a model's folder say. A fault in one fails the scope. */
+#include "io/json.h"
 #include "session/json.h"
 #include "text/pipeline/pipeline.h"
 
@@ -17,8 +18,8 @@ static struct config read_json(const cm_model_folder *folder, const char *name, 
     cm_bytes text;
     if (!config.path || cm_read_json_text(config.path, wanted, &text)) return config;
     json_error_t error;
-    json_t *value = json_loadb((const char *)text.data, text.size,
-                               JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
+    json_t *value =
+        cm_json_parse(text.data, text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
     if (!value)
         cm_fail(CM_ERROR_FORMAT, "'%s' is not valid JSON: line %d: %s", config.path, error.line,
                 error.text);

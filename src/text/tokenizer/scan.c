@@ -1,6 +1,7 @@
 /* The outer shape of a tokenizer.json. Nearly all of a file is the model's "vocab" and "merges",
  * which are read here straight into their tables; jansson, which takes several times as long and
  * refuses NUL in a key, reads every other value. */
+#include "io/json.h"
 #include "text/tokenizer/tokenizer.h"
 
 #include <math.h>
@@ -192,7 +193,7 @@ static cm_status leave_to_jansson(struct scanner *scanner, json_t *object) {
     size_t flags =
         JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
     json_error_t error;
-    json_t *value = json_loadb(scanner->at, (size_t)(scanner->end - scanner->at), flags, &error);
+    json_t *value = cm_json_parse(scanner->at, (size_t)(scanner->end - scanner->at), flags, &error);
     scanner->at += CM_MIN(error.position, scanner->end - scanner->at);
     return value ? set_member(scanner, object, value) : fail_here(scanner, error.text);
 }

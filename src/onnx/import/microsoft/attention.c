@@ -2,7 +2,7 @@
  * caches as (batch, heads, length, width). */
 #include "ops/attention.h"
 
-#include "onnx/import/operators.h"
+#include "onnx/import/common.h"
 #include "onnx/import/program.h"
 #include "ops/view.h"
 
@@ -62,6 +62,8 @@ static cm_tensor *rotated(cm_tensor *x, cm_tensor *positions, cm_tensor *const t
                           cm_dim width, bool interleaved) {
     cm_dim none = cm_fixed(0), pairs = cm_dim_div(width, cm_fixed(2));
     cm_tensor *angles[2];
+    positions = cm_shaped(positions, CM_SHAPE(cm_dim_of(positions, 0), cm_dim_of(x, LENGTH)),
+                          "position_ids");
     for (int i = 0; i < 2; i++)
         angles[i] = cm_expand(cm_narrow(cm_embedding(positions, tables[i]), 2, none, pairs),
                               CM_SHAPE(cm_dim_of(x, BATCH), cm_dim_of(x, LENGTH), pairs));

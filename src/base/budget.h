@@ -1,0 +1,30 @@
+/* What a piece of work may spend: memory, and steps of loops. It is the working thread's. */
+#ifndef CM_BASE_BUDGET_H
+#define CM_BASE_BUDGET_H
+
+#include <cameo/error.h>
+
+typedef struct cm_budget {
+    size_t most_bytes;            /* or 0 */
+    int64_t most_steps;           /* or 0 */
+    cm_status (*interrupt)(void); /* asked at each step whether to stop; may be NULL */
+    int64_t bytes, steps; /* so far. What is freed counts against `bytes`, whoever made it */
+} cm_budget;
+
+/* NULL stands for none. Returns the one before. */
+cm_budget *cm_budget_switch(cm_budget *budget);
+
+/* Fails unless so much more memory may be taken. */
+cm_status cm_budget_check(size_t bytes);
+/* Counts memory that has been taken, or given back if `bytes` is negative. */
+void cm_budget_count(int64_t bytes);
+/* The same for a block from malloc, with a `sign` of 1 or -1. */
+void cm_budget_count_block(void *block, int sign);
+
+/* The most bytes that one value may stand for, whether or not they are ever stored; or 0. */
+size_t cm_budget_most_bytes(void);
+
+/* Counts a step of a loop, and fails if the work is to stop. */
+cm_status cm_budget_step(void);
+
+#endif
