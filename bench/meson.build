@@ -1,4 +1,5 @@
 executable('export', 'export.c', dependencies: cameo_dep, build_by_default: false)
+executable('scale', 'scale.c', dependencies: cameo_dep)
 
 workload_sources = files('models.c', 'workloads.c')
 if get_option('vulkan')

@@ -2,6 +2,7 @@ check_programs += {
   'onnx': {'sources': files('cases.c', 'export.c', 'files.c', 'round_trip.c', 'stored.c')},
   'onnx_devices': {'sources': files('devices.c', 'stages.c', '../vulkan/harness.c')},
   'onnx_options': {'sources': files('cases.c', 'export_faults.c', 'verify.c')},
+  'onnx_scale': {'sources': files('scale.c'), 'env': {'SANITIZE': get_option('b_sanitize')}},
   'onnx_saving': {'sources': files('saving.c')},
 }
 
