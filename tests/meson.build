@@ -38,7 +38,7 @@ python_programs = {}
 foreach folder : [
   'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx',
   'session', 'train', 'text',
-  'cli', 'mpi', 'project', 'parity',
+  'cli', 'mpi', 'project', 'parity', 'fuzz',
 ]
   subdir(folder)
 endforeach
