@@ -32,7 +32,13 @@ def stage():
     if "STAGED" in os.environ:
         return Path(os.environ["STAGED"])
     install = ["install", "-C", os.environ["BUILD"], "--no-rebuild", "--quiet"]
-    subprocess.run([os.environ["MESON"], *install, "--destdir", temporary.name], check=True)
+    # `ninja uninstall` needs the log of the user's own installation.
+    log = Path(os.environ["BUILD"], "meson-logs/install-log.txt")
+    earlier = log.read_bytes() if log.exists() else b""
+    try:
+        subprocess.run([os.environ["MESON"], *install, "--destdir", temporary.name], check=True)
+    finally:
+        log.write_bytes(earlier)
     return Path(temporary.name)
 
 
