@@ -2,7 +2,8 @@ project('cameo', 'c',
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=0.61',
-  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=3'],
+  # On a Debian without dpkg-dev, meson's own choice is lib64, where no tool looks.
+  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=3', 'libdir=lib'],
 )
 
 # Another project gets the libraries alone, and none of the warnings that are for Cameo's authors.
@@ -19,6 +20,7 @@ public_includes = include_directories('include')
 public_arguments = get_option('text') ? [] : ['-DCM_NO_TEXT']
 math = cc.find_library('m', required: false)
 threads = dependency('threads')
+build_python = find_program('python3') # meson's own interpreter serves if there is no other
 
 # Outside /usr, what is installed finds its libraries from its own place, so the prefix may move.
 library_rpath = ''

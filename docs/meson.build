@@ -1,10 +1,9 @@
 # The reference is made from the headers, and installed with the other pages.
-builder = import('python').find_installation()
 reference = custom_target('reference',
   output: 'reference.md',
   depfile: 'reference.d',
   command: [
-    builder, files('../scripts/make_reference.py'), meson.project_source_root() / 'include/cameo',
+    build_python, files('../scripts/make_reference.py'), meson.project_source_root() / 'include/cameo',
     '@OUTPUT@', '@DEPFILE@',
   ],
   install: true,

@@ -93,11 +93,10 @@ configure_file(input: 'shader_names.h.in', output: 'shader_names.h',
   configuration: {'NAMES': ', '.join(shader_names), 'HAS_MATRICES': compiles_matrices.to_int()},
 )
 
-# Meson's own interpreter serves if there is no other.
 library_sources += custom_target(
   input: compiled_shaders,
   output: 'shader_code.c',
-  command: [find_program('python3'), files('pack_shaders.py'), '@OUTPUT@', '@INPUT@'],
+  command: [build_python, files('pack_shaders.py'), '@OUTPUT@', '@INPUT@'],
 )
 
 library_sources += files(
