@@ -5,4 +5,4 @@ unload = executable('unload', 'unload.c',
   include_directories: public_includes,
   dependencies: [threads, cc.find_library('dl', required: false)],
 )
-test('unload', unload, args: libcameo.get_shared_lib(), suite: 'c')
+test('unload', unload, args: libcameo.get_shared_lib(), protocol: 'tap', suite: 'c')

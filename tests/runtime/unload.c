@@ -31,6 +31,8 @@ int main(int count, char *arguments[]) {
         return 1;
     }
     pthread_t thread;
-    return pthread_create(&thread, NULL, multiply_and_close, library) ||
-           pthread_join(thread, &failed) || failed;
+    if (pthread_create(&thread, NULL, multiply_and_close, library) ||
+        pthread_join(thread, &failed) || failed)
+        return 1;
+    return puts("1..1\nok 1 - a thread outlives dlclose") < 0;
 }
