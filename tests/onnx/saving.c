@@ -217,7 +217,7 @@ TEST(memory_gets_the_bytes_that_a_file_would) {
     cm_tensor *x = cm_randn(CM_SHAPE(3, 40));
     assert_equal(cm_forward(cm_model_module(cm_model_open_memory(buffer.data, buffer.size)), x),
                  cm_forward(net, x));
-    assert_fails(cm_model_open_memory(buffer.data, buffer.size / 2), CM_ERROR_FORMAT, "cut short");
+    assert_fails(cm_model_open_memory(buffer.data, buffer.size / 2), CM_ERROR_FORMAT, "cut off");
     assert_fails(cm_model_open_memory(NULL, 1), CM_ERROR_ARGUMENT, "NULL");
     assert_fails(cm_export(net, "net.onnx", ROWS, .to_memory = &buffer), CM_ERROR_ARGUMENT,
                  "does not go with a path");
