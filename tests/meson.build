@@ -37,7 +37,7 @@ python_programs = {}
 
 foreach folder : [
   'base', 'tensor', 'trace', 'ops', 'autograd', 'cpu', 'vulkan', 'runtime', 'io', 'nn', 'onnx',
-  'session', 'train', 'text',
+  'session', 'train', 'text', 'faults',
   'cli', 'mpi', 'project', 'parity', 'fuzz',
 ]
   subdir(folder)

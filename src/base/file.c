@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 static cm_status file_error(const char *action, const char *path, int cause) {
-    return cm_raise(CM_ERROR_FILE, "cannot %s '%s': %s", action, path, strerror(cause));
+    return cm_raise(cause == ENOMEM ? CM_ERROR_MEMORY : CM_ERROR_FILE, "cannot %s '%s': %s", action,
+                    path, strerror(cause));
 }
 
 static cm_status read_stream(FILE *stream, const char *path, size_t most, cm_bytes *contents) {
