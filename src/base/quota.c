@@ -40,6 +40,7 @@ static double quota_of(const char *folder, bool is_unified) {
     double time = number_in(folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
     if (time <= 0) return INFINITY;
     double period = number_in(folder, is_unified ? "cpu.max" : "cpu.cfs_period_us", is_unified);
+    // NOLINTNEXTLINE(clang-analyzer-optin.taint.TaintedDiv): it overlooks the test
     return period > 0 ? time / period : INFINITY;
 }
 

@@ -124,7 +124,8 @@ static void correlate_stored(const struct piece *piece, const cm_stored_rows *w,
         part.w = room;
         part.bias = whole->bias ? whole->bias + top : NULL;
         part.y += top * whole->length;
-        kernels->stored->expand(room, part.depth, w, piece->first_channel + top, part.rows, 0, part.depth);
+        kernels->stored->expand(room, part.depth, w, piece->first_channel + top, part.rows, 0,
+                                part.depth);
         kernels->correlate(&part);
     }
 }
@@ -257,7 +258,8 @@ cm_status cm_cpu_conv(const cm_task *task, cm_storage *const slots[]) {
     set_dense_y(&conv, conv.geometry.y);
     if (variant == CM_CONV_FORWARD) return forward(&conv);
     if (variant == CM_CONV_WEIGHT) return weight_gradient(&conv, cm_first(w, slots));
-    return cm_each_phase(&geometry, conv.w, convolve_phase, &(struct transposition){&geometry, conv.y, cm_first(x, slots)});
+    return cm_each_phase(&geometry, conv.w, convolve_phase,
+                         &(struct transposition){&geometry, conv.y, cm_first(x, slots)});
 }
 
 cm_status cm_cpu_stored_conv(const cm_task *task, cm_storage *const slots[]) {

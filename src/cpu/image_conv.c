@@ -69,13 +69,13 @@ static void multiply_filters(const struct work *work, int64_t share, bool is_fir
     (void)share;
     (void)is_first;
     const cm_convolution *conv = work->plan.conv;
-    cm_multiplication product = {
-        {patches->count, slab.columns, conv->g.x_channels * conv->g.taps, patches->elements,
-         .a_rows = patches->places, patches->offsets, .y = conv->y.elements + slab.y,
-         conv->y.axes[2], patches->results},
-        cm_factor_from(conv->w, 0, slab.y),
-        cm_epilogue_from(conv->epilogue, patches->first_place, slab.y),
-        cm_is_depthwise(&conv->g)};
+    cm_multiplication product = {{patches->count, slab.columns, conv->g.x_channels * conv->g.taps,
+                                  patches->elements, .a_rows = patches->places, patches->offsets,
+                                  .y = conv->y.elements + slab.y, conv->y.axes[2],
+                                  patches->results},
+                                 cm_factor_from(conv->w, 0, slab.y),
+                                 cm_epilogue_from(conv->epilogue, patches->first_place, slab.y),
+                                 cm_is_depthwise(&conv->g)};
     if (conv->epilogue.chain) {
         product.tiles.y += patches->results[0];
         product.tiles.y_rows = NULL;

@@ -99,7 +99,7 @@ static void transform_filters(float *to, int64_t point, const float *filters, in
 }
 
 /* Element i of spread_filter's result, for elements that are `apart`. */
-ALWAYS_INLINE vector spread_one(const float *g, int64_t apart, int i) {
+ALWAYS_INLINE vector spread_one(const float *g, int64_t apart, int64_t i) {
     if (i == 0 || i == 5) return load(g + (i ? 2 : 0) * apart);
     vector x = splat(i < 3 ? A : B), g0 = load(g), g1 = load(g + apart), g2 = load(g + 2 * apart);
     return i % 2 ? g0 + x * (g1 + x * g2) : g0 - x * (g1 - x * g2);
@@ -114,12 +114,12 @@ ALWAYS_INLINE void add_point(vector sums[], const float *pixels, int64_t j, vect
 
 /* Row i of the points. Its sums take 24 registers, and the order of its points spares the rest. */
 ALWAYS_INLINE void multiply_row(float *y, const float *pixels, const float *g, int64_t channels,
-                                bool adds, cm_ahead *ahead, int i) {
+                                bool adds, cm_ahead *ahead, int64_t i) {
     enum { SUMS = CM_POINTS_SIDE * CM_STRIP_TILES };
     vector sums[SUMS];
     y += i * SUMS * CM_PANEL;
     pixels += i * SUMS * CM_STRIP_DEPTH;
-    const float *next = pixels + SUMS * CM_STRIP_DEPTH;
+    const float *next = pixels + (int64_t)SUMS * CM_STRIP_DEPTH;
     EACH(at, SUMS) sums[at] = splat(0);
     for (int64_t k = 0; k < channels;) {
         for (int64_t end = fetch_ahead(ahead, k, channels); k < end; k++) {
@@ -136,7 +136,7 @@ ALWAYS_INLINE void multiply_row(float *y, const float *pixels, const float *g, i
 
 static void multiply_points(float *sums, const float *pixels, const float *filters,
                             int64_t channels, bool adds, cm_ahead *ahead) {
-    EACH(i, 6) multiply_row(sums, pixels, filters, channels, adds, ahead, (int)i);
+    EACH(i, 6) multiply_row(sums, pixels, filters, channels, adds, ahead, i);
 }
 
 /* Returns zeros, or NaN where a sum is not finite. Whatever reaches a row reaches its first or last
@@ -218,7 +218,7 @@ extern const cm_image_kernels JOIN(cm_image_kernels_, CM_ISA);
 const cm_image_kernels JOIN(cm_image_kernels_, CM_ISA) = {
     .transform_pixels = transform_pixels,
     .transform_filters = transform_filters,
-    .multiply_points = (int)LANES == CM_PANEL ? multiply_points : NULL,
+    .multiply_points = LANES == 16 ? multiply_points : NULL,
     .transform_sums = transform_sums,
     .pool = pool,
     .pool_back = pool_back,

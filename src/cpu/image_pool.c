@@ -25,7 +25,8 @@ static void pool_row(const struct pool *pool, int64_t row, int64_t *offsets) {
     const cm_geometry *g = pool->g;
     const cm_image_kernels *kernels = cm_kernels_in_use()->images;
     cm_image x = cm_image_of(NULL, g->x, g->x_channels, false);
-    struct reach down = reach_of(g, 1, row % g->y[1]), deep = reach_of(g, 0, row / g->y[1] % g->y[0]);
+    struct reach down = reach_of(g, 1, row % g->y[1]),
+                 deep = reach_of(g, 0, row / g->y[1] % g->y[0]);
     int64_t last_start = g->x[2] - 1 - (g->kernels[2] - 1) * g->dilations[2] + g->before[2];
     for (int64_t column = 0, count; column < g->y[2]; column += count) {
         struct reach across = reach_of(g, 2, column);
@@ -67,7 +68,9 @@ cm_status cm_pool_image(const cm_geometry *g, const float *x, float *y, float *g
     for (int axis = 0; axis < CM_MAX_SPATIAL; axis++) taps *= CM_MIN(g->kernels[axis], g->x[axis]);
     if (taps > INT32_MAX) return cm_status_of(cm_fail_memory());
     size_t scratch = (size_t)taps * sizeof(int64_t);
-    if (gradient) return cm_cpu_ranges(g->batch, g->x_plane * g->x_channels, scratch, pool_images_back, &pool);
+    if (gradient)
+        return cm_cpu_ranges(g->batch, g->x_plane * g->x_channels, scratch, pool_images_back,
+                             &pool);
     return cm_cpu_ranges(g->batch * g->y[0] * g->y[1], g->y[2] * g->x_channels, scratch, pool_rows,
                          &pool);
 }

@@ -62,7 +62,7 @@ static void round_panels(float *panels, float *scales, int64_t depth, int64_t co
             factors[v] = 1 / steps;
             store(scales + v * LANES, choose(steps < INFINITY, steps, splat(NAN)));
         }
-        for (int64_t k = 0; k < depth; k += 2, from += 2 * CM_PANEL, to += CM_PANEL) {
+        for (int64_t k = 0; k < depth; k += 2, from += 2L * CM_PANEL, to += CM_PANEL) {
             UNROLLED
             for (int64_t v = 0; v < VECTORS; v++) {
                 vector odd = k + 1 < depth ? load(from + CM_PANEL + v * LANES) : splat(0);

@@ -26,9 +26,9 @@ cm_status cm_plan_patches(cm_patch_plan *plan, const cm_convolution *conv, int64
 typedef struct cm_patches {
     int64_t lines, first_place, count;
     const float *elements;
-    int64_t channel;         /* the stride */
+    int64_t channel;           /* the stride */
     int64_t *places, *offsets; /* the second for one group */
-    int64_t *results;        /* where each place is in y */
+    int64_t *results;          /* where each place is in y */
 } cm_patches;
 
 /* The part that starts at `line`, and stops at `end` or before. */

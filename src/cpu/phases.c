@@ -49,8 +49,9 @@ static void gather_filters(void *context, int64_t first, int64_t end, void *scra
 
 static cm_status start_phase(cm_phase *phase, const cm_geometry *g, const float *w) {
     cm_geometry *own = &phase->geometry;
-    *own = (cm_geometry){g->batch,     g->groups, g->y_channels, g->x_channels, .x_plane = g->y_plane,
-                         .y_plane = 1, .taps = 1};
+    *own =
+        (cm_geometry){g->batch,     g->groups, g->y_channels, g->x_channels, .x_plane = g->y_plane,
+                      .y_plane = 1, .taps = 1};
     cm_layout window = {CM_F32, CM_MAX_SPATIAL};
     for (int64_t axis = 0, tap_stride = g->taps; axis < CM_MAX_SPATIAL; axis++) {
         struct taps taps = phase_axis(g, (int)axis, phase->at[axis], own);
@@ -70,7 +71,8 @@ static cm_status start_phase(cm_phase *phase, const cm_geometry *g, const float 
 }
 
 cm_status cm_each_phase(const cm_geometry *g, const float *w,
-                        cm_status (*convolve)(void *context, const cm_phase *phase), void *context) {
+                        cm_status (*convolve)(void *context, const cm_phase *phase),
+                        void *context) {
     int64_t counts[CM_MAX_SPATIAL];
     for (int axis = 0; axis < CM_MAX_SPATIAL; axis++)
         counts[axis] = CM_MIN(g->strides[axis], g->x[axis]);

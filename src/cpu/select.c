@@ -12,7 +12,8 @@ const cm_kernels *cm_kernels_at(size_t index) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         usable[1] = &cm_kernels_avx2;
-    if (usable[1] && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+    if (usable[1] && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512bw"))
         usable[2] = &cm_kernels_avx512;
 #endif
     return index < CM_COUNT(usable) ? usable[index] : NULL;

@@ -36,11 +36,17 @@ ALWAYS_INLINE void store_tile(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
         EACH_SUM sums[i][v] += get(addend + i * f->addend_down + v * LANES, v, vectors, count);
     }
     if (f->clamps) EACH_SUM sums[i][v] = between(splat(f->low), sums[i][v], splat(f->high));
-    if (vectors == PRODUCT_VECTORS || ((int)LANES < CM_PANEL && count == LANES))
+    if (vectors == PRODUCT_VECTORS || (LANES < 16 && count == LANES))
         EACH_SUM store(y[i] + v * LANES, sums[i][v]);
     else
         EACH_SUM store_part(y[i] + v * LANES, sums[i][v], is_partial(v, vectors) ? count : LANES);
 }
+
+#ifdef __AVX512F__
+#define ADD_PAIRS "vpdpwssd %2, %3, %0"
+#else
+#define ADD_PAIRS "vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
+#endif
 
 /* On x86 it names the instruction, or gcc would move the sums about and spill some. With PAIRS all
  * three hold integers. Repeated as a float, a pair takes none of the multipliers' time. */
@@ -50,12 +56,8 @@ ALWAYS_INLINE vector add_product(form how, vector sum, vector a, vector b) {
         return (vector)((mask)sum + (mask)PAIRWISE(madd_epi16)((integers)a, (integers)b));
 #elif defined(PAIRWISE)
     vector products;
-    if (how == PAIRS && LANES == 16)
-        __asm__ volatile("vpdpwssd %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
-    else if (how == PAIRS)
-        __asm__ volatile("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
-                         : "+v"(sum), "=v"(products)
-                         : "v"(a), "v"(b));
+    if (how == PAIRS)
+        __asm__ volatile(ADD_PAIRS : "+v"(sum), "=v"(products) : "v"(a), "v"(b));
     else if (how != BY_COLUMN)
         __asm__ volatile("vfmadd231ps %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
     if (how != BY_COLUMN) return sum;
@@ -94,13 +96,13 @@ ALWAYS_INLINE void add_step(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
 /* Two threads on one core have few slots to spare for counting steps, hence the unrolling. */
 ALWAYS_INLINE void tile(const cm_tiles *t, const float *const a[], int64_t row, int64_t column,
                         form how, int rows, int vectors) {
-    const int64_t count = CM_MIN(t->columns - column - (vectors - 1) * LANES, LANES);
+    const int64_t count = CM_MIN(t->columns - column - (int64_t)(vectors - 1) * LANES, LANES);
     const float *b = t->b + column / CM_PANEL * t->b_panel + column % CM_PANEL;
     const bool unrolls = how != BY_COLUMN && vectors == PRODUCT_VECTORS && rows > 3;
     vector sums[ROWS][PRODUCT_VECTORS];
     EACH_SUM sums[i][v] = splat(0);
     /* Where a vector is a whole line, a shallow tile would soon be waiting for its stores. */
-    if ((int)LANES == CM_PANEL && !t->y_rows)
+    if (LANES == 16 && !t->y_rows)
         EACH_SUM fetch((uintptr_t)(t->y + column) +
                        (uintptr_t)((row + rows + i) * t->y_down + v * LANES) * sizeof(float));
     for (int64_t k = 0; k < t->depth;) {

@@ -38,10 +38,10 @@ const cm_op *cm_chain_op(const cm_chain_attributes *attributes) {
     static const cm_op ops[][CM_CHAIN_OUTPUTS] = {OPS("chain", false), OPS("product_chain", true),
                                                   OPS("conv_chain", true), OPS("pool_chain", true)};
     const cm_op *head = attributes->head.op;
-    int kind = !head                            ? 0
+    int kind = !head                                                                       ? 0
                : head->family == CM_FAMILY_CONV || head->family == CM_FAMILY_CHANNELS_LAST ? 2
-               : head->family == CM_FAMILY_POOL ? 3
-                                                : 1;
+               : head->family == CM_FAMILY_POOL                                            ? 3
+                                                                                           : 1;
     return &ops[kind][attributes->formula.output_count - 1];
 }
 
