@@ -45,6 +45,11 @@ python_programs += {
   },
 }
 
+# The record is of a 64-bit system.
+if find_program('abidiff', required: false).found() and cc.sizeof('long') == 8
+  python_programs += {'record': {'script': files('test_record.py')}}
+endif
+
 # A sanitizer's libraries are not for installing.
 meson_program = find_program('meson', required: false)
 if meson_program.found() and get_option('b_sanitize') == 'none'
