@@ -66,15 +66,19 @@ static void set_up(void) {
     pthread_once(&once, set_up_once);
 }
 
+/* So much for each thread is outside any budget: it outlasts the work that first asks for it. */
+enum { USUAL_SCRATCH_BYTES = 16 << 20 };
+
 static void *reserve(struct area *area, size_t bytes) {
     if (!area->memory || area->bytes < bytes) {
+        size_t usual = (size_t)cm_threads() * USUAL_SCRATCH_BYTES;
+        if (bytes > usual && cm_budget_check(bytes - usual)) return NULL;
         set_up();
         pthread_setspecific(exit_key, areas);
         free(area->memory);
         /* Within a huge page, a block that should fit a cache does. */
         area->alignment = bytes > CM_HUGE_PAGE / 4 ? CM_HUGE_PAGE : CM_CACHE_LINE;
         area->bytes = cm_round_up(CM_MIN(bytes, SIZE_MAX / 2), area->alignment);
-        /* It is the thread's, and outlasts the work that first asks for it. */
         cm_budget *budget = cm_budget_switch(NULL);
         area->memory = cm_allocate_raw(area->bytes + area->alignment);
         cm_budget_switch(budget);

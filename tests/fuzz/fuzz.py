@@ -25,6 +25,8 @@ def fuzz(build, target, seconds):
         "max_total_time": seconds,
         "max_len": seeds.LONGEST,
         "timeout": 20,
+        "mutate_depth": 3,
+        "entropic": 0,  # with this much code, its sums take half of the time
         "artifact_prefix": f"{found}/",
     }
     command = [build / "tests/fuzz/fuzzer", *(f"-{k}={v}" for k, v in flags.items()), corpus]

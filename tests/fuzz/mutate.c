@@ -183,20 +183,31 @@ static void change_operator(struct mutator *m, cm_node_proto *node) {
 
 /* ---- The whole ---- */
 
+/* Most other changes only get a model refused before any operator sees it. */
+static bool is_promising(const struct place *place) {
+    static const char *const fields[] = {"op_type", "i",        "ints", "f",         "floats",
+                                         "dims",    "raw_data", "dim",  "dim_value", "elem_type"};
+    for (size_t i = 0; i < CM_COUNT(fields); i++)
+        if (!strcmp(place->field->name, fields[i])) return true;
+    return false;
+}
+
 static void change(struct mutator *m, cm_model_proto *model) {
     m->place_count = 0;
     list_places(m, &model->base);
     if (!m->place_count) return;
     const struct place *place = &m->places[below(m, m->place_count)];
+    for (int tries = 0; tries < 6 && !is_promising(place); tries++)
+        place = &m->places[below(m, m->place_count)];
     ProtobufCType type = place->field->type;
     const ProtobufCMessageDescriptor *owner = place->message->descriptor;
-    if (owner == &cm_onnx__node_proto__descriptor && below(m, 2))
+    if (owner == &cm_onnx__node_proto__descriptor && (!place->count || below(m, 2)))
         (below(m, 4) ? add_attribute : change_operator)(m, (cm_node_proto *)place->message);
     else if (place->count && (type == PROTOBUF_C_TYPE_MESSAGE || !below(m, 4)))
         remove_or_repeat(m, place);
-    else if (type == PROTOBUF_C_TYPE_STRING || type == PROTOBUF_C_TYPE_BYTES)
+    else if (type == PROTOBUF_C_TYPE_STRING || !strcmp(place->field->name, "s"))
         take_another(m, place);
-    else if (type != PROTOBUF_C_TYPE_MESSAGE)
+    else if (type != PROTOBUF_C_TYPE_MESSAGE && type != PROTOBUF_C_TYPE_BYTES)
         set_number(m, place);
     if (owner == &cm_onnx__tensor_proto__descriptor && below(m, 8))
         refill(m, (cm_tensor_proto *)place->message);
@@ -209,7 +220,7 @@ size_t mutate_model(uint8_t *data, size_t size, size_t capacity, unsigned seed) 
     m.arena = cm_arena_new();
     cm_model_proto *model = cm_parse_message((cm_bytes){data, size}, "",
                                              &cm_onnx__model_proto__descriptor, "", m.arena);
-    for (size_t changes = model ? 1 + below(&m, 3) : 0; changes--;) change(&m, model);
+    for (size_t changes = model ? 1 + below(&m, 2) : 0; changes--;) change(&m, model);
     size = model ? protobuf_c_message_get_packed_size(&model->base) : 0;
     size = size && size <= capacity ? protobuf_c_message_pack(&model->base, data) : 0;
     cm_scope_end(scope);

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_BYTES = 2 << 20, MOST_STEPS = 100 };
+enum { MOST_BYTES = 1 << 19, MOST_STEPS = 100, MOST_ELEMENTS = 2048 };
 
 /* Reads every element, so that a sanitizer sees a tensor that is larger than its storage. */
 static void look_at(cm_tensor *value) {
@@ -57,9 +57,11 @@ static cm_tensor *make_up(const cm_port *port, const cm_container *container) {
         if (container->kind == CM_VALUE_SEQUENCE) return cm_sequence(item, item);
         return cm_map_from(cm_arange(1), cm_flatten(item, 0));
     }
-    cm_tensor *counts = cm_arange(cm_element_count(cm_full(CM_U8, shape, 0)));
+    int64_t count = cm_element_count(cm_full(CM_U8, shape, 0));
+    if (count > MOST_ELEMENTS) return cm_fail(CM_ERROR_UNSUPPORTED, "it would be slow");
+    cm_tensor *counts = cm_arange(count);
     cm_tensor *x = cm_reshape(cm_remainder(counts, cm_scalar(3)), shape);
-    if (port->dtype != CM_STRING) return cm_cast(x, port->dtype);
+    if (port->dtype != CM_STRING || cm_status_of(x)) return cm_cast(x, port->dtype);
     const char **words = cm_temporary((size_t)cm_element_count(x), sizeof *words);
     for (int64_t i = 0; words && i < cm_element_count(x); i++) words[i] = i % 2 ? "a B" : "1.5";
     return cm_tensor_new(CM_STRING, shape, words);

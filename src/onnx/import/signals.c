@@ -18,7 +18,7 @@ static cm_tensor *fitted(cm_tensor *x, int axis, cm_dim length) {
 
 /* A real signal's whole spectrum (rows, 2, length), from the first half. */
 static cm_tensor *with_conjugates(cm_tensor *half, int64_t length) {
-    cm_tensor *upper = cm_flip(cm_slice(half, 2, 1, (length + 1) / 2), CM_AXES(2));
+    cm_tensor *upper = cm_flip(cm_slice(half, 2, 1, length - length / 2), CM_AXES(2));
     upper = cm_concat(CM_TENSORS(cm_slice(upper, 1, 0, 1), cm_neg(cm_slice(upper, 1, 1, 2))), 1);
     return cm_concat(CM_TENSORS(half, upper), 2);
 }
