@@ -76,6 +76,8 @@ static cm_tensor *export_and_run(cm_tensor *x, bool external) {
 }
 
 TEST_EACH(weights_are_in_memory_only_once, 2) {
+    /* meson has malloc fill what it gives, which would count memory that is never touched. */
+    mallopt(M_PERTURB, 0);
     cm_set_threads(1);
     cm_tensor *x = cm_randn(CM_SHAPE(8, WIDTH));
     double before = kilobytes_of("VmRSS:");
@@ -85,7 +87,7 @@ TEST_EACH(weights_are_in_memory_only_once, 2) {
     assert_close(cm_session_run(cm_model_session(model, .provider = "cpu"), CM_TENSORS(x)), y,
                  1e-5);
     assert_close(cm_forward(cm_model_module(model), x), y, 1e-5);
-    double share = 1024 * (kilobytes_of("VmHWM:") - before) / WEIGHT_BYTES;
+    double share = 1024 * (kilobytes_of("VmHWM:") - before) / (double)WEIGHT_BYTES;
     /* A sanitizer keeps what is freed, and a shadow of the rest. */
     const char *sanitizers = getenv("SANITIZE");
     if (sanitizers && strcmp(sanitizers, "none") != 0) return;
