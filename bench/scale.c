@@ -75,7 +75,7 @@ static cm_tensor *example(void) {
 static void report(const char *phase, long layers, double sum) {
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    double weights = (double)layers * LAYER_BYTES, peak = 1024 * (double)usage.ru_maxrss;
+    double weights = (double)(layers * LAYER_BYTES), peak = 1024 * (double)usage.ru_maxrss;
     if (!cm_scope_status())
         printf("%-8s weights %.3f GB, peak %.3f GB, %.3f times; the output sums to %.6g\n", phase,
                weights * 1e-9, peak * 1e-9, peak / weights, sum);
@@ -104,7 +104,7 @@ static void run_large(long layers, const char *path) {
 int main(int count, char *arguments[]) {
     const char *job = count == 4 ? arguments[1] : "";
     double size = count == 4 ? strtod(arguments[2], NULL) : 0;
-    long layers = 1 + (long)(size * 1e9 / LAYER_BYTES);
+    long layers = 1 + (long)(size * 1e9) / LAYER_BYTES;
     cm_scope scope = cm_scope_begin();
     if (!strcmp(job, "chain") && size >= 40) {
         time_chain((long)size / 10, arguments[3]);

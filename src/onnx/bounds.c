@@ -82,7 +82,7 @@ cm_status cm_expand_within_limits(cm_model_proto *model, cm_arena *arena) {
     CM_TRY(check_model(&totals, model));
     double most = FREE_DENSE_BYTES;
     if (totals.dense_bytes > 0)
-        most += MOST_SPARSENESS * (double)protobuf_c_message_get_packed_size(&model->base);
+        most += (double)(MOST_SPARSENESS * protobuf_c_message_get_packed_size(&model->base));
     if (model->n_functions) {
         CM_TRY(cm_inline_functions(model, arena));
         CM_TRY(check_model(&totals, model));

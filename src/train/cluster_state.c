@@ -1,4 +1,5 @@
 /* Giving every rank the state of rank 0. */
+#include "io/json.h"
 #include "ops/random.h"
 #include "trace/variable.h"
 #include "train/checkpoint.h"
@@ -82,7 +83,7 @@ static const char *shared_text(cm_cluster *cluster, const char *own) {
 static cm_status share_notes(cm_cluster *cluster, cm_checkpoint *checkpoint) {
     char *own = json_dumps(checkpoint->metadata, 0);
     const char *text = own ? shared_text(cluster, own) : NULL;
-    json_t *notes = text ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
+    json_t *notes = text ? cm_json_parse(text, strlen(text), JSON_ALLOW_NUL, NULL) : NULL;
     bool is_shared = notes && !json_object_update(checkpoint->metadata, notes);
     json_decref(notes);
     free(own);

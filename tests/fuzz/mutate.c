@@ -89,9 +89,9 @@ static void set_number(struct mutator *m, const struct place *place) {
     if (strstr(place->field->name, "_type") || !strcmp(place->field->name, "version"))
         integer = (int64_t)below(m, CM_NEWEST_OPSET) + 1;
     if (type == PROTOBUF_C_TYPE_FLOAT)
-        *(float *)(void *)place->value = (float)any_real(m);
+        memcpy(place->value, &(float){(float)any_real(m)}, sizeof(float));
     else if (type == PROTOBUF_C_TYPE_DOUBLE)
-        *(double *)(void *)place->value = any_real(m);
+        memcpy(place->value, &(double){any_real(m)}, sizeof(double));
     else
         memcpy(place->value, &integer, size_of(place->field));
 }

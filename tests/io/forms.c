@@ -167,17 +167,16 @@ TEST_EACH(the_locale_changes_no_file, 2) {
 
 /* ---- Names ---- */
 
-#define HOSTILE "../a\x1b[2J\n\xe2\x80\xae\xff\"é"
-#define SHOWN "../a\\x1b[2J\\x0a\\xe2\\x80\\xae\\xff\"é"
+#define HOSTILE "../a\x1b[2J\n\xe2\x80\xa8\xff\"é"
+#define SHOWN "../a\\x1b[2J\\x0a\\xe2\\x80\\xa8\\xff\"é"
 
 TEST(the_printable_form_is_whole_characters_of_utf8) {
-    ck_assert_str_eq(cm_printable_text(HOSTILE).chars, SHOWN);
+    cm_text text = cm_printable_text(HOSTILE);
+    ck_assert_str_eq(text.chars, SHOWN);
     /* An overlong form, a surrogate, a code past the last, a C1 control, and a stump. */
-    ck_assert_str_eq(
-        cm_printable_text(
-            "\xc0\xaf \xed\xa0\x80 \xf4\x90\x80\x80 \xc2\x9b \xf0\x9f\x98\x80 \xe2\x82")
-            .chars,
-        "\\xc0\\xaf \\xed\\xa0\\x80 \\xf4\\x90\\x80\\x80 \\xc2\\x9b \xf0\x9f\x98\x80 \\xe2\\x82");
+    text = cm_printable_text("\xc0\xaf \xed\xa0\x80 \xf4\x90\x80\x80 \xc2\x9b 😀 \xe2\x82");
+    ck_assert_str_eq(text.chars,
+                     "\\xc0\\xaf \\xed\\xa0\\x80 \\xf4\\x90\\x80\\x80 \\xc2\\x9b 😀 \\xe2\\x82");
     char cut[4];
     ck_assert_uint_eq(cm_make_printable(cut, sizeof cut, "abéc"), 5);
     ck_assert_str_eq(cut, "ab");
@@ -222,6 +221,6 @@ TEST(what_the_library_writes_of_a_name_is_printable) {
     const char *texts[] = {text_of("printed"), text_of("trace.json"), cm_model_dot(model)};
     for (size_t i = 0; i < COUNT(texts); i++) {
         ck_assert(strstr(texts[i], "x1b[2J"));
-        ck_assert(!strpbrk(texts[i], "\x1b\xff\xae") && !strstr(texts[i], "[2J\n"));
+        ck_assert(!strpbrk(texts[i], "\x1b\xff\xa8") && !strstr(texts[i], "[2J\n"));
     }
 }

@@ -1,5 +1,6 @@
 #include "io/csv/records.h"
 
+#include "base/text.h"
 #include "io/foreign.h"
 
 #include <iconv.h>
@@ -48,8 +49,8 @@ cm_status cm_csv_text(const char *path, cm_cursor *cursor) {
     if (kind && strcmp(kind, "text") != 0) return cm_refuse_foreign(path, text, "CSV text");
     if (memchr(text.data, 0, text.size))
         return cm_raise(CM_ERROR_FORMAT, "'%s' is not CSV text: it holds a zero byte", path);
+    text = cm_skip_order_mark(text);
     const char *at = (const char *)text.data, *end = at + text.size;
-    if (starts_with(at, end, "\xef\xbb\xbf")) at += 3;
     *cursor = (cm_cursor){at, end, 1};
     if (starts_with(at, end, "sep=") && end - at > 5 && is_line_end(at[5])) {
         cursor->separator = at[4];
@@ -126,7 +127,7 @@ bool cm_next_record(cm_cursor *cursor, cm_csv_record *record) {
 }
 
 bool cm_cell_is(cm_cell cell, const char *text) {
-    return cell.length == strlen(text) && !strncasecmp(cell.start, text, cell.length);
+    return cell.length == strlen(text) && !cm_compare_caseless(cell.start, text, cell.length);
 }
 
 char *cm_cell_string(cm_cell cell) {

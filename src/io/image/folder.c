@@ -1,10 +1,11 @@
 /* A loader of a folder with a folder of images for each class. */
 #include "base/folder.h"
+#include "base/text.h"
 #include "io/image/picture.h"
 #include "io/loader.h"
 
 #include <stdlib.h>
-#include <strings.h>
+#include <string.h>
 
 enum { DEEPEST = 32 };
 
@@ -53,7 +54,8 @@ static bool is_folder(const char *parent, const char *name) {
 
 static bool has_extension(const char *name, const char *const extensions[]) {
     const char *dot = strrchr(name, '.');
-    while (dot && *extensions && strcasecmp(dot + 1, *extensions) != 0) extensions++;
+    while (dot && *extensions && cm_compare_caseless(dot + 1, *extensions, SIZE_MAX) != 0)
+        extensions++;
     return dot && *extensions;
 }
 
