@@ -205,6 +205,32 @@ TEST(a_memory_limit_refuses_a_run_before_it_allocates) {
     cm_session_run(session, x, .settings = CM_SETTINGS(CM_INT("memory_limit_bytes", 12288)));
 }
 
+static cm_tensor *negate(void *unused, cm_tensor *const x[]) {
+    (void)unused;
+    cm_tensor *y = cm_neg(x[0]);
+    return cm_tuple(y, y);
+}
+
+/* Fifty steps, each of which leaves a copy of the input. */
+static cm_tensor *stacked_steps(void *unused, cm_tensor *const x[]) {
+    cm_tensor *all = cm_scan(negate, unused, CM_TENSORS(x[0]), CM_TENSORS(cm_arange(50)));
+    return cm_at(all, 0);
+}
+
+/* The plan itself needs 5.1 MB, and the steps as much twice more. */
+TEST_EACH(a_session_is_good_after_a_loop_passes_a_limit, PROVIDERS) {
+    cm_tensor *x = cm_rand(CM_SHAPE(25000));
+    cm_session *session =
+        cm_session_trace(stacked_steps, NULL, CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(25000))),
+                         .provider = _i ? "vulkan" : "cpu");
+#define RUN_WITH(key, value) \
+    cm_session_run(session, CM_TENSORS(x), .settings = CM_SETTINGS(CM_INT(key, value)))
+    assert_fails(RUN_WITH("memory_limit_bytes", 6000000), CM_ERROR_MEMORY, "bytes or more");
+    assert_fails(RUN_WITH("loop_limit", 49), CM_ERROR_CANCELLED, "its loop_limit of 49");
+    assert_equal(RUN_WITH("loop_limit", 50), x);
+    assert_equal(RUN_WITH("memory_limit_bytes", 20000000), x);
+}
+
 TEST_EACH(check_nan_names_the_node, PROVIDERS) {
     cm_module *net = new_net();
     cm_assign(cm_member(net, "2.bias"), FLOATS(0, NAN, 0));
