@@ -18,7 +18,7 @@ double now(void) {
 
 /* One thread's work. */
 struct part {
-    const char *memory;
+    const void *memory;
     size_t bytes, streams;
     float kept; /* so that the work is not optimized away */
 };
@@ -42,7 +42,7 @@ struct part {
                                                                                        \
     attributes static void *read_##name(void *context) {                               \
         struct part *part = context;                                                   \
-        const name##_vector *x = (const name##_vector *)(const void *)part->memory;    \
+        const name##_vector *x = part->memory;                                         \
         size_t length = part->bytes / part->streams / sizeof *x;                       \
         name##_vector sum = {0};                                                       \
         for (size_t at = 0; at < length; at += 4)                                      \
@@ -82,7 +82,8 @@ static double time_threads(probe *work, int threads, struct part part) {
     double start = now();
     for (; started < threads; started++) {
         parts[started] = part;
-        if (part.memory) parts[started].memory += (size_t)started * part.bytes;
+        if (part.memory)
+            parts[started].memory = (const char *)part.memory + (size_t)started * part.bytes;
         if (pthread_create(&ids[started], NULL, work, &parts[started])) break;
     }
     work(&part);
@@ -94,7 +95,7 @@ double seconds_per_operation(int threads) {
     double least = NAN;
     for (int i = 0; i < 3; i++)
         least = fmin(least, time_threads(widest().multiply, threads, (struct part){.kept = 0.5F}));
-    return least / (2.0 * TURNS * SUMS * widest().lanes * threads);
+    return least / (2.0 * (double)(TURNS * SUMS) * widest().lanes * threads);
 }
 
 double seconds_per_byte(int threads) {
