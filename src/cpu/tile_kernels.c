@@ -51,19 +51,24 @@ ALWAYS_INLINE void store_tile(const cm_tiles *t, vector sums[][PRODUCT_VECTORS],
 /* On x86 it names the instruction, or gcc would move the sums about and spill some. With PAIRS all
  * three hold integers. Repeated as a float, a pair takes none of the multipliers' time. */
 ALWAYS_INLINE vector add_product(form how, vector sum, vector a, vector b) {
-#ifdef CM_WIDE_IN_HALVES /* tests/cpu/wide, whose vectors fit no register */
-    if (how == PAIRS)
-        return (vector)((mask)sum + (mask)PAIRWISE(madd_epi16)((integers)a, (integers)b));
-#elif defined(PAIRWISE)
+#if defined(PAIRWISE) && !defined(CM_WIDE_IN_HALVES)
+    /* This comes first, or clang may add a zero to the integers, and so change those that look like
+     * a NaN. */
+    if (how == BY_COLUMN) return sum + a * b;
     vector products;
     if (how == PAIRS)
         __asm__ volatile(ADD_PAIRS : "+v"(sum), "=v"(products) : "v"(a), "v"(b));
-    else if (how != BY_COLUMN)
+    else
         __asm__ volatile("vfmadd231ps %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
-    if (how != BY_COLUMN) return sum;
+    return sum;
+#else
+#ifdef CM_WIDE_IN_HALVES /* tests/cpu/wide, whose vectors fit no register */
+    if (how == PAIRS)
+        return (vector)((mask)sum + (mask)PAIRWISE(madd_epi16)((integers)a, (integers)b));
 #endif
     (void)how;
     return sum + a * b;
+#endif
 }
 
 ALWAYS_INLINE vector repeated(const float *from) {
