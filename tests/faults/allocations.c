@@ -159,5 +159,4 @@ TEST_EACH(any_allocation_may_fail, 2 * COUNT(works)) {
         ck_assert(!cm_scope_end(scope));
     } while (has_failed);
     ck_assert_int_gt(refusals, failure / 2);
-    fprintf(stderr, "%d: %ld\n", _i, failure);
 }
