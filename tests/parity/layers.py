@@ -294,7 +294,7 @@ def error_of(key, actual, expected):
     assert actual.shape == expected.shape, f"{key} is {actual.shape}, not {expected.shape}"
     expected = expected.detach().double()
     sizes = expected.abs()
-    floor = max(sizes.clamp(max=10).mean(), sizes.median(), 1e-2)
+    floor = sizes.clamp(max=10).mean().clamp(min=1e-2)
     error = ((actual - expected).abs() / (sizes + floor)).max().item()
     assert error < TOLERANCE, f"{key} is off by {error:.1e}"
     return error
