@@ -4,23 +4,20 @@
 
 #include <inttypes.h>
 #include <malloc.h>
-#include <stdatomic.h>
 
 /* For handles, shapes and plans, so that a limit which fits a small run's elements is enough. */
 enum { SPARE_BYTES = 1 << 20 };
 
 static _Thread_local cm_budget *thread_budget;
-
-/* Every allocation asks, and a shared library takes a call to find a thread's own variable. */
-static atomic_bool has_been_used;
+atomic_bool cm_budget_has_been_used;
 
 static cm_budget *current(void) {
-    return atomic_load_explicit(&has_been_used, memory_order_relaxed) ? thread_budget : NULL;
+    return cm_budgets_are_used() ? thread_budget : NULL;
 }
 
 cm_budget *cm_budget_switch(cm_budget *budget) {
     cm_budget *before = current();
-    if (budget && !has_been_used) has_been_used = true;
+    if (budget && !cm_budgets_are_used()) cm_budget_has_been_used = true;
     thread_budget = budget;
     return before;
 }

@@ -4,6 +4,8 @@
 
 #include <cameo/error.h>
 
+#include <stdatomic.h>
+
 typedef struct cm_budget {
     size_t most_bytes;            /* or 0 */
     int64_t most_steps;           /* or 0 */
@@ -13,6 +15,13 @@ typedef struct cm_budget {
 
 /* NULL stands for none. Returns the one before. */
 cm_budget *cm_budget_switch(cm_budget *budget);
+
+/* Whether any thread has ever had one. Every allocation asks this first, since a shared library
+ * takes a call to find a thread's own variable. */
+extern atomic_bool cm_budget_has_been_used;
+static inline bool cm_budgets_are_used(void) {
+    return atomic_load_explicit(&cm_budget_has_been_used, memory_order_relaxed);
+}
 
 /* Fails unless so much more memory may be taken. */
 cm_status cm_budget_check(size_t bytes);

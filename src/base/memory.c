@@ -18,12 +18,12 @@ static void *checked(void *memory) {
 void *cm_allocate(size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes)) return checked(NULL);
-    if (cm_budget_check(bytes)) return NULL;
+    if (cm_budgets_are_used() && cm_budget_check(bytes)) return NULL;
     return checked(calloc(bytes ? bytes : 1, 1));
 }
 
 void *cm_allocate_raw(size_t bytes) {
-    if (cm_budget_check(bytes)) return NULL;
+    if (cm_budgets_are_used() && cm_budget_check(bytes)) return NULL;
     void *memory = malloc(bytes ? bytes : 1);
     if (memory && bytes > CM_HUGE_PAGE) cm_want_huge_pages(memory, bytes);
     return checked(memory);

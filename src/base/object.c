@@ -16,7 +16,7 @@ static bool is_static(cm_object *object) {
 
 void cm_object_start(cm_object *object, const cm_class *class) {
     *object = (cm_object){.class = class, .references = 1};
-    cm_budget_count_block(object, 1);
+    if (cm_budgets_are_used()) cm_budget_count_block(object, 1);
 }
 
 void *cm_retain(void *handle) {
@@ -53,7 +53,7 @@ void cm_release(void *handle) {
     if (references > 1)
         references = atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel);
     if (references != 1) return;
-    cm_budget_count_block(object, -1);
+    if (cm_budgets_are_used()) cm_budget_count_block(object, -1);
     if (object->class->destroy)
         bury(object);
     else
