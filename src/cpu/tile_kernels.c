@@ -125,11 +125,11 @@ ALWAYS_INLINE void tile(const cm_tiles *t, const float *const a[], int64_t row, 
     store_tile(t, sums, row, column, rows, vectors, count);
 }
 
-/* In vectors. One alone cannot keep the multipliers busy, so it is avoided where there is a choice.
- */
+/* In vectors. One alone cannot keep the multipliers busy, so five go as three and two. That needs a
+ * vector to be a whole panel, since a tile that starts within a panel must end in it. */
 ALWAYS_INLINE int64_t next_width(int64_t columns) {
     int64_t vectors = (columns + LANES - 1) / LANES;
-    if (PRODUCT_VECTORS > 2 && vectors == PRODUCT_VECTORS + 1) return PRODUCT_VECTORS - 1;
+    if (LANES == 16 && vectors == PRODUCT_VECTORS + 1) return PRODUCT_VECTORS - 1;
     if (columns >= PRODUCT_VECTORS * LANES) return PRODUCT_VECTORS;
     return vectors == PRODUCT_VECTORS ? vectors / 2 : vectors;
 }
