@@ -1,7 +1,5 @@
 #include "faults/world.h"
 
-#include "base/folder.h"
-
 static cm_tensor *as_tokens(cm_module *self, cm_tensor *const x[]) {
     (void)self;
     return cm_transpose(cm_flatten(x[0], 2), 1, 2);
@@ -39,13 +37,4 @@ cm_tensor *weights_of(cm_module *net) {
     ck_assert_uint_le(count, COUNT(all));
     cm_get_flat(net, CM_ALL_PARAMETERS, all, count);
     return cm_tensor_new(CM_F32, CM_SHAPE(count), all);
-}
-
-int entry_count(const char *folder, const char *text) {
-    cm_scope scope = cm_scope_begin();
-    int count = 0;
-    for (const char *const *name = cm_list_folder(folder); *name; name++)
-        count += strstr(*name, text) != NULL;
-    ck_assert(!cm_scope_end(scope));
-    return count;
 }

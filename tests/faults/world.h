@@ -2,6 +2,7 @@
 #ifndef TESTS_FAULTS_WORLD_H
 #define TESTS_FAULTS_WORLD_H
 
+#include "support/files.h"
 #include "support/test.h"
 
 #define IMAGES CM_INPUTS(CM_INPUT("image", CM_F32, CM_SHAPE("batch", 2, 6, 6)))
@@ -21,8 +22,5 @@ cm_callback predict, train_step;
 
 /* All of a module's parameters, in a row. */
 cm_tensor *weights_of(cm_module *net);
-
-/* How many of a folder's entries have `text` in their names. */
-int entry_count(const char *folder, const char *text);
 
 #endif

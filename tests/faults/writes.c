@@ -1,8 +1,6 @@
 /* Every way to write a file, against a disk that fills up and a process that is killed. */
 #include "faults/world.h"
 
-#include "base/file.h"
-
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -45,17 +43,6 @@ static cm_status (*const writers[])(struct world *) = {
     export, convert, export_gradients, save_state, save_checkpoint, write_npy, write_proto,
 };
 
-static cm_bytes contents(void) {
-    cm_bytes bytes = {0};
-    ck_assert(!cm_read_file("file", &bytes));
-    return bytes;
-}
-
-static bool holds(cm_bytes expected) {
-    cm_bytes bytes = contents();
-    return bytes.size == expected.size && !memcmp(bytes.data, expected.data, bytes.size);
-}
-
 /* Leaves the first world's file in place. */
 static void write_both(int writer, struct world worlds[], cm_bytes files[]) {
     for (int i = 1; i >= 0; i--) {
@@ -63,9 +50,9 @@ static void write_both(int writer, struct world worlds[], cm_bytes files[]) {
         cm_export(worlds[i].net, model_of(&worlds[i]), IMAGES);
         writers[writer](&worlds[i]);
         assert_ok();
-        files[i] = contents();
+        files[i] = contents("file");
     }
-    ck_assert(!holds(files[1]));
+    ck_assert(!file_holds("file", files[1]));
 }
 
 TEST_EACH(a_disk_may_fill_at_any_byte, COUNT(writers)) {
@@ -84,7 +71,7 @@ TEST_EACH(a_disk_may_fill_at_any_byte, COUNT(writers)) {
         ck_assert_int_eq(cm_scope_end(scope), status);
         ck_assert_msg(status == CM_ERROR_FILE && strstr(cm_last_error(), "'file'"), "%s",
                       cm_last_error());
-        ck_assert(holds(files[0]));
+        ck_assert(file_holds("file", files[0]));
         ck_assert_int_eq(entry_count(".", ""), 3);
     }
 }
@@ -111,6 +98,6 @@ TEST_EACH(a_kill_at_any_moment_leaves_one_file_or_the_other, COUNT(writers)) {
         int status = 0;
         ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
         ck_assert_int_eq(WTERMSIG(status), SIGKILL);
-        ck_assert(holds(files[0]) || holds(files[1]));
+        ck_assert(file_holds("file", files[0]) || file_holds("file", files[1]));
     }
 }

@@ -1,4 +1,5 @@
 /* External data, and what a save that fails or is killed leaves behind. */
+#include "support/files.h"
 #include "support/test.h"
 
 #include "base/file.h"
@@ -50,27 +51,11 @@ static bool computes(const char *path, cm_module *net) {
     return error == 0;
 }
 
-static int file_count(void) {
-    int count = 0;
-    for (const char *const *name = cm_list_folder("."); *name; name++) count++;
-    return count;
-}
-
 static const char *data_file(void) {
     for (const char *const *name = cm_list_folder("."); *name; name++)
         if (strstr(*name, ".data")) return *name;
     ck_abort_msg("there is no data file");
     return "";
-}
-
-static cm_bytes contents(const char *path) {
-    cm_bytes bytes = {0};
-    ck_assert(!cm_read_file(path, &bytes));
-    return bytes;
-}
-
-static bool same(cm_bytes a, cm_bytes b) {
-    return a.size == b.size && !memcmp(a.data, b.data, a.size);
 }
 
 TEST(saving_twice_gives_the_same_files) {
@@ -79,8 +64,8 @@ TEST(saving_twice_gives_the_same_files) {
     cm_bytes model = contents("net.onnx"), data = contents(data_file());
     ck_assert(model.size < 2000 && data.size > sizeof(float[47][300]));
     cm_export(net, "net.onnx", ROWS, .external_data = true);
-    ck_assert(same(model, contents("net.onnx")) && same(data, contents(data_file())));
-    ck_assert_int_eq(file_count(), 2);
+    ck_assert(file_holds("net.onnx", model) && file_holds(data_file(), data));
+    ck_assert_int_eq(entry_count(".", ""), 2);
     ck_assert(computes("net.onnx", net));
 }
 
@@ -90,11 +75,11 @@ TEST(the_earlier_data_goes_with_its_model) {
     cm_module *net = network();
     cm_export(net, "net.onnx", ROWS, .external_data = true);
     ck_assert(computes("net.onnx", net));
-    ck_assert_int_eq(file_count(), 2);
+    ck_assert_int_eq(entry_count(".", ""), 2);
     struct stat facts;
     ck_assert(!stat(data_file(), &facts) && (facts.st_mode & 0777) == 0600);
     cm_export(net, "net.onnx", ROWS);
-    ck_assert_int_eq(file_count(), 1);
+    ck_assert_int_eq(entry_count(".", ""), 1);
 }
 
 TEST(a_renamed_model_keeps_its_data) {
@@ -103,7 +88,7 @@ TEST(a_renamed_model_keeps_its_data) {
     ck_assert(!rename("net.onnx", "kept.onnx"));
     for (int i = 0; i < 2; i++) cm_export(network(), "net.onnx", ROWS, .external_data = true);
     ck_assert(computes("kept.onnx", old));
-    ck_assert_int_eq(file_count(), 4);
+    ck_assert_int_eq(entry_count(".", ""), 4);
 }
 
 TEST(a_link_to_the_model_stays_one) {
@@ -113,7 +98,7 @@ TEST(a_link_to_the_model_stays_one) {
     cm_module *net = network();
     cm_export(net, "net.onnx", ROWS, .external_data = true);
     ck_assert(computes("net.onnx", net) && computes("store/real.onnx", net));
-    ck_assert_int_eq(file_count(), 2);
+    ck_assert_int_eq(entry_count(".", ""), 2);
 }
 
 /* Returns the signal that ended the child, or 0. */
@@ -137,7 +122,7 @@ TEST(a_kill_at_any_step_leaves_a_whole_model) {
     int olds = 0, news = 0;
     for (int step = 0, signal = SIGKILL; signal; step++) {
         cm_export(old, "net.onnx", ROWS, .external_data = true);
-        ck_assert_int_eq(file_count(), 2);
+        ck_assert_int_eq(entry_count(".", ""), 2);
         signal = export_in_child(new, step, 0);
         bool is_old = computes("net.onnx", old);
         ck_assert(is_old ? signal && !news : computes("net.onnx", new));
@@ -145,7 +130,7 @@ TEST(a_kill_at_any_step_leaves_a_whole_model) {
         news += !is_old;
     }
     ck_assert(olds >= 4 && news >= 3);
-    ck_assert_int_eq(file_count(), 2);
+    ck_assert_int_eq(entry_count(".", ""), 2);
 }
 
 TEST(a_kill_in_the_middle_of_the_data_leaves_the_earlier_model) {
@@ -153,9 +138,9 @@ TEST(a_kill_in_the_middle_of_the_data_leaves_the_earlier_model) {
     cm_export(old, "net.onnx", ROWS, .external_data = true);
     ck_assert_int_eq(export_in_child(network(), -1, 20000), SIGXFSZ);
     ck_assert(computes("net.onnx", old));
-    ck_assert_int_gt(file_count(), 2);
+    ck_assert_int_gt(entry_count(".", ""), 2);
     cm_export(old, "net.onnx", ROWS, .external_data = true);
-    ck_assert_int_eq(file_count(), 2);
+    ck_assert_int_eq(entry_count(".", ""), 2);
 }
 
 /* The second time, the new weights are the old ones, so both models share a data file. */
@@ -171,7 +156,7 @@ TEST_EACH(a_failure_at_any_step_leaves_the_earlier_model_and_nothing_else, 2) {
         bool failed = cm_scope_end(scope);
         failures += failed;
         ck_assert(computes("net.onnx", failed || _i ? old : new));
-        ck_assert_int_eq(file_count(), 2);
+        ck_assert_int_eq(entry_count(".", ""), 2);
     }
     ck_assert_int_eq(failures, 4);
 }
@@ -190,7 +175,7 @@ TEST(saves_at_once_leave_one_whole_model) {
     ck_assert(!pthread_create(&thread, NULL, save_often, first));
     ck_assert(!save_often(second) && !pthread_join(thread, &failed) && !failed);
     ck_assert(computes("net.onnx", first) || computes("net.onnx", second));
-    ck_assert_int_eq(file_count(), 2);
+    ck_assert_int_eq(entry_count(".", ""), 2);
 }
 
 TEST(a_model_without_its_data_is_described_but_not_run) {
@@ -211,9 +196,9 @@ TEST(memory_gets_the_bytes_that_a_file_would) {
     cm_buffer buffer;
     cm_verification proof;
     cm_export(net, NULL, ROWS, .to_memory = &buffer, .verify = &proof);
-    ck_assert(!file_count() && proof.compared == 1);
+    ck_assert(!entry_count(".", "") && proof.compared == 1);
     cm_export(net, "net.onnx", ROWS);
-    ck_assert(same((cm_bytes){buffer.data, buffer.size}, contents("net.onnx")));
+    ck_assert(file_holds("net.onnx", (cm_bytes){buffer.data, buffer.size}));
     cm_tensor *x = cm_randn(CM_SHAPE(3, 40));
     assert_equal(cm_forward(cm_model_module(cm_model_open_memory(buffer.data, buffer.size)), x),
                  cm_forward(net, x));
