@@ -66,6 +66,9 @@ TEST_EACH(operands_over_the_binding_range_are_cut, MODES) {
     assert_agrees(cm_matmul(ON(g), ON(table)), 0);
     assert_agrees(cm_matmul(turned(ON(g)), cm_reshape(ON(x), CM_SHAPE(40, 64))), 0);
     assert_agrees(cm_matmul(cm_flip(ON(g), CM_AXES(0, 1)), cm_flip(ON(table), CM_AXES(0))), 0);
+    /* Both factors are as far over, so that cutting either leaves the worst as it was. */
+    cm_tensor *wide = whole(CM_F32, CM_SHAPE(16, 3000));
+    assert_agrees(cm_linear(ON(wide), ON(wide), NULL), 0);
     cm_tensor *images = whole(CM_F32, CM_SHAPE(9, 6, 30, 28)),
               *w = whole(CM_F32, CM_SHAPE(8, 6, 3, 3));
     assert_agrees(conv_all(ON(images), ON(w), NULL, WINDOW(.padding = 1)), 0);

@@ -87,24 +87,24 @@ static double load_of(const struct work *work, const cm_vk_factor *factor, const
     return (double)under(factor, box).layout.sizes[0] / (double)most;
 }
 
-static double load_of_inputs(const struct work *work, const struct box *box) {
-    double a = load_of(work, &work->product->a, box), b = load_of(work, &work->product->b, box);
-    return CM_MAX(a, b);
-}
-
 /* The most for any one slice. */
-static double load_of_slices(const struct work *work, const struct box *box) {
-    double most = load_of_inputs(work, box);
+static double load_of_slices(const struct work *work, const cm_vk_factor *factor,
+                             const struct box *box) {
+    double most = load_of(work, factor, box);
     if (most <= 1) return most;
     struct box slice = *box;
     most = 0;
     for (int64_t k = 0; k < box->end[CM_VK_DEPTH]; k += work->sharing.slice_depth) {
         slice.first[CM_VK_DEPTH] = k;
         slice.end[CM_VK_DEPTH] = CM_MIN(k + work->sharing.slice_depth, box->end[CM_VK_DEPTH]);
-        double load = load_of_inputs(work, &slice);
+        double load = load_of(work, factor, &slice);
         most = CM_MAX(most, load);
     }
     return most;
+}
+
+static bool inputs_fit(const struct work *work, const struct box *box) {
+    return load_of(work, &work->product->a, box) <= 1 && load_of(work, &work->product->b, box) <= 1;
 }
 
 /* ---- Dispatching ---- */
@@ -139,7 +139,7 @@ static cm_status record_slices(struct work *work, struct box box) {
     int64_t slice_depth = work->sharing.slice_depth;
     int64_t slices =
         CM_MAX(cm_ceil_div(box.end[CM_VK_DEPTH] - box.first[CM_VK_DEPTH], slice_depth), 1);
-    if (slices > 1 && (!work->hands_on || load_of_inputs(work, &box) > 1)) {
+    if (slices > 1 && (!work->hands_on || !inputs_fit(work, &box))) {
         struct box rest = box;
         rest.first[CM_VK_DEPTH] = box.end[CM_VK_DEPTH] =
             box.first[CM_VK_DEPTH] + slices / 2 * slice_depth;
@@ -180,7 +180,8 @@ struct loads {
 static struct loads loads_of(const struct work *work, const struct box *box) {
     double each[] = {
         load_of(work, &work->product->c, box),
-        load_of_slices(work, box),
+        load_of_slices(work, &work->product->a, box),
+        load_of_slices(work, &work->product->b, box),
         (double)partial_sums_in(work, box) / (double)cm_vk_most_bound(work->job, CM_F32),
         work->hands_on ? (double)tiles_in(work, box) / (double)CM_VK_MOST_TICKETS : 0,
     };
@@ -233,7 +234,8 @@ static cm_status slice(struct work *work) {
     struct box least = {.end[CM_VK_DEPTH] = sizes[CM_VK_DEPTH]};
     for (int i = 0; i < CM_VK_DEPTH; i++) least.end[i] = CM_MIN(work->grains[i], sizes[i]);
     int64_t *depth = &work->sharing.slice_depth;
-    while (*depth > grain && load_of_slices(work, &least) > 0.75)
+    while (*depth > grain && (load_of_slices(work, &work->product->a, &least) > 0.75 ||
+                              load_of_slices(work, &work->product->b, &least) > 0.75))
         *depth = CM_MAX(*depth / 2 / grain, 1) * grain;
     work->slices = CM_MAX(cm_ceil_div(sizes[CM_VK_DEPTH], *depth), 1);
     work->hands_on = work->slices > 1 && work->sharing.tiling.engine != CM_VK_INTEGERS;
