@@ -90,7 +90,7 @@ void cm_vk_cache_tend(cm_vk_device *device) {
 }
 
 void cm_vk_cache_close(cm_vk_device *device) {
-    if (device->cache.used && !device->queue.broken) cm_try_quietly(save, device);
+    if (device->cache.used && !device->queue.is_lost) cm_try_quietly(save, device);
     device->vk.DestroyPipelineCache(device->handle, device->cache.handle, NULL);
     device->cache = (cm_vk_cache){.opened = true};
 }

@@ -15,7 +15,7 @@ static void stop_at_exit(void) {
         cm_lock(&device->lock);
         device->vk.DeviceWaitIdle(device->handle);
         cm_vk_cache_close(device);
-        device->queue.broken = VK_ERROR_DEVICE_LOST;
+        device->queue.is_lost = true;
         /* Leak checkers report lavapipe's pipelines even while they are held, and it lets go of
          * destroyed ones only at a submission. */
         cm_vk_pipelines_free(device);
@@ -90,9 +90,10 @@ static cm_status start(cm_vk_device *device) {
     VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                     .queueFamilyIndex = family};
-    CM_TRY(cm_vk_check(
-        device->vk.CreateCommandPool(device->handle, &pool, NULL, &device->command_pool),
-        "make a command pool"));
+    VkCommandPool made; /* a failed call leaves it undefined */
+    CM_TRY(cm_vk_check(device->vk.CreateCommandPool(device->handle, &pool, NULL, &made),
+                       "make a command pool"));
+    device->command_pool = made;
     CM_TRY(cm_vk_memory_start(device));
     CM_TRY(cm_vk_check(cm_vk_buffer_new(device, CM_VK_ON_DEVICE, 0, &device->blank),
                        "allocate memory"));
@@ -128,6 +129,7 @@ cm_vk_device *cm_vk_device_open(int index) {
     device->adapter = &instance->adapters.items[index];
     if (!start(device) && !keep(device)) return device;
     if (device->vk.DestroyDevice) {
+        cm_vk_queue_end(device);
         cm_vk_buffer_free(device, device->blank);
         cm_vk_buffer_free(device, device->tickets);
         cm_vk_memory_trim(device);

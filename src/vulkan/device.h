@@ -43,6 +43,7 @@
     X(DestroyCommandPool)          \
     X(DestroyDescriptorPool)       \
     X(DestroyDevice)               \
+    X(DestroyFence)                \
     X(DestroyPipeline)             \
     X(DestroyPipelineCache)        \
     X(DestroyQueryPool)            \

@@ -15,10 +15,13 @@ struct cm_vk_batch {
     struct cm_vk_batch *next;
 };
 
+cm_status cm_vk_check_queue(const cm_vk_queue *queue) {
+    return cm_vk_check(queue->is_lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS, "run its work");
+}
+
 static cm_status check_work(cm_vk_device *device, VkResult result) {
-    if (result < 0 && !device->queue.broken) device->queue.broken = result;
-    if (!device->queue.broken) return CM_OK;
-    return cm_vk_check(device->queue.broken, "run its work");
+    device->queue.is_lost |= result < 0;
+    return cm_vk_check_queue(&device->queue);
 }
 
 /* Waking a sleeping thread takes longer than a small model's whole run, so it first spins. A
@@ -30,8 +33,10 @@ static VkResult wait_for(const cm_vk_device *device, VkFence fence) {
         cm_pause();
         result = device->vk.GetFenceStatus(device->handle, fence);
     }
-    if (result != VK_NOT_READY) return result;
-    return device->vk.WaitForFences(device->handle, 1, &fence, true, UINT64_MAX);
+    /* A driver may shorten even an endless wait. */
+    while (result == VK_NOT_READY || result == VK_TIMEOUT)
+        result = device->vk.WaitForFences(device->handle, 1, &fence, true, UINT64_MAX);
+    return result;
 }
 
 /* ---- Ending ---- */
@@ -57,9 +62,10 @@ void cm_vk_discard(cm_vk_device *device, cm_vk_recording *replay) {
 /* Retires the batches that have ended, after waiting for those up to number `awaited`. */
 static cm_status collect(cm_vk_device *device, uint64_t awaited) {
     cm_vk_queue *queue = &device->queue;
+    CM_TRY(cm_vk_check_queue(queue));
     uint64_t done_before = queue->done;
-    VkResult result = queue->broken;
-    for (struct cm_vk_batch *batch; !result && (batch = queue->in_flight);) {
+    VkResult result = VK_SUCCESS;
+    for (struct cm_vk_batch *batch; (batch = queue->in_flight);) {
         result = cm_vk_is_done(queue, awaited)
                      ? device->vk.GetFenceStatus(device->handle, batch->fence)
                      : wait_for(device, batch->fence);
@@ -79,6 +85,28 @@ static cm_status collect(cm_vk_device *device, uint64_t awaited) {
     return check_work(device, result);
 }
 
+static void free_batches(cm_vk_device *device, struct cm_vk_batch *batch) {
+    for (struct cm_vk_batch *next; batch; batch = next) {
+        next = batch->next;
+        device->vk.DestroyFence(device->handle, batch->fence, NULL);
+        cm_vk_recording_free(batch->before);
+        cm_vk_recording_free(batch->after);
+        free(batch);
+    }
+}
+
+void cm_vk_queue_end(cm_vk_device *device) {
+    cm_vk_queue *queue = &device->queue;
+    device->vk.DeviceWaitIdle(device->handle);
+    queue->done = cm_vk_open_number(queue);
+    free_batches(device, queue->open);
+    free_batches(device, queue->in_flight);
+    free_batches(device, queue->spare);
+    queue->open = queue->in_flight = queue->spare = NULL;
+    queue->is_lost = true;
+    cm_vk_memory_collect(device);
+}
+
 /* ---- Starting ---- */
 
 /* NULL on failure. */
@@ -91,15 +119,14 @@ static struct cm_vk_batch *new_batch(cm_vk_device *device) {
         !cm_vk_check(device->vk.CreateFence(device->handle, &info, NULL, &batch->fence),
                      "make a fence"))
         return batch;
-    cm_vk_recording_free(batch->before);
-    cm_vk_recording_free(batch->after);
-    free(batch);
+    batch->fence = VK_NULL_HANDLE;
+    free_batches(device, batch);
     return NULL;
 }
 
 static cm_status open_batch(cm_vk_device *device) {
     cm_vk_queue *queue = &device->queue;
-    if (queue->open) return check_work(device, VK_SUCCESS);
+    if (queue->open) return cm_vk_check_queue(queue);
     CM_TRY(collect(device, queue->submitted - CM_MIN(queue->submitted, MOST_IN_FLIGHT - 1)));
     struct cm_vk_batch **link = &queue->spare;
     while (*link && (*link)->waiters) link = &(*link)->next;
@@ -138,8 +165,14 @@ void cm_vk_withdraw(cm_vk_device *device) {
     cm_vk_forget_fetches(device);
 }
 
-static cm_status send(cm_vk_device *device, VkSubmitInfo *info, VkFence fence) {
+/* A submission that is refused for want of memory has no effect. So the device is lost only if it
+ * has taken a part of the batch. */
+static cm_status send(cm_vk_device *device, VkSubmitInfo *info, VkFence fence, bool *has_begun) {
     VkResult result = device->vk.QueueSubmit(device->queue.handle, 1, info, fence);
+    if (!*has_begun &&
+        (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY))
+        return cm_vk_check(result, "take its work");
+    *has_begun = true;
     info->commandBufferCount = 0;
     device->counts.submissions++;
     return check_work(device, result);
@@ -150,30 +183,35 @@ static cm_status send_batch(cm_vk_device *device, const struct cm_vk_batch *batc
     const cm_vk_recording *recordings[] = {batch->before, batch->replay, batch->after};
     VkCommandBuffer parts[CM_COUNT(recordings)];
     VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .pCommandBuffers = parts};
+    bool has_begun = false;
+    size_t dispatches = 0, barriers = 0;
     for (size_t i = 0; i < CM_COUNT(recordings); i++) {
         if (!recordings[i]) continue;
         for (size_t part = 0; part < recordings[i]->part_count; part++) {
-            if (part) CM_TRY(send(device, &info, VK_NULL_HANDLE));
+            if (part) CM_TRY(send(device, &info, VK_NULL_HANDLE, &has_begun));
             parts[info.commandBufferCount++] = recordings[i]->parts.items[part];
         }
-        device->counts.dispatches += recordings[i]->dispatches;
-        device->counts.barriers += recordings[i]->barriers;
+        dispatches += recordings[i]->dispatches;
+        barriers += recordings[i]->barriers;
     }
-    return send(device, &info, batch->fence);
+    CM_TRY(send(device, &info, batch->fence, &has_begun));
+    device->counts.dispatches += dispatches;
+    device->counts.barriers += barriers;
+    return CM_OK;
 }
 
 cm_status cm_vk_submit(cm_vk_device *device) {
     cm_vk_queue *queue = &device->queue;
     struct cm_vk_batch *batch = queue->open;
-    CM_TRY(check_work(device, VK_SUCCESS));
+    CM_TRY(cm_vk_check_queue(queue));
     if (!batch) return CM_OK;
     if (cm_vk_encode(batch->before, false, VK_NULL_HANDLE) ||
-        cm_vk_encode(batch->after, false, VK_NULL_HANDLE)) {
+        cm_vk_encode(batch->after, false, VK_NULL_HANDLE) || send_batch(device, batch)) {
+        if (queue->is_lost) return cm_last_status(); /* some of it may still be running */
         cm_vk_drop_parts(batch->before);
         cm_vk_withdraw(device);
         return cm_last_status();
     }
-    CM_TRY(send_batch(device, batch));
     struct cm_vk_batch **end = &queue->in_flight;
     while (*end) end = &(*end)->next;
     *end = batch;
@@ -208,9 +246,19 @@ cm_status cm_vk_finish(cm_vk_device *device) {
     return cm_vk_raise_failure(device);
 }
 
+/* What a recording used before it failed waits for the next batch, even for an empty one. */
 static cm_status drain(cm_vk_device *device) {
+    if (device->memory.deferred) CM_TRY(open_batch(device));
     CM_TRY(cm_vk_submit(device));
     return collect(device, device->queue.submitted);
+}
+
+cm_status cm_vk_allocate_amid_task(cm_vk_device *device, cm_vk_place place, size_t bytes,
+                                   cm_vk_buffer **buffer) {
+    if (!cm_vk_buffer_new(device, place, bytes, buffer)) return CM_OK;
+    CM_TRY(collect(device, device->queue.submitted));
+    cm_vk_memory_trim(device);
+    return cm_vk_check(cm_vk_buffer_new(device, place, bytes, buffer), "allocate memory");
 }
 
 cm_status cm_vk_allocate(cm_vk_device *device, cm_vk_place place, size_t bytes,
@@ -221,6 +269,5 @@ cm_status cm_vk_allocate(cm_vk_device *device, cm_vk_place place, size_t bytes,
     if (device->memory.deferred_bytes > MOST_DEFERRED_BYTES) CM_TRY(drain(device));
     if (!cm_vk_buffer_new(device, place, bytes, buffer)) return CM_OK;
     CM_TRY(drain(device));
-    cm_vk_memory_trim(device);
-    return cm_vk_check(cm_vk_buffer_new(device, place, bytes, buffer), "allocate memory");
+    return cm_vk_allocate_amid_task(device, place, bytes, buffer);
 }

@@ -12,7 +12,7 @@ typedef struct cm_vk_queue {
     uint64_t submitted, done;
     const cm_vk_pipeline *settled; /* the newest at the last submission */
     cm_vk_recording *discarded;    /* replays that are still in use */
-    VkResult broken;               /* once work has been lost, all that follows fails with this */
+    bool is_lost;                  /* nobody knows what has run, so all that follows fails */
 } cm_vk_queue;
 
 static inline uint64_t cm_vk_open_number(const cm_vk_queue *queue) {
@@ -22,6 +22,12 @@ static inline uint64_t cm_vk_open_number(const cm_vk_queue *queue) {
 static inline bool cm_vk_is_done(const cm_vk_queue *queue, uint64_t number) {
     return number <= queue->done;
 }
+
+/* Fails once the device is lost. */
+cm_status cm_vk_check_queue(const cm_vk_queue *queue);
+
+/* Waits, and frees all batches and the buffers that they kept. The device takes no more work. */
+void cm_vk_queue_end(cm_vk_device *device);
 
 /* The open batch's recording, which is good until the next call to anything here. NULL on failure.
  */
@@ -42,5 +48,8 @@ cm_status cm_vk_finish(cm_vk_device *device);
 /* Like cm_vk_buffer_new, but it waits for freed buffers if memory is short, or if many pile up. */
 cm_status cm_vk_allocate(cm_vk_device *device, cm_vk_place place, size_t bytes,
                          cm_vk_buffer **buffer);
+/* The same amid a task's commands, where it can wait only for what has been submitted. */
+cm_status cm_vk_allocate_amid_task(cm_vk_device *device, cm_vk_place place, size_t bytes,
+                                   cm_vk_buffer **buffer);
 
 #endif

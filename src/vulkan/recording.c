@@ -187,9 +187,8 @@ cm_status cm_vk_scratch(cm_vk_recording *recording, size_t bytes, cm_vk_range *r
     if (!scratch) {
         cm_vk_buffer *buffer = NULL;
         size_t size = CM_MAX(room, device->memory.block_size / 4);
-        VkResult result = cm_vk_buffer_new(device, CM_VK_ON_DEVICE, size, &buffer);
-        if (result) result = cm_vk_buffer_new(device, CM_VK_ON_DEVICE, room, &buffer);
-        CM_TRY(cm_vk_check(result, "allocate a kernel's scratch memory"));
+        if (cm_vk_buffer_new(device, CM_VK_ON_DEVICE, size, &buffer))
+            CM_TRY(cm_vk_allocate_amid_task(device, CM_VK_ON_DEVICE, room, &buffer));
         if (!cm_push(&recording->scratch, (struct cm_vk_scratch){buffer})) {
             cm_vk_buffer_free(device, buffer);
             return CM_ERROR_MEMORY;

@@ -34,13 +34,24 @@ cm_status cm_vk_run_report(cm_vk_device *device, const cm_vk_run *run) {
     return batch ? cm_vk_request_report(batch, run->status, run->sites) : cm_last_status();
 }
 
+/* All of its commands or none. A part of a task would leave tickets taken, or half a variable. */
+static cm_status add_to_batch(cm_vk_device *device, const cm_vk_run *run,
+                              cm_storage *const slots[]) {
+    cm_vk_recording *batch = cm_vk_batch(device);
+    if (!batch) return cm_last_status();
+    size_t earlier = batch->commands.count;
+    cm_status status = cm_vk_run_record(run, batch, slots);
+    if (!status && run->status) status = cm_vk_request_report(batch, run->status, run->sites);
+    if (status) batch->commands.count = earlier;
+    return status;
+}
+
 cm_status cm_vk_run_task(cm_vk_device *device, const cm_task *task, cm_storage *const slots[]) {
     cm_vk_forget_fetches(device);
     device->launched = NULL;
     cm_vk_run run = {task, 1};
-    cm_vk_recording *batch = cm_vk_run_start(device, &run) ? NULL : cm_vk_batch(device);
-    cm_status status = batch ? cm_vk_run_record(&run, batch, slots) : cm_last_status();
-    if (!status) status = cm_vk_run_report(device, &run);
+    cm_status status = cm_vk_run_start(device, &run);
+    if (!status) status = add_to_batch(device, &run, slots);
     cm_vk_run_end(device, &run);
     return status;
 }

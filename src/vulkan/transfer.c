@@ -34,7 +34,7 @@ static cm_status stage_up(cm_vk_device *device, cm_vk_range to, const char *from
 static cm_status upload(cm_vk_device *device, cm_vk_range to, const char *from) {
     device->counts.bytes_up += to.size;
     if (to.buffer->mapped && cm_vk_is_done(&device->queue, to.buffer->last_use) &&
-        !device->queue.broken) {
+        !device->queue.is_lost) {
         memcpy(to.buffer->mapped + to.offset, from, to.size);
         return CM_OK;
     }

@@ -104,6 +104,23 @@ TEST(a_lost_device_stays_an_error) {
     assert_fails(cm_data(y), CM_ERROR_DEVICE, "the device was lost");
 }
 
+static PFN_vkQueueSubmit real_submit;
+
+static VKAPI_ATTR VkResult VKAPI_CALL refuse_last_part(VkQueue queue, uint32_t count,
+                                                       const VkSubmitInfo *submits, VkFence fence) {
+    return fence ? VK_ERROR_OUT_OF_DEVICE_MEMORY : real_submit(queue, count, submits, fence);
+}
+
+TEST(work_that_is_only_partly_taken_loses_the_device) {
+    setenv("CAMEO_VULKAN_MAX_WORK", "100000", true);
+    cm_device *vulkan = open_vulkan(AS_SOFTWARE);
+    cm_tensor *x = cm_to(noise(CM_SHAPE(10000)), vulkan);
+    cm_data(cm_neg(x));
+    real_submit = state_of(vulkan)->vk.QueueSubmit;
+    state_of(vulkan)->vk.QueueSubmit = refuse_last_part;
+    assert_fails(cm_data(cm_neg(x)), CM_ERROR_DEVICE, "the device was lost");
+}
+
 static void leave_work_in_flight(void) {
     cm_device *vulkan = open_vulkan(AS_SOFTWARE);
     cm_tensor *x = cm_to(noise(CM_SHAPE(100000)), vulkan);

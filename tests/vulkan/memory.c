@@ -58,3 +58,31 @@ TEST(running_out_of_memory_is_survived) {
     }
     assert_equal(cm_neg(one), FLOATS(-1));
 }
+
+static VKAPI_ATTR VkResult VKAPI_CALL fail_to_end(VkCommandBuffer commands) {
+    (void)commands;
+    return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+}
+
+static cm_tensor *negate_first(void *variable, cm_tensor *const x[]) {
+    (void)x;
+    return cm_neg(cm_slice(variable, 0, 0, 2));
+}
+
+TEST(a_recording_that_failed_keeps_no_memory_from_others) {
+    setenv("CAMEO_VULKAN_MAX_MEMORY", "1000000", true);
+    cm_device *vulkan = open_vulkan(AS_SOFTWARE);
+    cm_vk_device *state = state_of(vulkan);
+    cm_tensor *most = noise(CM_SHAPE(100000));
+    cm_scope scope = cm_scope_begin();
+    cm_tensor *variable = cm_variable(cm_to(most, vulkan));
+    cm_function *function = cm_compile(negate_first, variable, .no_fallback = true);
+    cm_device_finish(vulkan);
+    PFN_vkEndCommandBuffer end = state->vk.EndCommandBuffer;
+    state->vk.EndCommandBuffer = fail_to_end;
+    assert_fails(cm_call(function, NULL), CM_ERROR_MEMORY, "record commands");
+    state->vk.EndCommandBuffer = end;
+    ck_assert_msg(!cm_scope_end(scope), "%s", cm_last_error());
+    most = noise(CM_SHAPE(150000));
+    assert_equal(cm_to(most, vulkan), most);
+}
