@@ -89,18 +89,26 @@ bool cm_vk_fit_tiling(const cm_vk_device *device, const cm_vk_product *product,
            shared_bytes(device, sharing) <= device->limits.shared_bytes;
 }
 
-static double nanoseconds(const cm_vk_device *device, const cm_vk_product *product,
-                          const cm_vk_sharing *sharing) {
+/* In nanoseconds. No greater number of slices takes less than `bound`. */
+struct estimate {
+    double time, bound;
+};
+
+static struct estimate estimate(const cm_vk_device *device, const cm_vk_product *product,
+                                const cm_vk_sharing *sharing) {
     const cm_vk_tiling *t = &sharing->tiling;
     const int64_t *sizes = product->sizes;
     int64_t slices = cm_ceil_div(CM_MAX(sizes[CM_VK_DEPTH], 1), sharing->slice_depth);
-    int64_t groups = sizes[CM_VK_MATRIX] * cm_ceil_div(sizes[CM_VK_ROW], t->rows) *
-                     cm_ceil_div(sizes[CM_VK_COLUMN], t->columns) * slices;
-    double turns = (double)cm_ceil_div(groups, device->features.processors);
+    int64_t tiles = sizes[CM_VK_MATRIX] * cm_ceil_div(sizes[CM_VK_ROW], t->rows) *
+                    cm_ceil_div(sizes[CM_VK_COLUMN], t->columns);
+    double turns = (double)cm_ceil_div(tiles * slices, device->features.processors);
     double slabs = (double)sharing->slice_depth / t->slab;
     double adding =
         slices > 1 ? 1500 + (turns * 4 + (double)slices) * t->rows * t->columns / 16 : 0;
-    return slabs * CM_MAX(turns * t->busy, (double)t->idle) + t->rest * turns + adding;
+    double all_slabs = (double)tiles * (double)sizes[CM_VK_DEPTH] / t->slab;
+    return (struct estimate){
+        slabs * CM_MAX(turns * t->busy, (double)t->idle) + t->rest * turns + adding,
+        all_slabs / device->features.processors * t->busy + t->rest * turns + adding};
 }
 
 cm_vk_sharing cm_vk_share_product(const cm_vk_device *device, const cm_vk_product *product) {
@@ -121,9 +129,9 @@ cm_vk_sharing cm_vk_share_product(const cm_vk_device *device, const cm_vk_produc
             tiling->engine == CM_VK_INTEGERS ? 1 : CM_MIN(product->sizes[CM_VK_DEPTH] / 32, 256);
         for (int64_t slices = 1; cm_vk_fit_tiling(device, product, tiling, slices, &sharing);
              slices += 1 + slices / 4) {
-            double time = nanoseconds(device, product, &sharing);
-            if (!best.threads || time < least) best = sharing, least = time;
-            if (slices >= most) break;
+            struct estimate own = estimate(device, product, &sharing);
+            if (!best.threads || own.time < least) best = sharing, least = own.time;
+            if (slices >= most || own.bound > least) break;
         }
     }
     return best;
