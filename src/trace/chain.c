@@ -15,7 +15,8 @@ static char *read_word(const char **text, const char *ends, char *word) {
     return word + 1;
 }
 
-/* A driver that is missing, broken or left behind by a fork only means that it is passed over. */
+/* A driver that is missing, broken or left behind by a fork only means that it is passed over. So
+ * does a device that has been lost, which cannot tell of its memory. */
 static cm_device *try_open(cm_entry *entry, cm_text *reasons) {
     if (!entry->provider) return NULL;
     const char *name = entry->provider->name;
@@ -29,7 +30,8 @@ static cm_device *try_open(cm_entry *entry, cm_text *reasons) {
     }
     cm_scope scope = cm_scope_begin();
     cm_device *device = cm_entry_open(entry, 0, "", 1);
-    device = cm_status_of(device) ? NULL : cm_retain(device);
+    if (!cm_status_of(device) && entry->provider->memory) cm_device_memory_of(device);
+    device = cm_scope_status() ? NULL : cm_retain(device);
     if (cm_scope_end(scope)) cm_append(reasons, "; %s: %s", name, cm_last_error());
     return device ? cm_own(device) : NULL;
 }

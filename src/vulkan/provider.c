@@ -94,7 +94,7 @@ static cm_status time_program(cm_device *device, void *program, cm_storage *cons
 }
 
 static cm_status measure_memory(cm_device *device, cm_device_memory *memory) {
-    RETURN_LOCKED((*memory = cm_vk_memory_now(state), CM_OK));
+    RETURN_LOCKED((*memory = cm_vk_memory_now(state), cm_vk_check_queue(&state->queue)));
 }
 
 const cm_provider cm_vulkan_provider = {
