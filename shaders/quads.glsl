@@ -3,6 +3,7 @@
  * A line has `size` elements from `start`, and a quad is the four from `column`, which may reach
  * outside it: those read as something arbitrary, and are not written. An operand's format is its
  * type, plus SCATTERED unless start + column is always a multiple of four. */
+#include "halves.glsl"
 
 const uint SCATTERED = 256;
 
@@ -32,7 +33,7 @@ vec4 from_halves(uvec2 bits) {
 }
 
 uvec2 to_halves(vec4 quad) {
-    return uvec2(packHalf2x16(quad.xy), packHalf2x16(quad.zw));
+    return uvec2(pack_halves(quad.xy), pack_halves(quad.zw));
 }
 
 #define VIEW(slot, access, type, name) \
@@ -74,7 +75,7 @@ uvec2 to_halves(vec4 quad) {
     HALF_VIEW(slot, name)                                                             \
     void write_##name(uint format, int at, float value) {                             \
         if (is_half(format)) {                                                        \
-            WRITE_HALF(name, at, packHalf2x16(vec2(value, 0)));                       \
+            WRITE_HALF(name, at, pack_halves(vec2(value, 0)));                        \
         } else {                                                                      \
             name##_words[at] = floatBitsToUint(value);                                \
         }                                                                             \

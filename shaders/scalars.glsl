@@ -7,6 +7,7 @@
  * and the common functions. RARE_FUNCTIONS and EVERY_TYPE add to it: see cm_vk_needs_of. */
 #include "element.glsl"
 #include "convert.glsl"
+#include "halves.glsl"
 #include "math.glsl"
 
 /* cm_scalar_function */
@@ -25,8 +26,6 @@ const uint CM_CHAIN_CAST = 127;
 /* A bit for each function that is used, modulo 64. */
 layout(constant_id = 24) const uint LOW_FUNCTIONS = 0;
 layout(constant_id = 25) const uint HIGH_FUNCTIONS = 0;
-/* The device is known to pack halves to the nearest, ties to even, which Vulkan does not promise. */
-layout(constant_id = 26) const bool PACKS_TO_NEAREST = false;
 
 #define USES(f) ((((f) % 64 < 32 ? LOW_FUNCTIONS : HIGH_FUNCTIONS) & 1u << (f) % 32) != 0)
 #define CASE(f, value) \
@@ -124,19 +123,6 @@ uvec2 cast_held(uint from, uint to, uvec2 a) {
 #endif
     uint truth = uint(a.x << 1 != 0), converted = mix(truth * 0x3f800000u, truth, to == BOOL);
     return mix(uvec2(converted, 0), a, bvec2(from == to));
-}
-
-/* Adding a number whose last place is a half's does the rounding, and scaling up and down again
- * overflows where a half would. */
-float nearest_f16(float x) {
-    /* NVIDIA's compiler drops the round trip, unless it has a zero that it cannot see. */
-    if (PACKS_TO_NEAREST)
-        return unpackHalf2x16(packHalf2x16(vec2(x, 0)) ^ (gl_NumWorkGroups.z - 1)).x;
-    uint scale = clamp(floatBitsToUint(x) & 0x7f800000u, 113u << 23, 143u << 23);
-    float shift = uintBitsToFloat(scale + (13u << 23));
-    precise float size = abs(x) + shift - shift;
-    precise float finite_or_not = size * exp2(112.0) * exp2(-112.0);
-    return signed_like(finite_or_not, x);
 }
 
 /* Rounds or wraps a result to what its type can hold. */

@@ -27,34 +27,36 @@ static void stop_at_exit(void) {
 }
 
 static cm_vk_limits limits_of(const cm_vk_device *device) {
-    VkPhysicalDeviceMaintenance3Properties more = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
-    VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &more};
-    device->instance->vk.GetPhysicalDeviceProperties2(device->adapter->handle, &all);
-    const VkPhysicalDeviceLimits *limits = &all.properties.limits;
-    size_t range = CM_MIN(limits->maxStorageBufferRange, (uint32_t)CM_VK_MOST_ELEMENTS);
-    /* Shaders read vectors of 16 bytes. */
-    size_t alignment = CM_MAX(limits->minStorageBufferOffsetAlignment, 16);
-    if (!device->cooperates) { /* its products read texels */
-        range = CM_MIN(range, limits->maxTexelBufferElements * sizeof(float));
-        alignment = CM_MAX(alignment, limits->minTexelBufferOffsetAlignment);
-    }
+    const VkPhysicalDeviceProperties *properties = &device->adapter->properties;
     const cm_vk_switches *switches = &device->switches;
-    size_t allocation = cm_vk_lowered(CM_MIN(more.maxMemoryAllocationSize, SIZE_MAX / 2),
+    VkPhysicalDeviceLimits limits = properties->limits;
+    if (switches->smallest) {
+        limits.minStorageBufferOffsetAlignment = CM_VK_ALIGNMENT;
+        limits.maxComputeWorkGroupInvocations = 128;
+        limits.maxComputeSharedMemorySize = 16384;
+    }
+    size_t range = CM_MIN(limits.maxStorageBufferRange, (uint32_t)CM_VK_MOST_ELEMENTS);
+    /* Shaders read vectors of 16 bytes. */
+    size_t alignment = CM_MAX(limits.minStorageBufferOffsetAlignment, 16);
+    if (!device->cooperates) { /* its products read texels */
+        range = CM_MIN(range, limits.maxTexelBufferElements * sizeof(float));
+        alignment = CM_MAX(alignment, limits.minTexelBufferOffsetAlignment);
+    }
+    size_t allocation = cm_vk_lowered(CM_MIN(device->features.largest_buffer, SIZE_MAX / 2),
                                       switches->most_allocation);
-    bool is_discrete = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    bool is_discrete = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     double work = switches->most_work ? (double)switches->most_work : cm_vk_most_work(is_discrete);
     return (cm_vk_limits){
         .binding_range = cm_vk_lowered(CM_MIN(range, allocation / 2), switches->most_binding),
         .binding_alignment = alignment,
         .allocation = allocation / CM_VK_ALIGNMENT * CM_VK_ALIGNMENT,
         .work = work,
-        .groups = {(uint32_t)cm_vk_lowered(limits->maxComputeWorkGroupCount[0],
+        .groups = {(uint32_t)cm_vk_lowered(limits.maxComputeWorkGroupCount[0],
                                            switches->most_groups),
-                   limits->maxComputeWorkGroupCount[1]},
+                   limits.maxComputeWorkGroupCount[1]},
         .group_size =
-            CM_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
-        .shared_bytes = limits->maxComputeSharedMemorySize,
+            CM_MIN(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+        .shared_bytes = limits.maxComputeSharedMemorySize,
     };
 }
 
@@ -76,7 +78,8 @@ static cm_status start(cm_vk_device *device) {
                                      .pQueuePriorities = &(float){0.5f}};
     VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue};
-    device->features = (cm_vk_features){!device->switches.basic, !device->switches.no_matrices};
+    device->features = (cm_vk_features){!device->switches.basic, !device->switches.no_matrices,
+                                        !device->switches.basic};
     CM_TRY(
         cm_vk_create_device(instance, device->adapter, info, &device->features, &device->handle));
 #define LOAD(name) \

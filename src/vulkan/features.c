@@ -25,31 +25,30 @@ struct matrix_shape {
 typedef VkResult(VKAPI_PTR *list_shapes)(VkPhysicalDevice, uint32_t *, struct matrix_shape *);
 
 /* Each group's extensions, and the chain of structures that ask for its features. */
-static const char *const full_extensions[] = {"VK_KHR_8bit_storage", NULL};
+static const char *const full_extensions[] = {"VK_KHR_8bit_storage", "VK_EXT_subgroup_size_control",
+                                              NULL};
 static const char *const matrix_extensions[] = {
-    "VK_KHR_cooperative_matrix", "VK_KHR_shader_float16_int8", "VK_KHR_vulkan_memory_model",
-    "VK_EXT_subgroup_size_control", NULL};
+    "VK_KHR_cooperative_matrix", "VK_KHR_shader_float16_int8", "VK_KHR_vulkan_memory_model", NULL};
 /* A device that has this one must be told that its gaps are understood. */
 static const char *const portability_extensions[] = {"VK_KHR_portability_subset", NULL};
 
 struct chain {
     VkPhysicalDevice16BitStorageFeatures storage16;
     VkPhysicalDevice8BitStorageFeatures storage8;
+    VkPhysicalDeviceSubgroupSizeControlFeaturesEXT control;
     VkPhysicalDeviceShaderFloat16Int8Features arithmetic;
     VkPhysicalDeviceVulkanMemoryModelFeatures model;
-    VkPhysicalDeviceSubgroupSizeControlFeaturesEXT control;
     struct matrix_features matrix;
 };
 
 static void *link_chain(struct chain *chain, const cm_vk_features *features) {
     *chain = (struct chain){
         {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES, &chain->storage8, true},
-        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES,
-         features->matrices ? &chain->arithmetic : NULL, true},
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES, &chain->control, true},
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT,
+         features->matrices ? &chain->arithmetic : NULL, true, true},
         {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES, &chain->model, true},
-        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES, &chain->control, true,
-         true},
-        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT, &chain->matrix, true,
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES, &chain->matrix, true,
          true},
         {MATRIX_FEATURES, NULL, true},
     };
@@ -108,8 +107,25 @@ static uint32_t count_processors(const cm_vk_instance *instance, const cm_vk_ada
     return told ? told : all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 32 : 8;
 }
 
+static uint64_t largest_buffer(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
+                               const struct extensions *extensions) {
+    VkPhysicalDeviceMaintenance4Properties buffers = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES, .maxBufferSize = UINT64_MAX};
+    VkPhysicalDeviceMaintenance3Properties memory = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES,
+        offers(extensions, (const char *[]){"VK_KHR_maintenance4", NULL}) ? &buffers : NULL};
+    instance->vk.GetPhysicalDeviceProperties2(
+        adapter->handle,
+        &(VkPhysicalDeviceProperties2){VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &memory});
+    return CM_MIN(memory.maxMemoryAllocationSize, buffers.maxBufferSize);
+}
+
 static void narrow(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
                    const struct extensions *extensions, cm_vk_features *features) {
+    /* Only drivers with the memory model are tested for it, and Metal long had no such fence. */
+    features->coherence &=
+        offers(extensions, (const char *[]){"VK_KHR_vulkan_memory_model", NULL}) &&
+        !offers(extensions, portability_extensions);
     features->full &= offers(extensions, full_extensions);
     features->matrices = CM_VK_HAS_MATRICES && features->full && features->matrices &&
                          offers(extensions, matrix_extensions);
@@ -132,13 +148,13 @@ static void narrow(const cm_vk_instance *instance, const cm_vk_adapter *adapter,
         VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
     features->subgroup_size = subgroups.subgroupSize;
     features->full &= has.storage16.storageBuffer16BitAccess &&
-                      has.storage8.storageBuffer8BitAccess &&
+                      has.storage8.storageBuffer8BitAccess && has.control.subgroupSizeControl &&
+                      has.control.computeFullSubgroups &&
                       subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT &&
                       (subgroups.supportedOperations & operations) == operations;
     bool matrices = features->full && features->matrices && has.matrix.matrices &&
                     has.arithmetic.shaderFloat16 && has.model.vulkanMemoryModel &&
-                    has.model.vulkanMemoryModelDeviceScope && has.control.subgroupSizeControl &&
-                    has.control.computeFullSubgroups &&
+                    has.model.vulkanMemoryModelDeviceScope &&
                     control.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
     features->matrices = matrices ? matrix_size(instance, adapter) : 0;
 }
@@ -154,6 +170,7 @@ static cm_status find(const cm_vk_instance *instance, const cm_vk_adapter *adapt
     CM_TRY(cm_vk_check(list(adapter->handle, NULL, count, extensions->offered), "list extensions"));
     narrow(instance, adapter, extensions, features);
     features->processors = count_processors(instance, adapter, extensions);
+    features->largest_buffer = largest_buffer(instance, adapter, extensions);
     return CM_OK;
 }
 

@@ -177,6 +177,7 @@ static cm_status start(cm_vk_instance *instance) {
         cm_vk_hooks.library ? cm_vk_hooks.library : LIBRARY, "vkGetInstanceProcAddr",
         CM_ERROR_DEVICE);
     if (!look_up) return cm_explain("the Vulkan loader is not installed");
+    if (cm_vk_hooks.interpose) look_up = cm_vk_hooks.interpose(look_up);
     instance->look_up = look_up;
     cm_status status = create(instance, look_up);
     if (!status) status = find_adapters(instance);

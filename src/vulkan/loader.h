@@ -58,6 +58,8 @@ cm_status cm_vk_check(VkResult result, const char *action);
 /* For tests, to set before the instance is made. */
 extern struct cm_vk_hooks {
     const char *library; /* in place of the system's loader */
+    /* Is given the loader's way to find functions, and returns the one to use. */
+    PFN_vkGetInstanceProcAddr (*interpose)(PFN_vkGetInstanceProcAddr look_up);
     /* Turns on the validation layer, with synchronization validation, and gets its warnings and
      * errors, on any thread. */
     void (*on_message)(const char *message);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { NVIDIA = 0x10de };
+
 /* Makes whatever an earlier try has not. A failed call leaves its result undefined. */
 static VkResult complete_module(cm_vk_device *device, const cm_vk_packed *packed,
                                 cm_vk_module *module) {
@@ -12,6 +14,7 @@ static VkResult complete_module(cm_vk_device *device, const cm_vk_packed *packed
         cm_vk_code code = cm_vk_unpack(packed);
         if (!code.words) return VK_ERROR_OUT_OF_HOST_MEMORY;
         module->bindings = cm_vk_bindings_of(&code);
+        module->uses_subgroups = cm_vk_uses_subgroups(&code);
         VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                          .codeSize = code.bytes, .pCode = code.words};
         result = device->vk.CreateShaderModule(device->handle, &info, NULL, &made.handle);
@@ -45,9 +48,10 @@ static VkResult complete_module(cm_vk_device *device, const cm_vk_packed *packed
 }
 
 static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
-    const cm_vk_variant *variant = &pipeline->variant;
-    cm_vk_module *module = &device->pipelines.modules[variant->shader];
-    const cm_vk_builds *builds = &cm_vk_shaders[variant->shader];
+    cm_vk_variant variant = pipeline->variant;
+    variant.constants[CM_VK_PACKS_TO_NEAREST] = device->adapter->properties.vendorID == NVIDIA;
+    cm_vk_module *module = &device->pipelines.modules[variant.shader];
+    const cm_vk_builds *builds = &cm_vk_shaders[variant.shader];
     const cm_vk_packed *packed = builds->matrices.data                        ? &builds->matrices
                                  : builds->full.data && device->features.full ? &builds->full
                                                                               : &builds->basic;
@@ -57,8 +61,8 @@ static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
     for (uint32_t i = 0; i < CM_VK_MOST_CONSTANTS; i++)
         entries[i] =
             (VkSpecializationMapEntry){i, i * (uint32_t)sizeof(uint32_t), sizeof(uint32_t)};
-    VkSpecializationInfo constants = {CM_VK_MOST_CONSTANTS, entries, sizeof variant->constants,
-                                      variant->constants};
+    VkSpecializationInfo constants = {CM_VK_MOST_CONSTANTS, entries, sizeof variant.constants,
+                                      variant.constants};
     VkComputePipelineCreateInfo info = {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .flags = VK_PIPELINE_CREATE_DISPATCH_BASE,
@@ -73,6 +77,10 @@ static VkResult create(cm_vk_device *device, cm_vk_pipeline *pipeline) {
     if (builds->matrices.data) {
         info.stage.pNext = &subgroups;
         info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+    } else if (module->uses_subgroups) {
+        /* Unless asked, Intel's and Apple's drivers run fewer lanes than gl_SubgroupSize says. */
+        info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT |
+                           VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT_EXT;
     }
     pipeline->module = module;
     return device->vk.CreateComputePipelines(device->handle, cm_vk_cache_for_adding(device), 1,

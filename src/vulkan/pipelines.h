@@ -10,6 +10,9 @@
 /* Every device has room for this many bytes of push constants. */
 enum { CM_VK_MOST_BINDINGS = 24, CM_VK_MOST_CONSTANTS = 82, CM_VK_PARAMETER_BYTES = 128 };
 
+/* The constant of shaders/halves.glsl, which every pipeline is given. */
+enum { CM_VK_PACKS_TO_NEAREST = 26 };
+
 typedef struct cm_vk_variant {
     cm_vk_shader shader;
     uint32_t constants[CM_VK_MOST_CONSTANTS]; /* by constant_id */
@@ -24,6 +27,7 @@ static inline VkDescriptorType cm_vk_descriptor_type(cm_vk_bindings bindings, ui
 typedef struct cm_vk_module {
     VkShaderModule handle;
     cm_vk_bindings bindings;
+    bool uses_subgroups;
     VkDescriptorSetLayout set_layout;
     VkPipelineLayout layout;
 } cm_vk_module;

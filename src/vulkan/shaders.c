@@ -52,11 +52,13 @@ cm_vk_code cm_vk_unpack(const cm_vk_packed *packed) {
     return (cm_vk_code){words, packed->code_size};
 }
 
-/* ---- Bindings ---- */
+/* ---- What the code declares ---- */
 
 /* From the SPIR-V specification. */
 enum { HEADER_WORDS = 5 };
-enum { TYPE_POINTER = 32, FUNCTION = 54, VARIABLE = 59, DECORATE = 71, MEMBER_DECORATE = 72 };
+enum { CAPABILITY = 17, TYPE_POINTER = 32, FUNCTION = 54, VARIABLE = 59 };
+enum { DECORATE = 71, MEMBER_DECORATE = 72 };
+enum { FIRST_OF_SUBGROUPS = 61, LAST_OF_SUBGROUPS = 68 }; /* capabilities */
 enum { NON_WRITABLE = 24, BINDING = 33, UNIFORM_CONSTANT = 0 };
 
 /* The operands of the next instruction with this opcode, or NULL. Declarations end at the first
@@ -98,4 +100,11 @@ cm_vk_bindings cm_vk_bindings_of(const cm_vk_code *code) {
         }
     }
     return bindings;
+}
+
+bool cm_vk_uses_subgroups(const cm_vk_code *code) {
+    EACH(capability, CAPABILITY) {
+        if (*capability >= FIRST_OF_SUBGROUPS && *capability <= LAST_OF_SUBGROUPS) return true;
+    }
+    return false;
 }

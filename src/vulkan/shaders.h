@@ -37,4 +37,6 @@ typedef struct cm_vk_bindings {
 
 cm_vk_bindings cm_vk_bindings_of(const cm_vk_code *code);
 
+bool cm_vk_uses_subgroups(const cm_vk_code *code);
+
 #endif

@@ -16,6 +16,7 @@ cm_status cm_vk_read_switches(cm_vk_switches *switches) {
         {"CAMEO_VULKAN_GPU_KERNELS", &switches->gpu_kernels, 1},
         {"CAMEO_VULKAN_BASIC", &switches->basic, 1},
         {"CAMEO_VULKAN_NO_MATRICES", &switches->no_matrices, 1},
+        {"CAMEO_VULKAN_SMALLEST", &switches->smallest, 1},
         {"CAMEO_VULKAN_NO_CACHE", &switches->no_cache, 1},
         {"CAMEO_VULKAN_MAX_BINDING", &switches->most_binding, 4096},
         {"CAMEO_VULKAN_MAX_GROUPS", &switches->most_groups, 1},

@@ -7,7 +7,7 @@
 
 /* Zero where the variable is not set. */
 typedef struct cm_vk_switches {
-    uint64_t staging, gpu_kernels, basic, no_matrices, no_cache;
+    uint64_t staging, gpu_kernels, basic, no_matrices, smallest, no_cache;
     uint64_t most_binding, most_groups, most_allocation, most_memory, most_work;
 } cm_vk_switches;
 

@@ -35,8 +35,7 @@ static void separate_cache(void) {
     setenv("MESA_SHADER_CACHE_DIR", path, true);
 }
 
-cm_device *open_vulkan(int mode) {
-    const char *chosen = getenv("CAMEO_TEST_DEVICE");
+void prepare_vulkan(int mode) {
     if (is_validated()) cm_vk_hooks.on_message = reject;
     /* Recent releases of the layer see a shader's reads and writes only when asked to. */
     setenv("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "1", true);
@@ -45,6 +44,11 @@ cm_device *open_vulkan(int mode) {
     if (mode == AS_GPU && getenv("CAMEO_TEST_WIDE")) setenv("LP_NATIVE_VECTOR_WIDTH", "512", false);
     separate_cache();
     setenv("CAMEO_VULKAN_NO_CACHE", "1", false);
+}
+
+cm_device *open_vulkan(int mode) {
+    const char *chosen = getenv("CAMEO_TEST_DEVICE");
+    prepare_vulkan(mode);
     const cm_vk_instance *instance = cm_vk_instance_get();
     ck_assert_msg(instance, "%s", cm_last_error());
     char name[32];

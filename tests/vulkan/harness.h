@@ -26,6 +26,8 @@ enum { EXIT_INVALID = 86 };
 enum { AS_GPU, AS_SOFTWARE };
 #define MODES (getenv("CAMEO_TEST_AS_GPU") ? 1 : 2)
 
+/* Sets the switches, for a test that opens a device itself. */
+void prepare_vulkan(int mode);
 /* The test fails if the device or the layer is missing. */
 cm_device *open_vulkan(int mode);
 bool is_validated(void);

@@ -27,7 +27,7 @@ check_programs += {
 }
 
 check_programs += {
-  'vulkan_provider': {'sources': files('harness.c', 'cache.c', 'launches.c', 'limits.c') + workload_sources},
+  'vulkan_provider': {'sources': files('harness.c', 'cache.c', 'driver.c', 'launches.c', 'limits.c', 'quirks.c') + workload_sources},
   'vulkan_models': {'sources': files('harness.c', 'models.c') + workload_sources},
 }
 
@@ -40,6 +40,7 @@ vulkan_configurations += {
     'env': {
       'CAMEO_TEST_WORKLOADS': '[mlp] [cnn] [gpt] [add_f32] [softmax_f32]',
       'LP_NATIVE_VECTOR_WIDTH': '128', # subgroups of 4
+      'CAMEO_VULKAN_SMALLEST': '1',
       'CAMEO_VULKAN_MAX_BINDING': '65536',
       'CAMEO_VULKAN_MAX_GROUPS': '3',
       'CAMEO_VULKAN_MAX_ALLOCATION': '140000',

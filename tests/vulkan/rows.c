@@ -57,6 +57,16 @@ TEST(reductions_match_their_formulas) {
                   (double[]){3.5});
 }
 
+/* Loss scaling counts on the overflow. A sum is written alone, and a dropout in fours. */
+TEST(halves_round_to_the_nearest_and_overflow) {
+    cm_device *vulkan = open_vulkan(AS_GPU);
+    cm_tensor *terms = cm_reshape(FLOATS(2048, 3, -2048, -1, 60000, 60000), CM_SHAPE(3, 2));
+    assert_equal(cm_sum(cm_to(cm_cast(terms, CM_F16), vulkan), .axes = CM_AXES(1)),
+                 cm_cast(FLOATS(2052, -2048, INFINITY), CM_F16));
+    cm_tensor *x = cm_cast(cm_mul(noise(CM_SHAPE(400)), cm_scalar(65000)), CM_F16);
+    assert_agrees((cm_seed(9), cm_dropout(ON(x), 0.2)), 0);
+}
+
 /* ---- Softmax ---- */
 
 static void check_softmax(cm_device *vulkan, cm_dtype dtype, int64_t rows, int64_t size,

@@ -5,7 +5,6 @@ _Static_assert(CM_SCALAR_FUNCTION_COUNT == 54, "shaders/scalars.glsl lists the f
 /* The shader's constants and bindings. */
 enum {
     FUNCTIONS = 24,
-    PACKS_TO_NEAREST = 26,
     HAS_64_BITS = 27,
     COUNTS = 28,
     SOURCES = 29,
@@ -19,7 +18,6 @@ enum {
 _Static_assert(STEPS + CM_CHAIN_STEPS <= CM_VK_MOST_CONSTANTS, "too many constants");
 
 enum { APART, ALIGNED, REPEATED };
-enum { NVIDIA = 0x10de };
 
 /* ---- One shape for all ---- */
 
@@ -182,7 +180,6 @@ cm_status cm_vk_chain_encode(const cm_vk_job *job, const cm_vk_chain *chain, int
     uint32_t *constants = dispatch->variant.constants, used = 0;
     memset(constants + FUNCTIONS, 0, (STEPS + CM_CHAIN_STEPS - FUNCTIONS) * sizeof *constants);
     encode_formula(&chain->formula, constants);
-    constants[PACKS_TO_NEAREST] = job->device->adapter->properties.vendorID == NVIDIA;
 
     int rank = chain->layouts[0].rank, outputs = chain->formula.output_count;
     constants[RANK] = (uint32_t)rank;

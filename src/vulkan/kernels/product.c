@@ -139,10 +139,13 @@ static cm_status record_slices(struct work *work, struct box box) {
     int64_t slice_depth = work->sharing.slice_depth;
     int64_t slices =
         CM_MAX(cm_ceil_div(box.end[CM_VK_DEPTH] - box.first[CM_VK_DEPTH], slice_depth), 1);
-    if (slices > 1 && (!work->hands_on || !inputs_fit(work, &box))) {
+    bool halves = !work->hands_on || !inputs_fit(work, &box);
+    /* Without coherence the last slice goes alone, so that a barrier comes before its adding. */
+    bool adds = box.end[CM_VK_DEPTH] == work->product->sizes[CM_VK_DEPTH];
+    if (slices > 1 && (halves || (adds && !work->job->device->features.coherence))) {
         struct box rest = box;
         rest.first[CM_VK_DEPTH] = box.end[CM_VK_DEPTH] =
-            box.first[CM_VK_DEPTH] + slices / 2 * slice_depth;
+            box.first[CM_VK_DEPTH] + (halves ? slices / 2 : slices - 1) * slice_depth;
         CM_TRY(record_slices(work, box));
         return record_slices(work, rest);
     }
