@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* A walk over a value recurses, and visits an item as often as it is held. */
+enum { MOST_DEPTH = 32, MOST_VALUES = 1 << 24 };
+
 static void destroy_holder(void *object) {
     cm_holder *holder = object;
     for (size_t i = 0; i < holder->count; i++) cm_release(holder->items[i]);
@@ -21,12 +24,27 @@ const cm_holder *cm_holder_of(const cm_tensor *value) {
 }
 
 cm_tensor *cm_holder_new(cm_value_kind kind, cm_tensor *const items[], size_t count) {
-    for (size_t i = 0; i < count; i++) CM_REQUIRE(cm_pass(items[i]));
+    size_t depth = 1, total = count;
+    for (size_t i = 0; i < count; i++) {
+        CM_REQUIRE(cm_pass(items[i]));
+        const cm_holder *inner = cm_holder_of(items[i]);
+        if (!inner) continue;
+        depth = CM_MAX(depth, inner->depth + 1);
+        total += inner->total;
+    }
+    if (depth > MOST_DEPTH)
+        return cm_fail(CM_ERROR_UNSUPPORTED,
+                       "sequences, optionals and maps are nested over %d deep", MOST_DEPTH);
+    if (total > MOST_VALUES)
+        return cm_fail(CM_ERROR_UNSUPPORTED, "the %s would hold %zu values, over the limit of %d",
+                       classes[kind].name, total, MOST_VALUES);
     cm_holder *holder =
         cm_object_new(&classes[kind], sizeof *holder + (count + 1) * sizeof(cm_tensor *));
     if (!holder) return cm_failure();
     holder->kind = kind;
     holder->count = count;
+    holder->depth = depth;
+    holder->total = total;
     for (size_t i = 0; i < count; i++) holder->items[i] = cm_retain(items[i]);
     return &holder->blank;
 }
@@ -51,14 +69,19 @@ cm_tensor *cm_map_tensors(cm_tensor *value, cm_tensor *(*change)(void *context, 
                           void *context) {
     const cm_holder *holder = cm_holder_of(value);
     if (!holder) return cm_status_of(value) ? value : change(context, value);
-    cm_tensor **items = cm_temporary(holder->count, sizeof(cm_tensor *));
-    if (!items) return cm_failure();
-    bool changed = false;
+    cm_tensor **items = NULL; /* until one changes */
     for (size_t i = 0; i < holder->count; i++) {
-        items[i] = cm_map_tensors(holder->items[i], change, context);
-        changed |= items[i] != holder->items[i];
+        cm_tensor *item = cm_map_tensors(holder->items[i], change, context);
+        if (item == holder->items[i]) continue;
+        CM_REQUIRE(cm_pass(item));
+        if (!items) {
+            items = cm_temporary(holder->count, sizeof(cm_tensor *));
+            if (!items) return cm_failure();
+            memcpy(items, holder->items, holder->count * sizeof(cm_tensor *));
+        }
+        items[i] = item;
     }
-    return changed ? cm_holder_new(holder->kind, items, holder->count) : value;
+    return items ? cm_holder_new(holder->kind, items, holder->count) : value;
 }
 
 /* ---- Types ---- */

@@ -10,13 +10,14 @@ typedef struct cm_holder {
     cm_tensor blank; /* so that reading any value's type or storage finds none */
     cm_value_kind kind;
     size_t count;
-    cm_tensor *items[]; /* ending in NULL; a map has its keys and its values */
+    size_t depth, total; /* of holders in holders, itself included; and of the values within */
+    cm_tensor *items[];  /* ending in NULL; a map has its keys and its values */
 } cm_holder;
 
 /* NULL for any other handle. */
 const cm_holder *cm_holder_of(const cm_tensor *value);
 
-/* Checks nothing but that the items carry no error. */
+/* Checks nothing but that the items carry no error, and that a walk over them would end soon. */
 cm_tensor *cm_holder_new(cm_value_kind kind, cm_tensor *const items[], size_t count);
 
 /* As cm_check_tensor, for a value of any kind, and of one. */
