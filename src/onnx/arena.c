@@ -12,7 +12,7 @@ struct cm_arena {
     cm_object object;
     cm_map chunks, large; /* storages, by the address of their memory */
     char *next;
-    size_t left;
+    size_t left, given;
     cm_storage *reserve;
     size_t reserve_used;
 };
@@ -52,6 +52,7 @@ static cm_storage *new_large(cm_arena *arena, size_t bytes) {
 }
 
 void *cm_arena_allocate(cm_arena *arena, size_t bytes) {
+    arena->given += bytes;
     if (bytes >= LARGE_BYTES) return add_storage(&arena->large, new_large(arena, bytes));
     bytes = cm_round_up(CM_MAX(bytes, 1), ALIGNMENT);
     if (bytes > arena->left) {
@@ -63,6 +64,10 @@ void *cm_arena_allocate(cm_arena *arena, size_t bytes) {
     arena->next += bytes;
     arena->left -= bytes;
     return arena->next - bytes;
+}
+
+size_t cm_arena_bytes(const cm_arena *arena) {
+    return arena->given;
 }
 
 char *cm_arena_format(cm_arena *arena, const char *format, ...) {

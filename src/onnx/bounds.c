@@ -2,6 +2,7 @@
 
 #include "onnx/functions.h"
 #include "onnx/tensor.h"
+#include "tensor/narrow.h"
 
 enum {
     MOST_NODES = 2000000,
@@ -25,10 +26,17 @@ static cm_status check_count(const char *owner, size_t count, const char *items,
                     items, most);
 }
 
+/* At the peak. Strings, truth values and packed types are decoded into a second copy. */
+static size_t element_bytes(cm_dtype dtype) {
+    enum { STRING_BYTES = 48 };
+    if (dtype == CM_STRING) return STRING_BYTES;
+    return dtype && cm_has_spare_bits(dtype) ? 2 : cm_dtype_size(dtype);
+}
+
 /* What is wrong with it in any other way is found when it is made dense. */
 static void add_sparse(struct totals *totals, const cm_sparse_proto *sparse) {
     if (!sparse || !sparse->values || sparse->n_dims > CM_MAX_RANK) return;
-    double bytes = (double)cm_dtype_size(cm_dtype_from_onnx(sparse->values->data_type));
+    double bytes = (double)element_bytes(cm_dtype_from_onnx(sparse->values->data_type));
     for (size_t axis = 0; axis < sparse->n_dims; axis++)
         bytes *= (double)CM_MAX(sparse->dims[axis], 0);
     totals->dense_bytes += bytes;

@@ -3,12 +3,13 @@
 #ifndef CM_ONNX_CAPTURES_H
 #define CM_ONNX_CAPTURES_H
 
-#include "onnx/arena.h"
-#include "onnx/schema.h"
+#include "onnx/model.h"
 
-/* Appends each name that `graph` uses but does not define to its inputs, without a type, and to
- * those of `node`, which holds it. Its own subgraphs must have had this done. */
-cm_status cm_add_captures(cm_arena *arena, cm_node_proto *node, cm_graph_proto *graph,
-                          size_t *count);
+/* Appends each name that the subgraph uses but does not define to its inputs, without a type. Its
+ * nodes must have been passed theirs. `*total` counts them over a file, which has a limit. */
+cm_status cm_add_captures(cm_model *subgraph, size_t *total);
+
+/* Appends what each of the node's subgraphs captures to its inputs, in their order. */
+cm_status cm_pass_captures(const cm_model *model, cm_node_proto *node);
 
 #endif

@@ -4,8 +4,12 @@
 
 #include <stdlib.h>
 
-/* A few functions that each call the next twice would otherwise fill the memory. */
+/* A few functions that each call the next twice would otherwise fill the memory. What copies share
+ * counts for each of them too, since all that follows reads, decodes and walks it for each. */
 enum { MOST_DEPTH = 64, MOST_BYTES = 1 << 28, MOST_DOMAINS = 1000 };
+
+/* What a graph becomes in a model, and an axis of one of its ports besides its name. */
+enum { GRAPH_BYTES = 4096, AXIS_BYTES = 128 };
 
 struct inliner {
     cm_model_proto *model;
@@ -37,6 +41,10 @@ static bool spend(struct inliner *inliner, size_t bytes) {
     return false;
 }
 
+static bool spend_on_message(struct inliner *inliner, const ProtobufCMessage *message) {
+    return spend(inliner, protobuf_c_message_get_packed_size(message));
+}
+
 static void *duplicate(struct inliner *inliner, const void *original, size_t bytes) {
     void *copy = spend(inliner, bytes) ? cm_arena_allocate(inliner->arena, bytes) : NULL;
     return copy && bytes ? memcpy(copy, original, bytes) : copy;
@@ -50,7 +58,9 @@ static char *joined(struct inliner *inliner, const char *prefix, const char *nam
 static bool rename_value(struct inliner *inliner, const struct call *call, char **name) {
     if (!call || !**name) return true;
     ptrdiff_t place = cm_names_find(&call->formal, *name);
-    return (*name = place < 0 ? joined(inliner, call->prefix, *name) : (char *)call->actual[place]);
+    if (place < 0) return (*name = joined(inliner, call->prefix, *name));
+    *name = (char *)call->actual[place];
+    return spend(inliner, strlen(*name));
 }
 
 static char **copy_names(struct inliner *inliner, const struct call *call, char **names,
@@ -63,8 +73,6 @@ static char **copy_names(struct inliner *inliner, const struct call *call, char 
 
 static cm_tensor_proto *copy_tensor(struct inliner *inliner, const struct call *call,
                                     const cm_tensor_proto *original) {
-    /* Each copy's elements are decoded anew. */
-    if (call && !spend(inliner, protobuf_c_message_get_packed_size(&original->base))) return NULL;
     cm_tensor_proto *tensor = duplicate(inliner, original, sizeof *tensor);
     return tensor && rename_value(inliner, call, &tensor->name) ? tensor : NULL;
 }
@@ -75,6 +83,7 @@ static bool copy_values(struct inliner *inliner, const struct call *call, cm_val
     for (size_t i = 0; values && i < count; i++) {
         values[i] = duplicate(inliner, values[i], sizeof **values);
         if (!values[i] || !rename_value(inliner, call, &values[i]->name)) return false;
+        if (!spend(inliner, CM_MAX_RANK * (AXIS_BYTES + strlen(values[i]->name)))) return false;
     }
     return values;
 }
@@ -108,7 +117,7 @@ static cm_status check_depth(int depth) {
 static cm_graph_proto *copy_graph(struct inliner *inliner, const struct call *call,
                                   const cm_graph_proto *original, int depth) {
     cm_graph_proto *graph = check_depth(depth) ? NULL : duplicate(inliner, original, sizeof *graph);
-    if (!graph) return NULL;
+    if (!graph || !spend(inliner, GRAPH_BYTES)) return NULL;
     graph->node = duplicate(inliner, graph->node, graph->n_node * sizeof(void *));
     bool fine = graph->node && copy_initializers(inliner, call, graph) &&
                 copy_values(inliner, call, &graph->input, graph->n_input) &&
@@ -133,6 +142,8 @@ static bool copy_attribute(struct inliner *inliner, const struct call *call, cm_
     if (call && *original->ref_attr_name) {
         const cm_function_proto *function = call->function;
         const char *name = original->ref_attr_name;
+        size_t searched = call->node->n_attribute + function->n_attribute_proto;
+        if (!spend(inliner, searched * strlen(name))) return false;
         source = find_attribute(call->node->attribute, call->node->n_attribute, name);
         /* A graph that the call gives has the caller's names. */
         if (source)
@@ -140,6 +151,7 @@ static bool copy_attribute(struct inliner *inliner, const struct call *call, cm_
         else
             source = find_attribute(function->attribute_proto, function->n_attribute_proto, name);
         if (!source) return true;
+        if (!spend_on_message(inliner, &source->base)) return false;
     }
     cm_attribute_proto *attribute = duplicate(inliner, source, sizeof *attribute);
     if (!attribute) return false;
@@ -159,7 +171,8 @@ static int64_t version_of(cm_opset_proto *const opsets[], size_t count, const ch
 static cm_node_proto *copy_node(struct inliner *inliner, const struct call *call,
                                 const cm_node_proto *original, int depth) {
     cm_node_proto *node = duplicate(inliner, original, sizeof *node);
-    if (!node) return NULL;
+    size_t opsets = inliner->model->n_opset_import + (call ? call->function->n_opset_import : 0);
+    if (!node || !spend(inliner, opsets * (1 + strlen(node->domain)))) return NULL;
     node->input = copy_names(inliner, call, node->input, node->n_input);
     node->output = copy_names(inliner, call, node->output, node->n_output);
     node->attribute = duplicate(inliner, node->attribute, node->n_attribute * sizeof(void *));
@@ -214,7 +227,8 @@ static cm_status place_body(struct inliner *inliner, struct call *call, node_lis
     const cm_function_proto *function = call->function;
     if (node->n_input > function->n_input || node->n_output > function->n_output)
         return cm_raise(CM_ERROR_FORMAT, "a call has too many inputs or outputs");
-    if (!spend(inliner, (function->n_input + function->n_output) * sizeof *call->actual))
+    if (!spend_on_message(inliner, &function->base) ||
+        !spend(inliner, (function->n_input + function->n_output) * sizeof *call->actual))
         return cm_last_status();
     call->prefix = cm_arena_format(inliner->arena, "%.100s'%zu", function->name, ++inliner->calls);
     call->path = *node->name ? node->name : call->prefix;

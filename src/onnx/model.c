@@ -202,7 +202,9 @@ static cm_status list_values(cm_model *model) {
     const cm_graph_proto *graph = model->proto->graph;
     cm_port *inputs = new_list(model, graph->n_input, sizeof *inputs);
     cm_port *outputs = new_list(model, graph->n_output, sizeof *outputs);
-    cm_port *overridable = new_list(model, graph->n_input, sizeof *overridable);
+    cm_port *overridable =
+        new_list(model, graph->n_initializer ? graph->n_input - model->capture_count : 0,
+                 sizeof *overridable);
     if (!inputs || !outputs || !overridable) return CM_ERROR_MEMORY;
     model->info.initializers = overridable;
     model->info.inputs = inputs;
@@ -319,9 +321,9 @@ static cm_status read_initializers(cm_model *model) {
 
 /* ---- Opening ---- */
 
-static cm_status read_graph(cm_model *model, cm_node_proto *holder);
+static cm_status read_graph(cm_model *model, size_t *captures);
 
-static cm_status read_subgraph(cm_model *outer, cm_node_proto *holder, cm_graph_proto *graph) {
+static cm_status read_subgraph(cm_model *outer, cm_graph_proto *graph, size_t *captures) {
     if (outer->whole) {
         cm_model *shared = cm_map_get(&outer->whole->subgraphs, (uintptr_t)graph);
         if (!cm_map_put(&outer->subgraphs, (uintptr_t)graph, shared)) return CM_ERROR_MEMORY;
@@ -341,18 +343,21 @@ static cm_status read_subgraph(cm_model *outer, cm_node_proto *holder, cm_graph_
     model->opset = outer->opset;
     model->info.opsets = outer->info.opsets;
     model->is_subgraph = true;
-    return read_graph(model, holder);
+    return read_graph(model, captures);
 }
 
-/* `holder` is the node of a subgraph, and NULL for the main one. */
-static cm_status read_graph(cm_model *model, cm_node_proto *holder) {
+/* `*captures` counts those of all the subgraphs so far. */
+static cm_status read_graph(cm_model *model, size_t *captures) {
     cm_graph_proto *graph = model->proto->graph;
     CM_TRY(cm_make_dense(graph, model->arena));
-    for (size_t n = 0; n < graph->n_node; n++)
-        for (size_t a = 0; a < graph->node[n]->n_attribute; a++)
-            if (graph->node[n]->attribute[a]->g)
-                CM_TRY(read_subgraph(model, graph->node[n], graph->node[n]->attribute[a]->g));
-    if (holder) CM_TRY(cm_add_captures(model->arena, holder, graph, &model->capture_count));
+    for (size_t n = 0; n < graph->n_node; n++) {
+        cm_node_proto *node = graph->node[n];
+        for (size_t a = 0; a < node->n_attribute; a++)
+            if (node->attribute[a]->g)
+                CM_TRY(read_subgraph(model, node->attribute[a]->g, captures));
+        if (!model->whole) CM_TRY(cm_pass_captures(model, node));
+    }
+    if (model->is_subgraph) CM_TRY(cm_add_captures(model, captures));
     CM_TRY(list_values(model));
     mark_sources(model);
     mark_uses(model);
@@ -383,7 +388,7 @@ static cm_status describe(cm_model *model) {
     CM_TRY(list_opsets(model));
     CM_TRY(list_operators(model));
     CM_TRY(list_nodes(model));
-    return read_graph(model, NULL);
+    return read_graph(model, &(size_t){0});
 }
 
 cm_model *cm_model_of(const cm_model_proto *proto, cm_arena *arena, const char *path) {
@@ -404,6 +409,7 @@ cm_model *cm_model_within(cm_model *whole, const cm_model_proto *proto, cm_arena
     model->arena = cm_retain(arena);
     model->proto = proto;
     model->path = whole->path;
+    model->read_bytes = whole->read_bytes;
     model->as_written = as_written;
     model->caches_only_grow = whole->caches_only_grow;
     model->unread_data = cm_retain(whole->unread_data);
@@ -432,8 +438,10 @@ static cm_model *read_model(const struct source *source) {
     /* Writers put the opsets after the graph. */
     if (proto->ir_version >= 3 && !proto->n_opset_import)
         CM_REQUIRE(cm_refuse_cut_off(source->name, "no opsets follow its graph"));
+    size_t message_bytes = cm_arena_bytes(arena);
     CM_REQUIRE(cm_expand_within_limits(proto, arena) &&
                cm_explain("cannot open '%s'", source->name));
+    size_t expansion_bytes = cm_arena_bytes(arena) - message_bytes;
 
     /* Without its data, a model can still be described. */
     cm_scope attempt = cm_scope_begin();
@@ -441,8 +449,10 @@ static cm_model *read_model(const struct source *source) {
                       ? cm_retain(cm_failure())
                       : NULL;
     cm_scope_end(attempt);
+    size_t read_bytes = cm_arena_bytes(arena) - expansion_bytes;
     cm_model *model = cm_model_of(proto, arena, source->name);
     if (!cm_status_of(model)) {
+        model->read_bytes = read_bytes;
         model->unread_data = cm_retain(error);
         model->is_file = source->path;
     }

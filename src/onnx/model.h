@@ -29,7 +29,8 @@ struct cm_model {
     cm_model *original; /* if set, it owns all that is here: see cm_model_exposed */
     cm_model *whole;    /* of a part, whose messages and subgraphs it shares */
     const char *path;
-    bool is_file; /* `path` is where it was read from */
+    bool is_file;      /* `path` is where it was read from */
+    size_t read_bytes; /* of its messages and external data, less what they have expanded to */
     const cm_model_proto *proto;
     int64_t opset; /* of the default domain, or 0 */
     /* The graph's names: its initializers', then those of info.inputs, then the nodes' outputs. */

@@ -1,8 +1,7 @@
 #include "onnx/sparse.h"
 
 #include "onnx/tensor.h"
-#include "onnx/wire.h"
-#include "tensor/strings.h"
+#include "tensor/narrow.h"
 
 #include <inttypes.h>
 
@@ -22,56 +21,89 @@ static cm_status locate(const cm_shape *shape, const int64_t index[], int length
     return CM_OK;
 }
 
-static cm_tensor *spread(const cm_shape *shape, cm_tensor *values, cm_tensor *indices) {
-    int64_t count = cm_element_count(values), total = cm_shape_count(shape).size;
+/* The message's elements, all zero or empty. NULL on failure. */
+static void *add_zeros(cm_tensor_proto *dense, cm_dtype dtype, int64_t count, cm_arena *arena) {
+    size_t size = dtype == CM_STRING ? sizeof *dense->string_data : cm_dtype_size(dtype);
+    if (count > MOST_BYTES / (int64_t)size) {
+        cm_fail(CM_ERROR_UNSUPPORTED, "a sparse tensor of over 2 GiB is not supported");
+        return NULL;
+    }
+    size_t bytes =
+        cm_dtype_bits(dtype) < 8 ? cm_packed_size(dtype, (uint64_t)count) : (size_t)count * size;
+    void *elements = cm_arena_allocate(arena, bytes);
+    if (!elements) return NULL;
+    if (dtype == CM_STRING) {
+        dense->n_string_data = (size_t)count;
+        dense->string_data = elements;
+    } else {
+        dense->has_raw_data = true;
+        dense->raw_data = (ProtobufCBinaryData){bytes, elements};
+    }
+    return memset(elements, 0, bytes);
+}
+
+static void set_element(uint8_t *elements, size_t place, cm_dtype dtype, const uint8_t *value) {
+    size_t size = cm_dtype_size(dtype), bits = (size_t)cm_dtype_bits(dtype);
+    if (bits >= 8) {
+        memcpy(elements + place * size, value, size);
+        return;
+    }
+    unsigned shift = place * bits % 8, mask = ((1u << bits) - 1) << shift;
+    uint8_t *byte = elements + place * bits / 8;
+    *byte = (uint8_t)((*byte & ~mask) | ((unsigned)*value << shift & mask));
+}
+
+static cm_status spread(const cm_sparse_proto *sparse, const cm_shape *shape,
+                        cm_tensor_proto *dense, cm_arena *arena) {
+    cm_tensor *values = cm_decode_tensor(sparse->values, arena);
+    cm_tensor *indices = sparse->indices ? cm_decode_tensor(sparse->indices, arena)
+                                         : cm_tensor_new(CM_I64, CM_SHAPE(0), NULL);
+    CM_TRY(cm_scope_status());
+    int64_t count = cm_element_count(values);
     bool is_flat = cm_shape_same(&indices->type.shape, &CM_SHAPE(count));
     if (values->type.shape.rank != 1 || indices->type.dtype != CM_I64 ||
         !(is_flat || cm_shape_same(&indices->type.shape, &CM_SHAPE(count, shape->rank))))
-        return cm_fail(CM_ERROR_FORMAT, "the indices %s do not fit the values %s",
-                       cm_type_text(&indices->type).chars, cm_type_text(&values->type).chars);
+        return cm_raise(CM_ERROR_FORMAT, "the indices %s do not fit the values %s",
+                        cm_type_text(&indices->type).chars, cm_type_text(&values->type).chars);
     cm_dtype dtype = values->type.dtype;
-    size_t size = cm_dtype_size(dtype);
-    if (total > MOST_BYTES / (int64_t)size)
-        return cm_fail(CM_ERROR_UNSUPPORTED, "a sparse tensor of over 2 GiB is not supported");
-    void *dense = cm_temporary((size_t)total, size);
-    if (!dense) return cm_failure();
-    for (int64_t i = 0; dtype == CM_STRING && i < total; i++) ((const char **)dense)[i] = "";
+    uint8_t *elements = add_zeros(dense, dtype, cm_shape_count(shape).size, arena);
+    if (!elements) return cm_last_status();
     int length = is_flat ? 1 : shape->rank;
     for (int64_t i = 0, place; i < count; i++) {
-        CM_REQUIRE(
-            locate(shape, (const int64_t *)cm_elements(indices) + i * length, length, &place));
-        memcpy((char *)dense + (size_t)place * size, (char *)cm_elements(values) + (size_t)i * size,
-               size);
+        CM_TRY(locate(shape, (const int64_t *)cm_elements(indices) + i * length, length, &place));
+        if (dtype == CM_STRING)
+            dense->string_data[place] = sparse->values->string_data[i];
+        else
+            set_element(elements, (size_t)place, dtype,
+                        (const uint8_t *)cm_elements(values) + (size_t)i * cm_dtype_size(dtype));
     }
-    return cm_tensor_new(dtype, *shape, dense);
+    return CM_OK;
 }
 
-static cm_tensor *decode(const cm_sparse_proto *proto, const cm_arena *arena) {
-    if (!proto->values) return cm_fail(CM_ERROR_FORMAT, "it has no values");
-    CM_REQUIRE(cm_check_rank((int)CM_MIN(proto->n_dims, INT32_MAX), "its shape"));
-    cm_shape shape = {(int)proto->n_dims};
-    for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = cm_fixed(proto->dims[axis]);
-    cm_check_type(&(cm_type){CM_U8, shape}, "its shape");
-    cm_tensor *values = cm_decode_tensor(proto->values, arena);
-    cm_tensor *indices = proto->indices ? cm_decode_tensor(proto->indices, arena)
-                                        : cm_tensor_new(CM_I64, CM_SHAPE(0), NULL);
-    return cm_scope_status() ? cm_failure() : spread(&shape, values, indices);
+static cm_status fill_message(const cm_sparse_proto *sparse, const char *name,
+                              cm_tensor_proto *dense, cm_arena *arena) {
+    if (!sparse->values) return cm_raise(CM_ERROR_FORMAT, "it has no values");
+    CM_TRY(cm_check_rank((int)CM_MIN(sparse->n_dims, INT32_MAX), "its shape"));
+    cm_shape shape = {(int)sparse->n_dims};
+    for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = cm_fixed(sparse->dims[axis]);
+    CM_TRY(cm_check_type(&(cm_type){CM_U8, shape}, "its shape"));
+    cm_onnx__tensor_proto__init(dense);
+    dense->name = (char *)name;
+    dense->n_dims = sparse->n_dims;
+    dense->dims = sparse->dims;
+    dense->has_data_type = true;
+    dense->data_type = sparse->values->data_type;
+    return spread(sparse, &shape, dense, arena);
 }
 
-/* Packing the message and parsing it again leaves all of it in the arena. NULL on failure. */
-static cm_tensor_proto *dense_message(const cm_sparse_proto *proto, const char *name,
+/* NULL on failure. */
+static cm_tensor_proto *dense_message(const cm_sparse_proto *sparse, const char *name,
                                       cm_arena *arena) {
     cm_scope scope = cm_scope_begin();
-    cm_tensor *x = decode(proto, arena);
-    cm_encoded_tensor encoded;
-    const cm_storage *bytes = cm_status_of(x) || cm_encode_tensor(x, name, &encoded)
-                                  ? NULL
-                                  : cm_pack_message(&encoded.proto.base);
-    void *message = bytes ? cm_parse_message((cm_bytes){bytes->memory, bytes->bytes}, name,
-                                             encoded.proto.base.descriptor, "a tensor", arena)
-                          : NULL;
-    if (!message) cm_explain("the sparse tensor '%s'", name);
-    return cm_scope_leave(scope) ? NULL : message;
+    cm_tensor_proto *dense = cm_arena_allocate(arena, sizeof *dense);
+    if (!dense || fill_message(sparse, name, dense, arena))
+        cm_explain("the sparse tensor '%s'", name);
+    return cm_scope_leave(scope) ? NULL : dense;
 }
 
 /* Nodes may share an attribute, so it is replaced and not changed. */

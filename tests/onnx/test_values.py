@@ -413,6 +413,23 @@ class Sparse(Case):
         for indices in [integers(1, 3, 5), integers([0, 1], [1, 0], [1, 2])]:
             self.assertEqual(self.check(self.model(indices), floats(2, 3)), ["parameter w"])
 
+    def test_strings_and_types_of_other_widths(self):
+        for element, values, to in [
+            (TensorProto.STRING, ["a", "bc", "d"], TensorProto.STRING),
+            (TensorProto.BOOL, [True, False, True], TensorProto.FLOAT),
+            (TensorProto.INT4, [-8, 7, -1], TensorProto.FLOAT),
+            (TensorProto.FLOAT16, [0.5, -2, 3], TensorProto.FLOAT),
+            (TensorProto.INT64, [-5, 6, 7], TensorProto.FLOAT),
+        ]:
+            model = model_of(f"() => (y) {{ y = Cast<to = {to}>(w) }}", 21)
+            parts = helper.make_tensor("w", element, [3], values), integers(2, 3, 6)
+            sparse = helper.make_sparse_tensor(parts[0], numpy_helper.from_array(parts[1]), [7])
+            model.graph.sparse_initializer.append(sparse)
+            dense = words(*[""] * 7) if to == TensorProto.STRING else np.zeros(7, np.float32)
+            dense[parts[1]] = values
+            with self.subTest(element):
+                self.check(model, expected=[dense])
+
     def test_refusals(self):
         self.refused(self.model(integers(1, 3, 6)), "the index 6 is out of range for [2, 3]")
         self.refused(self.model(integers([0, 1], [0, 3], [1, 2])), "the index 3 is out of range")
