@@ -56,8 +56,23 @@ void *cm_map_get(const cm_map *map, uint64_t key) {
     return entry ? entry->pointer : NULL;
 }
 
+/* The entries behind it are placed again, since a probe would end at the gap. */
+static void remove_key(cm_map *map, uint64_t key) {
+    if (!find(map, key)) return;
+    size_t at = (size_t)(probe(map, key) - map->entries);
+    map->entries[at].key = 0;
+    map->count--;
+    while (map->entries[at = (at + 1) & (map->capacity - 1)].key) {
+        struct cm_map_entry moved = map->entries[at];
+        map->entries[at].key = 0;
+        *probe(map, moved.key) = moved;
+    }
+}
+
 bool cm_map_put(cm_map *map, uint64_t key, void *value) {
-    return put(map, (struct cm_map_entry){.key = key, .pointer = value});
+    if (value) return put(map, (struct cm_map_entry){.key = key, .pointer = value});
+    remove_key(map, key);
+    return true;
 }
 
 ptrdiff_t cm_map_get_index(const cm_map *map, uint64_t key) {

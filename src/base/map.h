@@ -11,7 +11,7 @@ typedef struct cm_map {
 
 /* NULL if the key is absent. */
 void *cm_map_get(const cm_map *map, uint64_t key);
-/* Returns false when memory has run out. */
+/* Returns false when memory has run out. NULL removes the key, which cannot fail. */
 bool cm_map_put(cm_map *map, uint64_t key, void *value);
 void cm_map_each(const cm_map *map, void (*visit)(void *value));
 void cm_map_free(cm_map *map);

@@ -2,9 +2,14 @@
 
 #include <stdlib.h>
 
+struct holding {
+    size_t plans, bytes;
+    cm_tensor *constant; /* or NULL */
+};
+
 static void destroy_account(void *object) {
     cm_account *account = object;
-    free(account->plans.items);
+    cm_map_free(&account->holdings);
     pthread_mutex_destroy(&account->lock);
 }
 
@@ -18,49 +23,58 @@ cm_account *cm_account_new(void) {
 
 cm_tensor *cm_account_constant(cm_account *account, uint64_t key) {
     if (!account) return NULL;
-    cm_tensor *found = NULL;
     cm_lock(&account->lock);
-    for (size_t i = 0; !found && i < account->plans.count; i++)
-        found = cm_retain(cm_map_get(&account->plans.items[i]->constants, key));
+    const struct holding *holding = cm_map_get(&account->holdings, key);
+    cm_tensor *found = holding ? cm_retain(holding->constant) : NULL;
     cm_unlock(&account->lock);
     return found ? cm_own(found) : NULL;
-}
-
-/* Of the plan's weights, those that none of the account's plans has. */
-static size_t own_bytes(const cm_account *account, const cm_plan *plan) {
-    size_t bytes = 0;
-    for (size_t w = 0; w < plan->weights.count; w++) {
-        const cm_storage *storage = plan->weights.items[w];
-        bool is_shared = false;
-        for (size_t i = 0; !is_shared && i < account->plans.count; i++)
-            is_shared = cm_map_get(&account->plans.items[i]->weight_ids, storage->id);
-        if (!is_shared) bytes += storage->bytes;
-    }
-    return bytes;
 }
 
 static void note_peak(cm_account *account) {
     account->peak_bytes = CM_MAX(account->peak_bytes, account->weight_bytes + account->arena_bytes);
 }
 
-cm_status cm_account_join(cm_account *account, const cm_plan *plan) {
-    if (!account) return CM_OK;
-    cm_lock(&account->lock);
-    size_t bytes = own_bytes(account, plan);
-    bool joined = cm_push(&account->plans, plan);
-    if (joined) account->weight_bytes += bytes;
+/* NULL on failure. */
+static struct holding *new_holding(cm_account *account, uint64_t key, cm_tensor *constant,
+                                   size_t bytes) {
+    struct holding *holding = cm_allocate(1, sizeof *holding);
+    if (!holding || !cm_map_put(&account->holdings, key, holding)) {
+        free(holding);
+        return NULL;
+    }
+    *holding = (struct holding){0, bytes, cm_retain(constant)};
+    account->weight_bytes += bytes;
     note_peak(account);
-    cm_unlock(&account->lock);
-    return joined ? CM_OK : CM_ERROR_MEMORY;
+    return holding;
 }
 
-void cm_account_leave(cm_account *account, const cm_plan *plan) {
+cm_status cm_account_hold(cm_plan *plan, uint64_t key, cm_tensor *constant, size_t bytes) {
+    cm_account *account = plan->target.account;
+    if (!account) return CM_OK;
+    if (!cm_push(&plan->held, key)) return CM_ERROR_MEMORY;
+    cm_lock(&account->lock);
+    struct holding *holding = cm_map_get(&account->holdings, key);
+    if (!holding) holding = new_holding(account, key, constant, bytes);
+    if (holding)
+        holding->plans++;
+    else
+        plan->held.count--;
+    cm_unlock(&account->lock);
+    return holding ? CM_OK : CM_ERROR_MEMORY;
+}
+
+void cm_account_leave(cm_plan *plan) {
+    cm_account *account = plan->target.account;
     if (!account) return;
     cm_lock(&account->lock);
-    for (size_t i = 0; i < account->plans.count; i++) {
-        if (account->plans.items[i] != plan) continue;
-        account->plans.items[i] = account->plans.items[--account->plans.count];
-        account->weight_bytes -= own_bytes(account, plan);
+    while (plan->held.count) {
+        uint64_t key = plan->held.items[--plan->held.count];
+        struct holding *holding = cm_map_get(&account->holdings, key);
+        if (--holding->plans) continue;
+        account->weight_bytes -= holding->bytes;
+        cm_map_put(&account->holdings, key, NULL);
+        cm_release(holding->constant);
+        free(holding);
     }
     cm_unlock(&account->lock);
 }

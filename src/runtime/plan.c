@@ -13,7 +13,8 @@
 static void destroy_plan(void *object) {
     cm_plan *plan = object;
     cm_plan_free_contexts(plan);
-    cm_account_leave(plan->target.account, plan);
+    cm_account_leave(plan);
+    free(plan->held.items);
     free(plan->values.items);
     free(plan->placement);
     free(plan->order);
@@ -106,10 +107,11 @@ static cm_status place_constant(cm_plan *plan, cm_tensor *x, cm_device *device) 
     if (!cm_map_put(&plan->constants, key, placed)) return CM_ERROR_MEMORY;
     cm_retain(placed);
     cm_storage *storage = placed->storage;
-    bool is_listed =
-        cm_map_get(&plan->weight_ids, storage->id) ||
-        (cm_push(&plan->weights, storage) && cm_map_put(&plan->weight_ids, storage->id, storage));
-    return is_listed ? CM_OK : CM_ERROR_MEMORY;
+    CM_TRY(cm_account_hold(plan, key, placed, 0));
+    if (cm_map_get(&plan->weight_ids, storage->id)) return CM_OK;
+    if (!cm_push(&plan->weights, storage) || !cm_map_put(&plan->weight_ids, storage->id, storage))
+        return CM_ERROR_MEMORY;
+    return cm_account_hold(plan, storage->id, NULL, storage->bytes);
 }
 
 static cm_status place_constants(cm_plan *plan) {
@@ -177,7 +179,7 @@ static cm_status build(cm_plan *plan, double start) {
         CM_TRY(place_constants(plan));
         report(plan, cm_seconds() - start);
     }
-    return cm_account_join(plan->target.account, plan);
+    return CM_OK;
 }
 
 cm_plan *cm_plan_new(const cm_graph *graph, const cm_target *target) {

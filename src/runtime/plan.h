@@ -43,6 +43,8 @@ typedef struct cm_plan {
     CM_VECTOR(const cm_storage *) weights; /* theirs, each once, */
     cm_map weight_ids;                     /* and the same by id */
     cm_map bodies;                         /* plans of the graphs within it, by their trace */
+    CM_VECTOR(uint64_t) held;              /* its keys in the account */
+    struct cm_plan *earlier, *later;       /* among a function's stages, under that one's lock */
     cm_mutex lock;
     struct cm_context *idle;
 } cm_plan;

@@ -1,1 +1,1 @@
-check_programs += {'base': {'sources': files('files.c', 'scopes.c', 'system.c', 'threads.c')}}
+check_programs += {'base': {'sources': files('files.c', 'map.c', 'scopes.c', 'system.c', 'threads.c')}}
