@@ -1,6 +1,7 @@
 #include "base/budget.h"
 
 #include "base/error.h"
+#include "base/system.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -44,6 +45,43 @@ void cm_budget_count_block(void *block, int sign) {
     if (cm_budget_most_bytes()) thread_budget->bytes += sign * (int64_t)malloc_usable_size(block);
 }
 
+const cm_alarm *cm_budget_alarm(void) {
+    const cm_budget *budget = current();
+    return budget && (budget->alarm.cancelled || budget->alarm.deadline > 0) ? &budget->alarm
+                                                                             : NULL;
+}
+
+static bool is_cancelled(const cm_alarm *alarm) {
+    return alarm->cancelled && *alarm->cancelled;
+}
+
+bool cm_must_stop(void) {
+    const cm_alarm *alarm = cm_budget_alarm();
+    if (!alarm) return false;
+    double end = alarm->deadline + (alarm->is_compiling ? alarm->grace : 0);
+    return is_cancelled(alarm) || (alarm->deadline > 0 && cm_seconds() > end);
+}
+
+cm_status cm_budget_check_time(void) {
+    if (!cm_must_stop()) return CM_OK;
+    const cm_alarm *alarm = &thread_budget->alarm;
+    if (is_cancelled(alarm)) return cm_raise(CM_ERROR_CANCELLED, "the run was cancelled");
+    if (!alarm->is_compiling)
+        return cm_raise(CM_ERROR_CANCELLED, "the run took longer than its time_limit_ms");
+    return cm_raise(CM_ERROR_CANCELLED,
+                    "compiling took longer than time_limit_ms and the %.1f s that a model of this "
+                    "size has on top",
+                    alarm->grace);
+}
+
+bool cm_budget_set_compiling(bool is_compiling) {
+    cm_budget *budget = current();
+    if (!budget) return false;
+    bool before = budget->alarm.is_compiling;
+    budget->alarm.is_compiling = is_compiling;
+    return before;
+}
+
 cm_status cm_budget_step(void) {
     cm_budget *budget = current();
     if (!budget) return CM_OK;
@@ -51,5 +89,5 @@ cm_status cm_budget_step(void) {
         return cm_raise(CM_ERROR_CANCELLED,
                         "the run's loops take more steps than its loop_limit of %" PRId64,
                         budget->most_steps);
-    return budget->interrupt ? budget->interrupt() : CM_OK;
+    return cm_budget_check_time();
 }

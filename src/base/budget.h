@@ -1,4 +1,4 @@
-/* What a piece of work may spend: memory, and steps of loops. It is the working thread's. */
+/* What a piece of work may spend: memory, time, and steps of loops. It is the working thread's. */
 #ifndef CM_BASE_BUDGET_H
 #define CM_BASE_BUDGET_H
 
@@ -6,10 +6,18 @@
 
 #include <stdatomic.h>
 
+/* When work is to stop. Once it has rung, it keeps ringing. */
+typedef struct cm_alarm {
+    const atomic_bool *cancelled; /* may be NULL */
+    double deadline;              /* by cm_seconds, or 0 */
+    double grace;                 /* the seconds by which compiling may pass that */
+    bool is_compiling;
+} cm_alarm;
+
 typedef struct cm_budget {
-    size_t most_bytes;            /* or 0 */
-    int64_t most_steps;           /* or 0 */
-    cm_status (*interrupt)(void); /* asked at each step whether to stop; may be NULL */
+    size_t most_bytes;  /* or 0 */
+    int64_t most_steps; /* or 0 */
+    cm_alarm alarm;
     int64_t bytes, steps; /* so far. What is freed counts against `bytes`, whoever made it */
 } cm_budget;
 
@@ -32,6 +40,17 @@ void cm_budget_count_block(void *block, int sign);
 
 /* The most bytes that one value may stand for, whether or not they are ever stored; or 0. */
 size_t cm_budget_most_bytes(void);
+
+/* This thread's, or NULL if it has none that could ring. */
+const cm_alarm *cm_budget_alarm(void);
+/* Whether the work is to stop. It raises nothing, so the `work` of cm_parallel may ask, and leave a
+ * long item unfinished. */
+bool cm_must_stop(void);
+/* Fails if so. */
+cm_status cm_budget_check_time(void);
+/* A plan that is given up is made from the start by the next run, so compiling has more time than
+ * running. Returns what it was before. */
+bool cm_budget_set_compiling(bool is_compiling);
 
 /* Counts a step of a loop, and fails if the work is to stop. */
 cm_status cm_budget_step(void);

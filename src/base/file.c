@@ -113,7 +113,7 @@ static void try_piece(void *context, int64_t item, void *scratch) {
 /* A worker cannot raise an error, so after any trouble this thread starts again. */
 cm_status cm_read_pieces(cm_reader *reader, const cm_file_piece items[], size_t count) {
     struct pieces pieces = {reader->descriptor, items};
-    cm_parallel((int64_t)count, 0, try_piece, &pieces);
+    if (!cm_parallel((int64_t)count, 0, try_piece, &pieces)) return cm_last_status();
     for (size_t i = 0; pieces.fell_short && i < count; i++)
         CM_TRY(cm_read_at(reader, items[i].offset, items[i].memory, items[i].size));
     return CM_OK;

@@ -105,6 +105,36 @@ bool cm_start_thread(void *(*function)(void *context), void *context) {
     return started;
 }
 
+/* A job under its caller's alarm, which holds on whichever thread takes an item. */
+struct watched {
+    cm_work *work;
+    void *context;
+    cm_alarm alarm;
+};
+
+static void work_until_stopped(void *context, int64_t item, void *scratch) {
+    const struct watched *watched = context;
+    cm_budget lent = {.alarm = watched->alarm};
+    bool is_lent = !cm_budget_alarm();
+    cm_budget *own = is_lent ? cm_budget_switch(&lent) : NULL;
+    if (!cm_must_stop()) watched->work(watched->context, item, scratch);
+    if (is_lent) cm_budget_switch(own);
+}
+
+static bool perform(cm_crew *crew, const cm_crew_job *job, int width) {
+    const cm_alarm *alarm = cm_budgets_are_used() ? cm_budget_alarm() : NULL;
+    if (!alarm) {
+        cm_crew_perform(crew, job, width);
+        return true;
+    }
+    struct watched watched = {job->work, job->context, *alarm};
+    cm_crew_job guarded = *job;
+    guarded.work = work_until_stopped;
+    guarded.context = &watched;
+    cm_crew_perform(crew, &guarded, width);
+    return !cm_budget_check_time();
+}
+
 bool cm_parallel(int64_t count, size_t scratch_bytes, cm_work *work, void *context) {
     if (count <= 0) return true;
     int threads = count > 1 ? cm_threads() : 1, width = (int)CM_MIN(count, threads);
@@ -115,11 +145,10 @@ bool cm_parallel(int64_t count, size_t scratch_bytes, cm_work *work, void *conte
         job.scratch = reserve(&areas[WORKER_AREA], job.scratch_bytes * (size_t)width);
         if (!job.scratch) return false;
     }
-    cm_crew_perform(&kernel_crew, &job, width);
-    return true;
+    return perform(&kernel_crew, &job, width);
 }
 
 void cm_parallel_branches(int64_t count, int threads, cm_work *work, void *context) {
     int width = (int)CM_MIN(count, CM_MIN(threads, CM_MOST_THREADS));
-    cm_crew_perform(&branch_crew, &(cm_crew_job){work, context, count}, width);
+    perform(&branch_crew, &(cm_crew_job){work, context, count}, width);
 }

@@ -22,13 +22,13 @@ typedef void cm_work(void *context, int64_t item, void *scratch);
 
 /* Runs `work` for each item from 0 to count - 1, in any order and on any thread, and waits. While
  * the pool serves one caller, others do their own work. `work` must not raise errors or call this.
- * Returns false if there is no memory for the scratch, which is kept from call to call.
+ * It fails without memory for the scratch, which is kept, or unfinished at the budget's alarm.
  * Of n threads, the k-th starts on the k-th n-th of the items, so kernels that number their items
  * alike find their data in the same core's cache. */
 bool cm_parallel(int64_t count, size_t scratch_bytes, cm_work *work, void *context);
 
 /* The same on a pool of its own, for whole kernels: `work` gets no scratch, and may call
- * cm_parallel. */
+ * cm_parallel. If it is left unfinished, cm_budget_check_time fails. */
 void cm_parallel_branches(int64_t count, int threads, cm_work *work, void *context);
 
 /* Has cm_threads give `count` on this thread, or the process's count for zero. Returns the one

@@ -1,5 +1,6 @@
 /* Convolutions with the channels first, a band of one image at a time, as correlations over a grid:
  * see grid.h. */
+#include "base/budget.h"
 #include "cpu/cpu.h"
 #include "cpu/factor.h"
 #include "cpu/grid.h"
@@ -115,6 +116,23 @@ static void set_dense_y(struct conv *conv, const int64_t sizes[]) {
 
 /* ---- Forward ---- */
 
+/* A vast window makes a piece too long to wait for, if the work may have to stop. */
+static void correlate(const cm_correlation *whole) {
+    const cm_kernels *kernels = cm_kernels_in_use();
+    if ((double)(whole->rows * whole->depth) * (double)whole->length < 0x1p32 ||
+        !cm_budget_alarm()) {
+        kernels->correlate(whole);
+        return;
+    }
+    const int64_t each = (int64_t)4 * CM_WIDEST_VECTOR;
+    for (int64_t row = 0; row < whole->rows; row++)
+        for (int64_t at = 0; at < whole->length && !cm_must_stop(); at += each)
+            kernels->correlate(&(cm_correlation){
+                1, whole->depth, CM_MIN(each, whole->length - at), whole->w + row * whole->depth,
+                whole->bias ? whole->bias + row : NULL, whole->x + at, whole->offsets,
+                whole->y + row * whole->length + at});
+}
+
 static void correlate_stored(const struct piece *piece, const cm_stored_rows *w, float *room) {
     const cm_kernels *kernels = cm_kernels_in_use();
     const cm_correlation *whole = &piece->correlation;
@@ -126,7 +144,7 @@ static void correlate_stored(const struct piece *piece, const cm_stored_rows *w,
         part.y += top * whole->length;
         kernels->stored->expand(room, part.depth, w, piece->first_channel + top, part.rows, 0,
                                 part.depth);
-        kernels->correlate(&part);
+        correlate(&part);
     }
 }
 
@@ -143,7 +161,7 @@ static void forward_range(void *context, int64_t first, int64_t end, void *scrat
                              (float *)((char *)scratch + conv->scratch_bytes));
         } else {
             piece.correlation.w = conv->w + piece.first_channel * conv->depth;
-            cm_kernels_in_use()->correlate(&piece.correlation);
+            correlate(&piece.correlation);
         }
         copy_outputs(&piece, conv, true);
     }
@@ -252,7 +270,7 @@ cm_status cm_cpu_conv(const cm_task *task, cm_storage *const slots[]) {
         memset(cm_first(task->outputs, slots), 0, cm_layout_bytes(&task->outputs->layout));
         cm_plain_conv(&geometry, (cm_conv_variant)variant, cm_first(x, slots), cm_first(w, slots),
                       bias, cm_first(y, slots));
-        return CM_OK;
+        return cm_budget_check_time();
     }
     struct conv conv = {geometry, cm_first(x, slots), cm_first(w, slots), bias, cm_first(y, slots)};
     set_dense_y(&conv, conv.geometry.y);

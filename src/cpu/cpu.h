@@ -51,7 +51,7 @@ static inline void *cm_first(const cm_operand *operand, cm_storage *const slots[
 
 static inline cm_status cm_cpu_parallel(int64_t count, size_t scratch, cm_work *work,
                                         void *context) {
-    return cm_parallel(count, scratch, work, context) ? CM_OK : CM_ERROR_MEMORY;
+    return cm_parallel(count, scratch, work, context) ? CM_OK : cm_last_status();
 }
 
 /* Runs `work` over stretches of 0 to count - 1. At `cost` operations an item, a stretch has

@@ -1,4 +1,5 @@
 /* Convolutions of F64, and pools of F64 and integers, straight from their definitions. */
+#include "base/budget.h"
 #include "cpu/cpu.h"
 
 #include <math.h>
@@ -21,7 +22,7 @@ static int64_t meeting(const cm_geometry *g, int64_t place, int64_t tap) {
 /* Each of the three is the sum of the products of the other two, over the same meetings. */
 static void convolve_plane(const cm_geometry *g, cm_conv_variant variant, double *x, double *w,
                            double *y) {
-    for (int64_t place = 0; place < g->y_plane; place++) {
+    for (int64_t place = 0; place < g->y_plane && !cm_must_stop(); place++) {
         for (int64_t tap = 0; tap < g->taps; tap++) {
             int64_t at = meeting(g, place, tap);
             for (int64_t channel = 0; at >= 0 && channel < g->x_channels; channel++) {
@@ -69,7 +70,7 @@ static int64_t winner(const cm_geometry *g, cm_dtype dtype, const char *plane, i
 void cm_plain_pool(const cm_geometry *g, cm_pool_variant variant, cm_dtype dtype, const char *x,
                    void *result) {
     size_t size = cm_dtype_size(dtype);
-    for (int64_t i = 0; i < g->batch * g->x_channels * g->y_plane; i++) {
+    for (int64_t i = 0; i < g->batch * g->x_channels * g->y_plane && !cm_must_stop(); i++) {
         const char *plane = x + (size_t)(i / g->y_plane * g->x_plane) * size;
         int64_t at = winner(g, dtype, plane, i % g->y_plane);
         if (variant == CM_POOL_INDICES)

@@ -1,8 +1,12 @@
 /* Max pools, several planes at a time, over a grid padded with minus infinity: see grid.h. */
+#include "base/budget.h"
 #include "cpu/cpu.h"
 #include "cpu/grid.h"
 
 #include <math.h>
+
+/* Loads of a vector, between looks at whether to stop. */
+enum { STRETCH_TAPS = 1 << 18 };
 
 struct pool {
     cm_pool_variant variant;
@@ -64,12 +68,16 @@ static void pool_range(void *context, int64_t first, int64_t end, void *scratch)
     const cm_kernels *kernels = cm_kernels_in_use();
     float *inputs = scratch, *best = inputs + cm_grid_size(grid, pool->planes);
     int32_t *winners = (int32_t *)(best + pool->planes * grid->length);
-    int64_t count = end - first;
+    int64_t count = end - first, each = CM_WIDEST_VECTOR * cm_ceil_div(STRETCH_TAPS, g->taps);
 
     cm_grid_fill(grid, inputs, pool->x + first * g->x_plane, count, -INFINITY);
     for (int64_t i = 0; i < count; i++) {
-        kernels->best_tap(best + i * grid->length, winners, inputs + i * grid->channel,
-                          pool->offsets, (int32_t)g->taps, grid->length);
+        for (int64_t at = 0; at < grid->length; at += each) {
+            if (at && cm_must_stop()) return;
+            kernels->best_tap(best + i * grid->length + at, winners + at,
+                              inputs + i * grid->channel + at, pool->offsets, (int32_t)g->taps,
+                              CM_MIN(each, grid->length - at));
+        }
         if (pool->variant != CM_POOL_MAX)
             use_winners(pool, first + i, best + i * grid->length, winners);
     }
@@ -91,7 +99,7 @@ cm_status cm_cpu_pool(const cm_task *task, cm_storage *const slots[]) {
     cm_dtype dtype = task->inputs->layout.dtype;
     if (dtype != CM_F32) {
         cm_plain_pool(&g, pool.variant, dtype, cm_first(task->inputs, slots), pool.result);
-        return CM_OK;
+        return cm_budget_check_time();
     }
     if (g.taps > INT32_MAX || !cm_grid_plan(&pool.grid, &g, cm_kernels_in_use()->lanes))
         return cm_status_of(cm_fail_memory());

@@ -1,5 +1,7 @@
 #include "cpu/product.h"
 
+#include "base/budget.h"
+
 #include <math.h>
 
 enum {
@@ -140,6 +142,7 @@ static void multiply_rows(const cm_multiplication *p, cm_workspace *workspace) {
     int64_t tiles = cm_ceil_div(p->tiles.rows, CM_TILE_ROWS) *
                     cm_ceil_div(width, cm_kernels_in_use()->tiles->width);
     for (int64_t k = 0, end; !k || k < depth; k = CM_MAX(end, 1)) {
+        if (k && cm_must_stop()) return;
         end = CM_MIN(k + each_depth, depth);
         cm_multiplication layer = deeper(*p, k, end - k);
         layer.tiles.adds |= k > 0;
@@ -204,6 +207,7 @@ void cm_multiply(const cm_multiplication *p, cm_workspace *workspace) {
     }
     int64_t each = even_block(t->rows, MOST_ROWS, CM_TILE_ROWS);
     for (int64_t row = 0; row < t->rows; row += each) {
+        if (row && cm_must_stop()) return;
         cm_multiplication part =
             cm_multiplication_part(p, row, CM_MIN(t->rows - row, each), 0, t->columns);
         multiply_rows(&part, workspace);

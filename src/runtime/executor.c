@@ -1,4 +1,5 @@
 /* Running a plan. At sizes that a context has seen, this allocates nothing. */
+#include "base/budget.h"
 #include "ops/random.h"
 #include "runtime/account.h"
 #include "runtime/run.h"
@@ -206,7 +207,7 @@ static cm_status fill_slots(cm_schedule *schedule, struct cm_context *context,
     const cm_plan *plan = schedule->plan;
     cm_storage **slots = schedule->slots.items;
     const cm_run *run = cm_current_run();
-    CM_TRY(cm_run_check(run));
+    CM_TRY(cm_budget_check_time());
     if (run && run->memory_limit) CM_TRY(check_limit(schedule, run->memory_limit));
     for (int side = 0; side < plan->side_count; side++) {
         CM_TRY(reserve(plan, &context->arenas[side], side, schedule->arena_bytes[side]));

@@ -1,5 +1,6 @@
 #include "runtime/function.h"
 
+#include "base/budget.h"
 #include "ops/control.h"
 #include "ops/view.h"
 #include "trace/apply.h"
@@ -21,7 +22,6 @@ void cm_function_destroy(void *object) {
     for (int i = 0; i < function->port_count; i++) free((char *)function->ports[i].name);
     if (function->holds_context) cm_release(function->context);
     cm_release(function->stages);
-    free(function->stage_plans.items);
     free(function->ports);
     free(function->types);
     pthread_mutex_destroy(&function->lock);
@@ -185,7 +185,9 @@ static cm_plan *find_plan(cm_function *function, const struct call *call) {
     if (function->mode == CM_TRACE_SNAPSHOT) cm_set_grad_enabled(true);
     if (function->mode == CM_TRACE_SNAPSHOT) cm_set_precision(NULL);
     cm_lock(&function->lock);
+    bool was_compiling = cm_budget_set_compiling(true);
     cm_plan *plan = make_plan(function, call) ? NULL : cm_share(function->traces[0].plan);
+    cm_budget_set_compiling(was_compiling);
     cm_unlock(&function->lock);
     if (!function->in_stages || cm_scope_status() != CM_ERROR_TRACE)
         return cm_scope_return(scope, plan);
@@ -198,15 +200,16 @@ static cm_plan *find_plan(cm_function *function, const struct call *call) {
 
 cm_plan *cm_function_add_plan(cm_function *function, const cm_graph *graph) {
     cm_plan *plan = cm_plan_new(graph, &function->target);
-    return cm_status_of(plan) || cm_push(&function->stage_plans, plan) ? plan : cm_failure();
+    CM_REQUIRE(cm_status_of(plan));
+    plan->earlier = function->last_plan;
+    *(plan->earlier ? &plan->earlier->later : &function->first_plan) = plan;
+    return function->last_plan = plan;
 }
 
 void cm_function_drop_plan(cm_function *function, const cm_plan *plan) {
-    size_t kept = 0;
-    for (size_t i = 0; i < function->stage_plans.count; i++)
-        if (function->stage_plans.items[i] != plan)
-            function->stage_plans.items[kept++] = function->stage_plans.items[i];
-    function->stage_plans.count = kept;
+    if (!plan) return;
+    *(plan->earlier ? &plan->earlier->later : &function->first_plan) = plan->later;
+    *(plan->later ? &plan->later->earlier : &function->last_plan) = plan->earlier;
 }
 
 static cm_status check_stages(const cm_function *function) {

@@ -29,8 +29,8 @@ struct cm_function {
     atomic_bool staged;
 
     cm_mutex lock;
-    void *stages;                     /* an object in which `in_stages` keeps its own */
-    CM_VECTOR(cm_plan *) stage_plans; /* those that it holds now, in the order they were made */
+    void *stages;                    /* an object in which `in_stages` keeps its own */
+    cm_plan *first_plan, *last_plan; /* of those that it holds now, in the order they were made */
     struct cm_traced {
         cm_graph *graph;
         cm_plan *plan;

@@ -1,5 +1,6 @@
 #include "runtime/passes.h"
 
+#include "base/budget.h"
 #include "ops/stored.h"
 #include "runtime/fusion.h"
 #include "runtime/layout.h"
@@ -51,6 +52,7 @@ static cm_tensor *optimize(void *context, const cm_request *request) {
     struct optimizer *optimizer = context;
     const cm_target *target = optimizer->target;
     const cm_op *op = request->op;
+    CM_REQUIRE(cm_budget_check_time());
     if (cm_is_constant(request)) {
         cm_type outputs[CM_MAX_OUTPUTS];
         CM_REQUIRE(cm_infer_request(request, outputs));

@@ -16,14 +16,6 @@ const cm_run *cm_run_switch(const cm_run *run) {
     return before;
 }
 
-cm_status cm_run_check(const cm_run *run) {
-    if (run && run->cancelled && *run->cancelled)
-        return cm_raise(CM_ERROR_CANCELLED, "the run was cancelled");
-    if (run && run->deadline > 0 && cm_seconds() > run->deadline)
-        return cm_raise(CM_ERROR_CANCELLED, "the run took longer than its time_limit_ms");
-    return CM_OK;
-}
-
 bool cm_logs(cm_log_level level) {
     return current && current->log &&
            level >= (current->log_level ? current->log_level : CM_LOG_WARNING);

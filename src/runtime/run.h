@@ -9,9 +9,7 @@
 #include <cameo/session_options.h>
 
 typedef struct cm_run {
-    const atomic_bool *cancelled; /* may be NULL */
-    double deadline;              /* by cm_seconds, or 0 */
-    size_t memory_limit;          /* or 0 */
+    size_t memory_limit; /* or 0 */
     bool check_nan;
     cm_profile *profile;
 
@@ -25,9 +23,6 @@ typedef struct cm_run {
 const cm_run *cm_current_run(void);
 /* Returns the one before. */
 const cm_run *cm_run_switch(const cm_run *run);
-
-/* Fails if the run, which may be NULL, is to stop. */
-cm_status cm_run_check(const cm_run *run);
 
 /* To the current run's log, if it wants that level. */
 bool cm_logs(cm_log_level level);

@@ -1,4 +1,5 @@
 /* Running a schedule whose slots are filled: its copies, and its segments of tasks. */
+#include "base/budget.h"
 #include "base/system.h"
 #include "runtime/profile.h"
 #include "runtime/run.h"
@@ -73,7 +74,7 @@ static cm_status launch_timed(const cm_schedule *schedule, const cm_segment *seg
 
 static cm_status run_task(const cm_schedule *schedule, cm_device *device, const cm_task *task,
                           const cm_run *run) {
-    if (run) CM_TRY(cm_run_check(run));
+    if (run) CM_TRY(cm_budget_check_time());
     size_t outer = cm_path_enter(task->path);
     cm_status status = run && (run->profile || run->check_nan)
                            ? compute_watched(schedule, device, task, run)
@@ -117,7 +118,7 @@ static cm_status run_together(const cm_schedule *schedule, const cm_segment *seg
                          &branches);
     cm_status status = cm_pass(branches.error);
     cm_release(branches.error);
-    return status;
+    return status ? status : cm_budget_check_time();
 }
 
 static cm_status run_segment(const cm_schedule *schedule, const cm_segment *segment,
@@ -128,7 +129,7 @@ static cm_status run_segment(const cm_schedule *schedule, const cm_segment *segm
                               memory_order_relaxed);
     if (segment->is_concurrent) return run_together(schedule, segment, run);
     if (segment->program && !(run && (run->check_nan || (run->profile && !provider->time)))) {
-        CM_TRY(cm_run_check(run));
+        CM_TRY(cm_budget_check_time());
         if (run && run->profile) return launch_timed(schedule, segment, run->profile);
         CM_TRY(cm_provider_status(
             device, provider->launch(device, segment->program, schedule->slots.items)));

@@ -56,8 +56,8 @@ const cm_placement *const *cm_session_placement(cm_session *session) {
     placement_list list = {0};
     cm_lock(&function->lock);
     bool fine = add_plan(&list, function->traces[0].plan);
-    for (size_t i = 0; fine && i < function->stage_plans.count; i++)
-        fine = add_plan(&list, function->stage_plans.items[i]);
+    for (const cm_plan *plan = function->first_plan; fine && plan; plan = plan->later)
+        fine = add_plan(&list, plan);
     cm_unlock(&function->lock);
     return finish(&list, fine);
 }

@@ -1,5 +1,4 @@
 /* One run of a session. Once warm, it allocates nothing. */
-#include "base/budget.h"
 #include "base/system.h"
 #include "runtime/cache.h"
 #include "runtime/profile.h"
@@ -221,19 +220,12 @@ cm_status cm_check_run_options(const cm_session *session, const cm_run_options *
     return cm_apply_settings(limits, options->settings);
 }
 
-static cm_status check_current_run(void) {
-    return cm_run_check(cm_current_run());
-}
-
-/* A run with no limits leaves the thread's budget, which may be that of a run around it. */
 static cm_tensor *compute_within(const cm_limits *limits, cm_session *session,
                                  cm_tensor *const inputs[], const cm_run_options *options) {
-    cm_budget budget = {(size_t)limits->memory_limit_bytes, (int64_t)limits->loop_limit,
-                        limits->time_limit_ms > 0 || options->canceller ? check_current_run : NULL};
-    if (!budget.most_bytes && !budget.most_steps && !budget.interrupt)
-        return compute(session, inputs, options);
-    cm_budget *outer = cm_budget_switch(&budget);
-    cm_tensor *result = compute(session, inputs, options);
+    cm_budget budget =
+        cm_session_budget(session, limits, options->canceller ? &options->canceller->is_set : NULL);
+    cm_budget *outer = cm_session_spend(&budget);
+    cm_tensor *result = cm_budget_check_time() ? NULL : compute(session, inputs, options);
     cm_budget_switch(outer);
     return result;
 }
@@ -271,12 +263,10 @@ cm_tensor *cm_session_run_with(cm_session *session, cm_tensor *const inputs[],
     cm_limits limits;
     cm_tensor *result = NULL;
     if (!cm_check_run_options(session, &options, &limits)) {
-        run.cancelled = options.canceller ? &options.canceller->is_set : NULL;
-        run.deadline = limits.time_limit_ms > 0 ? start + limits.time_limit_ms * 1e-3 : 0;
         run.memory_limit = (size_t)limits.memory_limit_bytes;
         run.check_nan = limits.check_nan > 0;
         run.profile = options.profile;
-        if (!cm_run_check(&run)) result = compute_within(&limits, session, inputs, &options);
+        result = compute_within(&limits, session, inputs, &options);
     }
     result = cm_scope_return(scope, result);
 

@@ -1,8 +1,10 @@
 /* What all sessions share: their life, what they tell of themselves, and their variants. */
 #include "session/session.h"
 
-#include "base/budget.h"
+#include "base/system.h"
 #include "trace/registry.h"
+
+#include <math.h>
 
 static void destroy_session(void *object) {
     cm_session *session = object;
@@ -39,6 +41,27 @@ cm_session *cm_session_new(const cm_session_options *given) {
                !cm_keep_options(session->arena, &session->options) ||
                cm_apply_settings(&session->limits, options.settings));
     return session;
+}
+
+/* Several times what a model of that size takes. A traced function is the program's own. */
+static double seconds_to_compile(const cm_session *session) {
+    return session->model ? 1 + (double)session->model->read_bytes * 1e-7 : INFINITY;
+}
+
+cm_budget cm_session_budget(const cm_session *session, const cm_limits *limits,
+                            const atomic_bool *cancelled) {
+    double deadline = limits->time_limit_ms > 0 ? cm_seconds() + limits->time_limit_ms * 1e-3 : 0;
+    return (cm_budget){(size_t)limits->memory_limit_bytes,
+                       (int64_t)limits->loop_limit,
+                       {cancelled, deadline, seconds_to_compile(session)}};
+}
+
+cm_budget *cm_session_spend(cm_budget *budget) {
+    cm_budget *outer = cm_budget_switch(NULL);
+    bool is_limited = budget->most_bytes || budget->most_steps || budget->alarm.cancelled ||
+                      budget->alarm.deadline > 0;
+    cm_budget_switch(is_limited ? budget : outer);
+    return outer;
 }
 
 cm_run cm_session_logger(const cm_session *session) {
@@ -89,12 +112,13 @@ static cm_chain *open_chain(const cm_session *session, const cm_choice *choice) 
                                          choice->provider ? choice->provider : options->provider));
 }
 
-static cm_variant *new_variant(const cm_session *session, const cm_choice *choice) {
+static cm_variant *new_variant(const cm_session *session, const cm_choice *choice,
+                               cm_chain *chain) {
     static const cm_class class = {"variant", destroy_variant};
     const cm_session_options *options = &session->options;
     cm_variant *variant = cm_object_new(&class, sizeof *variant);
     CM_REQUIRE(!variant || keep_choice(session, variant, *choice));
-    CM_REQUIRE(cm_status_of(variant->chain = cm_retain(open_chain(session, choice))));
+    CM_REQUIRE(cm_status_of(variant->chain = cm_retain(chain)));
     cm_function *function = variant->function =
         cm_retain((session->model ? cm_function_of_model : cm_function_of_graph)(session, choice));
     CM_REQUIRE(cm_status_of(function));
@@ -159,7 +183,7 @@ cm_variant *cm_session_variant(cm_session *session, const cm_choice *choice) {
     cm_variant *variant = bring_forward(session, choice, NULL);
     if (variant) return cm_own(variant);
     cm_scope scope = cm_scope_begin();
-    variant = cm_scope_return(scope, new_variant(session, choice));
+    variant = cm_scope_return(scope, new_variant(session, choice, open_chain(session, choice)));
     return cm_status_of(variant) ? variant : cm_own(bring_forward(session, choice, variant));
 }
 
@@ -191,10 +215,13 @@ static void log_unusable(const cm_session *session) {
 }
 
 static cm_variant *first_variant(const cm_session *session) {
-    cm_budget budget = {(size_t)session->limits.memory_limit_bytes};
-    if (!budget.most_bytes) return new_variant(session, &(cm_choice){0});
-    cm_budget *outer = cm_budget_switch(&budget);
-    cm_variant *variant = new_variant(session, &(cm_choice){0});
+    /* A device may be slow to start, which is not the model's doing. */
+    cm_chain *chain = open_chain(session, &(cm_choice){0});
+    cm_budget budget = cm_session_budget(session, &session->limits, NULL);
+    budget.most_steps = 0;
+    budget.alarm.is_compiling = true;
+    cm_budget *outer = cm_session_spend(&budget);
+    cm_variant *variant = new_variant(session, &(cm_choice){0}, chain);
     cm_budget_switch(outer);
     return variant;
 }

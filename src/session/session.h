@@ -3,6 +3,7 @@
 #ifndef CM_SESSION_SESSION_H
 #define CM_SESSION_SESSION_H
 
+#include "base/budget.h"
 #include "onnx/model.h"
 #include "runtime/account.h"
 #include "runtime/function.h"
@@ -55,6 +56,13 @@ cm_session *cm_session_new(const cm_session_options *given);
 
 /* Once it has a source and its info: compiles the main variant. */
 cm_status cm_session_compile(cm_session *session);
+
+/* What work that starts now may spend. `cancelled` may be NULL. */
+cm_budget cm_session_budget(const cm_session *session, const cm_limits *limits,
+                            const atomic_bool *cancelled);
+/* Gives it to this thread, and returns the one before. One without limits leaves that in force,
+ * since it may be that of a run around this one. */
+cm_budget *cm_session_spend(cm_budget *budget);
 
 /* A cm_run that only logs. */
 cm_run cm_session_logger(const cm_session *session);

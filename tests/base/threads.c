@@ -1,4 +1,5 @@
 #include "base/threads.h"
+#include "base/budget.h"
 #include "base/folder.h"
 #include "support/test.h"
 
@@ -35,6 +36,36 @@ TEST(each_item_runs_once_for_any_number_of_callers) {
         ck_assert(!pthread_join(callers[i], &problem));
         ck_assert_pstr_eq(problem, NULL);
     }
+}
+
+enum { WIDTH = 3 };
+
+struct stopping {
+    atomic_int started;
+    atomic_bool cancelled;
+};
+
+/* Once each thread is in an item, the alarm must reach them all. */
+static void work_until_told(void *context, int64_t item, void *scratch) {
+    (void)item, (void)scratch;
+    struct stopping *stopping = context;
+    if (++stopping->started == WIDTH) stopping->cancelled = true;
+    while (!cm_must_stop()) sched_yield();
+}
+
+TEST_EACH(an_alarm_stops_a_job_on_every_thread, 2) {
+    cm_set_threads(WIDTH);
+    struct stopping stopping = {0};
+    cm_budget_switch(&(cm_budget){.alarm.cancelled = &stopping.cancelled});
+    cm_scope scope = cm_scope_begin();
+    if (_i)
+        cm_parallel_branches(ITEMS, WIDTH, work_until_told, &stopping);
+    else
+        ck_assert(!cm_parallel(ITEMS, 0, work_until_told, &stopping));
+    ck_assert_int_eq(cm_scope_end(scope), CM_ERROR_CANCELLED);
+    ck_assert_int_eq(stopping.started, WIDTH);
+    cm_budget_switch(NULL);
+    ck_assert_ptr_null(run_jobs(NULL));
 }
 
 TEST(the_pool_works_after_a_fork) {

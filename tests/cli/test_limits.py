@@ -19,13 +19,6 @@ MEMORY, SECONDS = 1 << 30, 20
 HEADER = '<ir_version: 10, opset_import: ["": 18, "local": 1]> '
 
 
-def cap():
-    # A sanitizer reserves far more than it uses.
-    if os.environ["SANITIZE"] == "none":
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
-
-
 def saved(model):
     model = onnx.parser.parse_model(HEADER + model) if isinstance(model, str) else model
     Path("model.onnx").write_bytes(model.SerializeToString())
@@ -42,11 +35,38 @@ def field(number, payload):
     return bytes([number << 3 | 2, *digits, 0]) + payload
 
 
+def tower(body, height):
+    """A model whose calls expand to 2 ** height copies of `body`."""
+    main = "main (float[1] x) => (float[1] y) { y = local.F0 (x) }"
+    twice = [
+        function(f"F{i}", f"t = local.F{i + 1} (a) b = local.F{i + 1} (t)") for i in range(height)
+    ]
+    return onnx.parser.parse_model(HEADER + " ".join([main, *twice, function(f"F{height}", body)]))
+
+
+def with_sparse(*tensors):
+    """Each is a value and a length."""
+    model = onnx.load(identity_model())
+    for number, (value, length) in enumerate(tensors):
+        values = numpy_helper.from_array(np.array([value]), f"w{number}")
+        sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64([0])), [length])
+        model.graph.sparse_initializer.append(sparse)
+    return model
+
+
 class Capped(CommandTest):
+    memory = MEMORY
+
+    def cap(self):
+        # A sanitizer reserves far more than it uses.
+        if os.environ["SANITIZE"] == "none":
+            resource.setrlimit(resource.RLIMIT_DATA, (self.memory, self.memory))
+        resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+
     def cameo(self, *arguments, **options):
         # OpenBLAS reserves memory for each core.
         alone = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        return super().cameo(*arguments, preexec_fn=cap, env=alone, **options)
+        return super().cameo(*arguments, preexec_fn=self.cap, env=alone, **options)
 
     def running(self, model, *arguments, **settings):
         Path("options.json").write_text(json.dumps({"settings": settings, "threads": 1}))
@@ -69,11 +89,22 @@ class Files(Capped):
         self.assert_fails(["inspect", "model.onnx"], "2000001 nodes or more, over the limit")
 
     def test_lists_that_are_too_long(self):
+        def more(messages, count):
+            for _ in range(count):
+                # A message of no bytes would unpack to too much for its size.
+                added = messages.add()
+                setattr(added, "name" if hasattr(added, "name") else "domain", "some name")
+
         for grow, cause in [
             (lambda m: m.graph.node[0].input.extend(["x"] * 100_000), "a node has 100001 inputs"),
             (lambda m: m.graph.node[0].output.extend([""] * 100_000), "a node has 100001 outputs"),
             (lambda m: [m.graph.node[0].attribute.add() for _ in range(1001)], "1001 attributes"),
             (lambda m: [m.opset_import.add() for _ in range(1000)], "it has 1001 opsets"),
+            (lambda m: more(m.graph.input, 100_000), "a graph has 100001 inputs"),
+            (lambda m: more(m.graph.output, 100_000), "a graph has 100001 outputs"),
+            (lambda m: more(m.functions, 100_001), "it has 100001 functions"),
+            (lambda m: more(m.functions.add().opset_import, 1001), "a function has 1001 opsets"),
+            (lambda m: more(m.functions.add().attribute_proto, 1001), "function has 1001 attr"),
         ]:
             model = onnx.load(identity_model())
             grow(model)
@@ -81,14 +112,44 @@ class Files(Capped):
 
     def test_functions_that_double_call_themselves_or_nest(self):
         main = "main (float[1] x) => (float[1] y) { y = local.F0 (x) }"
-        twice = [
-            function(f"F{i}", f"t = local.F{i + 1} (a) b = local.F{i + 1} (t)") for i in range(50)
-        ]
-        self.refused(" ".join([main, *twice, function("F50", "b = Neg (a)")]), "expand to too many")
+        self.refused(tower("b = Neg (a)", 50), "expand to too many")
         ring = [function(f"F{i}", f"b = local.F{(i + 1) % 3} (a)") for i in range(3)]
         self.refused(" ".join([main, *ring]), "'local.F0' calls itself")
         line = [function(f"F{i}", f"b = local.F{i + 1} (a)") for i in range(5000)]
         self.refused(" ".join([main, *line]), "nested over 64 deep")
+
+    def test_what_calls_share_counts_for_each(self):
+        long = "d" * 100_000
+        port = helper.make_tensor_value_info("a", FLOAT, [long])
+        crowd = helper.make_graph([helper.make_node("Neg", [], [])] * 10_000, "crowd", [], [])
+        for value in [
+            helper.make_graph([], "branch", [], [port]),
+            [crowd],
+            numpy_helper.from_array(np.ones(25_000, np.float32)),
+            long,
+        ]:
+            model = tower("b = Neg (a)", 16)
+            model.functions[-1].node[0].attribute.append(helper.make_attribute("large", value))
+            self.refused(model, "expand to too many")
+        model = tower(f"b = Sum ({', '.join('a' * 100_000)})", 0)
+        model.graph.input[0].name = model.graph.node[0].input[0] = long
+        self.refused(model, "expand to too many")
+
+    def test_a_wide_node_with_many_subgraphs(self):
+        self.memory = MEMORY // 2
+        model = onnx.load(identity_model())
+        model.graph.node[0].input.extend([""] * 99_000)
+        for _ in range(1000):
+            model.graph.node[0].attribute.add(name="a").g.output.add(name="x")
+        self.cameo("inspect", saved(model))
+
+    def test_values_that_are_read_through_many_subgraphs(self):
+        model = onnx.load(identity_model())
+        node = model.graph.node[0]
+        for _ in range(25):
+            node = node.attribute.add(name="body").g.node.add()
+        node.input.extend(map(str, range(20_001)))
+        self.refused(model, "its subgraphs read over 500000 values")
 
     def test_a_cycle(self):
         for nodes in ["y = Neg (y)", "t = Neg (y) y = Neg (t)"]:
@@ -96,14 +157,19 @@ class Files(Capped):
             self.assert_fails(self.running(model), "nothing before it computes its input 'y'")
 
     def test_sparse_tensors_count_together(self):
-        model = onnx.load(identity_model())
-        for name in "abc":
-            parts = (
-                numpy_helper.from_array(np.float32([1]), name),
-                numpy_helper.from_array(np.int64([0])),
-            )
-            model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [1 << 25]))
+        model = with_sparse(*[(np.float32(1), 1 << 25)] * 3)
         self.refused(model, "its sparse tensors come to 402653184 bytes, over the limit")
+
+    def test_sparse_tensors_take_no_more_than_they_count_for(self):
+        self.memory = MEMORY // 2
+        for value, most in [(np.float32(1), 1 << 26), ("a", (1 << 28) // 48), (True, 1 << 27)]:
+            self.cameo("inspect", saved(with_sparse((value, most))))
+            self.refused(with_sparse((value, most + 100_000)), "its sparse tensors come to")
+
+    def test_one_sparse_tensor_of_2_gib(self):
+        model = with_sparse((np.float32(1), 1 << 29))
+        model.doc_string = "." * (8 << 20)
+        self.refused(model, "a sparse tensor of over 2 GiB")
 
     def test_external_data_that_is_named_again_and_again(self):
         Path("data").write_bytes(bytes(1 << 20))
@@ -139,10 +205,19 @@ def loop(body, outputs="float y", steps=2**62, state="float"):
     more = ", float[] more" if "more" in body else ""
     return f"""main () => ({outputs}) <int64 steps = {{{steps}}}, float x = {{1}}, bool go = {{1}},
         int64[1] wide = {{20000}}> {{
-        start = {"SequenceConstruct" if state != "float" else "Identity"} (x)
+        start = {"SequenceConstruct" if "seq" in state else "Identity"} (x)
         y{", z" if more else ""} = Loop (steps, go, start)
             <body = step (int64 i, bool on, {state} s) => (bool again, {state} r{more}) {{
                 again = Less (i, steps) {body} }}> }}"""
+
+
+def recasing(inputs, constants):
+    """Minutes of work on strings, which no plan can hold, from the scalar x."""
+    nodes = " ".join(
+        f't{i + 1} = StringNormalizer <case_change_action = "UPPER"> (t{i})' for i in range(10_000)
+    )
+    return f"""main {inputs} => (y) <{constants}int64[1] s = {{100000}}> {{
+        text = Cast <to = 8> (x) t0 = Expand (text, s) {nodes} y = Cast <to = 1> (t10000) }}"""
 
 
 class Runs(Capped):
@@ -168,6 +243,84 @@ class Runs(Capped):
         ]:
             self.assert_fails(self.running(model, loop_limit=1000), "its loop_limit of 1000")
             self.assert_fails(self.running(model, time_limit_ms=20), "time_limit_ms")
+
+    def test_values_that_hold_each_other(self):
+        for body, cause in [
+            ("r = Optional (s)", "nested over 32 deep"),
+            ("r = SequenceConstruct (s)", "nested over 32 deep"),
+            (f"r = SequenceConstruct ({', '.join('s' * 300)})", "over the limit of 16777216"),
+        ]:
+            self.assert_fails(self.running(loop(body, "y", 50_000, state="")), cause)
+
+    def test_nodes_that_run_on_the_host(self):
+        arguments = self.running(
+            recasing("(float x)", ""), "--input", save_array("x.npy", 1), time_limit_ms=20
+        )
+        self.assert_fails(arguments, "the run took longer than its time_limit_ms")
+
+    def test_one_long_kernel(self):
+        """Each would take minutes."""
+        for element, shape, node in [
+            ("float", "1, 1, 3000, 3000", "MaxPool <kernel_shape = [1500, 1500]> (t)"),
+            ("int8", "1, 1, 1000, 1000", "MaxPool <kernel_shape = [500, 500]> (t)"),
+            ("float", "1, 1, 1000, 1000", "Conv <pads = [500, 500, 500, 500]> (t, t)"),
+            ("double", "1, 1, 1000, 1000", "Conv <pads = [500, 500, 500, 500]> (t, t)"),
+            ("float", "1, 1, 1, 2000000", "Conv <pads = [0, 1000000, 1, 1000000]> (t, t)"),
+            ("float", "500, 100000000", "Gemm <transB = 1> (t, t)"),
+            ("int32", "4000, 4000", "MatMul (t, t)"),
+        ]:
+            with self.subTest(node):
+                given = f"<int64[{shape.count(',') + 1}] s = {{{shape}}}>"
+                model = f"main ({element} x) => (y) {given} {{ t = Expand (x, s) y = {node} }}"
+                x = save_array("x.npy", 1, element.replace("float", "f"))
+                self.assert_fails(
+                    self.running(model, "--input", x, time_limit_ms=100), "time_limit_ms"
+                )
+
+    def test_a_long_kernel_gives_the_same_under_a_limit(self):
+        random = np.random.default_rng(1)
+        weights = {"w": random.random((3, 1, 1, 1 << 15), "f"), "b": np.float32([1e3, 2e3, 3e3])}
+        nodes = [
+            helper.make_node("Conv", ["x", "w", "b"], ["c"], pads=[0, 0, 1, 0]),
+            helper.make_node("MaxPool", ["c"], ["y"], kernel_shape=[1, 1000]),
+        ]
+        x = random.random((1, 1, 1, 80_000), "f")
+        ports = [("x", FLOAT, x.shape)], [("c", FLOAT, None), ("y", FLOAT, None)]
+        model = onnx.load(save_model("m.onnx", nodes, *ports, weights))
+        files = "--input", save_array("x.npy", x), "--output-dir", "out"
+        self.cameo(*self.running(model, *files, time_limit_ms=1e6))
+        c, y = (np.load(f"out/output_{i}.npy")[0, :, 0] for i in range(2))
+        rows = [np.correlate(x.ravel(), w.ravel()) for w in weights["w"]]
+        np.testing.assert_allclose(c, rows + weights["b"][:, None], 1e-4)
+        windows = np.lib.stride_tricks.sliding_window_view(c, 1000, axis=1)
+        np.testing.assert_array_equal(y, windows.max(2))
+
+    def test_compiling(self):
+        """It is stopped in a kernel, between two nodes, and within a run."""
+        given = "<float one = {1}, int64[4] s = {1, 1, 2000, 2000}>"
+        pool = "t = Expand (one, s) p = MaxPool <kernel_shape = [1900, 1900]> (t)"
+        for model, place in [
+            (f"main (float x) => (y) {given} {{ {pool} y = Add (p, x) }}", "cannot load"),
+            (recasing("(float unused)", "float x = {1}, "), "cannot load"),
+            (f"main (float x) => (y) {given} {{ u = Unique (x) {pool} y = Add (p, u) }}", ""),
+        ]:
+            arguments = self.running(model, "--input", save_array("x.npy", 1), time_limit_ms=20)
+            self.assert_fails(arguments, place, "compiling took longer than time_limit_ms")
+
+    def test_a_short_limit_leaves_time_to_open(self):
+        nodes = " ".join(f"v{i + 1} = Softmax (v{i})" for i in range(1000))
+        model = f"main (float[2] v0) => (v1000) {{ {nodes} }}"
+        self.assert_fails(
+            self.running(model, time_limit_ms=1e-6), "input 'v0' (F32 [2]) is missing"
+        )
+
+    def test_many_stages(self):
+        count = 15_000
+        nodes = " ".join(f"u{i} = Unique (v{i}) v{i + 1} = Add (u{i}, w{i})" for i in range(count))
+        weights = ", ".join(f"float w{i} = {{1}}" for i in range(count))
+        model = f"main (float[1] v0) => (v{count}) <{weights}> {{ {nodes} }}"
+        done = self.cameo(*self.running(model, "--input", save_array("x.npy", [7])))
+        self.assertIn(str(count + 7), done.stdout)
 
     def test_memory_that_grows_from_step_to_step(self):
         fresh = "c = Cast <to = 1> (i) e = Expand (c, wide) t = Neg (e)"

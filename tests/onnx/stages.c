@@ -88,6 +88,12 @@ static cm_function *function_of(const char *const lines[], cm_tensor *w, cm_devi
     return function;
 }
 
+static int plan_count(const cm_function *function) {
+    int count = 0;
+    for (const cm_plan *plan = function->first_plan; plan; plan = plan->later) count++;
+    return count;
+}
+
 /* The rows of x w whose first element is positive, times w again. */
 static const char *const detector[] = {
     "a MatMul x w",     "r Relu a",         "t Transpose r",
@@ -113,9 +119,9 @@ TEST_EACH(two_plans_come_to_serve_every_size_around_a_selection, PROVIDERS) {
     for (int run = 0; run < 7; run++) {
         cm_tensor *x = run == 5 ? cm_zeros(CM_SHAPE(3, 12)) : noise(CM_SHAPE(10 + 9 * run, 12));
         assert_close(run_detector(function, x), detect(x, w), 1e-5);
-        ck_assert_uint_eq(function->stage_plans.count, 2);
+        ck_assert_int_eq(plan_count(function), 2);
         for (int i = 0; i < 2; i++) {
-            const cm_plan *plan = function->stage_plans.items[i];
+            const cm_plan *plan = i ? function->last_plan : function->first_plan;
             ck_assert_ptr_eq(plan->device, device);
             /* The weights are constants in both: one takes x and s, and the other a and at. */
             ck_assert_uint_eq(plan->graph->inputs.count, 2);
@@ -134,7 +140,7 @@ TEST(a_shape_from_an_input_is_traced_by_value_and_then_made_dynamic) {
         cm_tensor *y =
             cm_function_run(function, CM_TENSORS(x, INTEGERS(rows[i], columns, 2)), "test");
         assert_close(y, cm_matmul(cm_reshape(x, CM_SHAPE(rows[i], columns, 2)), w), 1e-6);
-        ck_assert_int_eq((int64_t)function->stage_plans.count, plans[i]);
+        ck_assert_int_eq(plan_count(function), plans[i]);
     }
     assert_fails(cm_function_run(function, CM_TENSORS(x, INTEGERS(5, 5, 2)), "test"),
                  CM_ERROR_SHAPE, "reshape");

@@ -1,12 +1,12 @@
 #include "onnx/import/run.h"
 
 #include "autograd/recompute.h"
+#include "base/budget.h"
 #include "base/pattern.h"
 #include "onnx/import/module.h"
 #include "onnx/import/strings.h"
 #include "runtime/cache.h"
 #include "runtime/patterns.h"
-#include "runtime/run.h"
 #include "tensor/values.h"
 #include "trace/deferred.h"
 #include "trace/precision.h"
@@ -153,7 +153,7 @@ static cm_tensor *lower_in_scope(cm_frame *frame, const cm_program *program, siz
     const cm_node_proto *node = program->model->proto->graph->node[index];
     /* A session's reports need a name for every node. */
     size_t outer = cm_path_enter(frame->can_stage ? cm_node_label(node) : node->name);
-    cm_tensor *result = lower(frame, program, index);
+    cm_tensor *result = cm_budget_check_time() ? NULL : lower(frame, program, index);
     cm_path_leave(outer);
     result = cm_scope_return(scope, result);
     return cm_status_of(result) && cm_explain_node(program, index) ? cm_failure() : result;
@@ -282,7 +282,7 @@ static cm_tensor *run_graph(cm_frame *frame) {
     const cm_graph_proto *graph = program->model->proto->graph;
     /* A loop may have no plan in its body to notice that it is cancelled. */
     if (cm_is_staged(frame))
-        CM_REQUIRE(cm_run_check(cm_current_run()) || cm_run_stages(frame));
+        CM_REQUIRE(cm_budget_check_time() || cm_run_stages(frame));
     else
         CM_REQUIRE(run_nodes(frame));
     cm_tensor **outputs = cm_temporary(graph->n_output, sizeof(cm_tensor *));

@@ -7,6 +7,7 @@
  * Each of those that is ever seen to change becomes a dynamic size, so that the stages soon serve
  * every run. A node that cannot be lowered that way is a stage by itself, kept for each set of
  * exact sizes and settings. One that needs more than that is run eagerly. */
+#include "base/budget.h"
 #include "onnx/import/run.h"
 #include "runtime/function.h"
 #include "tensor/values.h"
@@ -59,7 +60,8 @@ struct memory {
     struct {
         struct history shape, elements;
     } * values;
-    cm_map inner; /* of the main graph's: those of the subgraphs, by their program */
+    cm_tensor **traced; /* the values of the stage that is being traced; all NULL between stages */
+    cm_map inner;       /* of the main graph's: those of the subgraphs, by their program */
 };
 
 static void destroy_stage(void *object) {
@@ -77,6 +79,7 @@ static void destroy_memory(void *object) {
         for (int i = 0; i < CM_KEPT_TRACES; i++) cm_release(memory->starts[n].stages[i]);
     free(memory->starts);
     free(memory->values);
+    free(memory->traced);
     cm_map_each(&memory->inner, cm_release);
     cm_map_free(&memory->inner);
 }
@@ -92,7 +95,8 @@ static struct memory *memory_of(cm_function *function, const cm_program *program
     memory->node_count = program->model->proto->graph->n_node;
     memory->starts = cm_allocate(memory->node_count, sizeof *memory->starts);
     memory->values = cm_allocate(program->model->values.list.count, sizeof *memory->values);
-    if (!memory->starts || !memory->values) return NULL;
+    memory->traced = cm_allocate(program->model->values.list.count, sizeof(cm_tensor *));
+    if (!memory->starts || !memory->values || !memory->traced) return NULL;
     if (!program->outer) return function->stages = cm_retain(memory);
     return cm_map_put(&main->inner, (uintptr_t)program, memory) ? cm_retain(memory) : NULL;
 }
@@ -248,7 +252,8 @@ static cm_status try_node(struct tracer *tracer, size_t index) {
     if (!read_inputs(tracer, index) && !cm_run_node(&tracer->frame, index))
         note_outputs(tracer, index);
     cm_status status = cm_scope_status();
-    if (status == CM_ERROR_MEMORY || status == CM_ERROR_DEVICE) return cm_scope_leave(scope);
+    if (status == CM_ERROR_MEMORY || status == CM_ERROR_DEVICE || status == CM_ERROR_CANCELLED)
+        return cm_scope_leave(scope);
     tracer->stopped = cm_scope_end(scope);
     while (status && inputs->count > input_count) cm_release(inputs->items[--inputs->count]);
     while (status && stage->reads.count > read_count)
@@ -291,6 +296,24 @@ static cm_tensor *trace_nodes(void *context, cm_tensor *const none[]) {
     return cm_tuple_new(tracer->outputs.items, (int)tracer->outputs.count);
 }
 
+static void let_go(cm_frame *frame, char *const names[], size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (*names[i]) cm_replace(&frame->values[cm_place_of(frame->program, names[i])], NULL);
+}
+
+/* Visits only what the stage's nodes name, and the one that stopped it. */
+static void end_tracing(struct tracer *tracer) {
+    cm_frame *frame = &tracer->frame;
+    size_t end = CM_MIN(tracer->stage->end + 1, tracer->memory->node_count);
+    for (size_t index = tracer->stage->first; index < end; index++) {
+        const cm_node_proto *node = node_at(frame->program, index);
+        let_go(frame, node->input, node->n_input);
+        let_go(frame, node->output, node->n_output);
+    }
+    frame->values = NULL;
+    cm_frame_end(frame);
+}
+
 /* NULL if not even the first node can be lowered, and `*stopped` then says why. */
 static struct stage *new_stage(cm_frame *frame, struct memory *memory, size_t first, enum way way,
                                cm_status *stopped) {
@@ -298,15 +321,17 @@ static struct stage *new_stage(cm_frame *frame, struct memory *memory, size_t fi
     cm_scope scope = cm_scope_begin();
     struct stage *stage = cm_object_new(&class, sizeof *stage);
     struct tracer tracer = {frame, memory, stage, {frame->program, .can_stage = true}};
-    tracer.frame.values = cm_temporary(frame->program->model->values.list.count, sizeof(void *));
-    if (!stage || !tracer.frame.values) return cm_scope_return(scope, NULL);
+    if (!stage) return cm_scope_return(scope, NULL);
+    tracer.frame.values = memory->traced;
     stage->way = way;
     stage->first = stage->end = first;
     cm_set_grad_enabled(true);
+    bool was_compiling = cm_budget_set_compiling(true);
     const cm_graph *graph = cm_trace_function(trace_nodes, &tracer, NULL, 0, CM_TRACE_SNAPSHOT);
     if (!cm_status_of(graph) && graph->outputs.count)
         stage->plan = cm_retain(cm_function_add_plan(frame->function, graph));
-    cm_frame_end(&tracer.frame);
+    cm_budget_set_compiling(was_compiling);
+    end_tracing(&tracer);
     cm_list_free(&tracer.outputs);
     *stopped = tracer.stopped;
     return cm_scope_return(scope, stage->end > first ? stage : NULL);
@@ -362,12 +387,10 @@ static void forget(cm_function *function, struct stage **slot) {
     cm_replace(slot, NULL);
 }
 
-static void forget_outdated(cm_function *function, struct memory *memory) {
-    for (size_t n = 0; n < memory->node_count; n++)
-        for (int i = 0; i < CM_KEPT_TRACES; i++) {
-            struct stage **slot = &memory->starts[n].stages[i];
-            if (*slot && is_outdated(memory, *slot)) forget(function, slot);
-        }
+static void forget_outdated(cm_function *function, const struct memory *memory,
+                            struct stage *kept[]) {
+    for (int i = 0; i < CM_KEPT_TRACES; i++)
+        if (kept[i] && is_outdated(memory, kept[i])) forget(function, &kept[i]);
 }
 
 static bool holds_graphs(const cm_node_proto *node) {
@@ -397,6 +420,7 @@ static struct stage *find_stage(cm_frame *frame, size_t first, struct call *call
     if (!memory) return cm_failure();
     struct stage **kept = memory->starts[first].stages, *stage = NULL;
     size_t at = 0;
+    forget_outdated(frame->function, memory, kept);
     for (; !stage && at < CM_KEPT_TRACES; at++)
         if (kept[at] && serves(frame, kept[at], call)) stage = kept[at];
     CM_REQUIRE(cm_scope_status());
@@ -405,7 +429,7 @@ static struct stage *find_stage(cm_frame *frame, size_t first, struct call *call
     } else {
         stage = trace_somehow(frame, memory, first);
         if (!stage || cm_status_of(stage)) return stage;
-        forget_outdated(frame->function, memory);
+        forget_outdated(frame->function, memory, kept);
         for (at = 0; kept[at] && at < CM_KEPT_TRACES - 1;) at++;
         forget(frame->function, &kept[at]);
         kept[at] = cm_retain(stage);
