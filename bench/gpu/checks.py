@@ -26,6 +26,10 @@ class Checks:
     programs: Path
     device: str
     deadline: float  # on time.monotonic's clock
+    words: list[str]
+
+    def wants(self, name: str) -> bool:
+        return not self.words or any(word in name for word in self.words)
 
     def run(self, program: str, *arguments: str | Path, **variables: str) -> tuple[bool, str]:
         """Whether it succeeded, and all that it printed."""
@@ -43,8 +47,7 @@ class Checks:
         late = "out of time\n" if time.monotonic() >= self.deadline else ""
         return done.returncode == 0, done.stdout + late
 
-    def tests(self, words: list[str]) -> Outcome:
-        """Those whose names, or whose programs' names, have one of `words`; or all."""
+    def tests(self) -> Outcome:
         variables = {"CAMEO_TEST_DEVICE": self.device}
         folders = ["/usr/share", "/usr/local/share", "/etc", f"{Path.home()}/.local/share"]
         layer = "vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
@@ -56,7 +59,7 @@ class Checks:
             for path in sorted(self.programs.glob("test_*"))
             for name in self.run(path.name, "--list")[1].split()
             if validated or name not in NEED_VALIDATION
-            if not words or any(word in f"{path.name} {name}" for word in words)
+            if self.wants(f"{path.name} {name}")
         ]
         # The tables of cases take longest, so they start first.
         cases.sort(key=lambda case: not case[1].startswith("every_"))
@@ -93,7 +96,9 @@ class Checks:
             exported, text = self.run("export_gallery", root)
             if not exported:
                 return Outcome("not exported", [text])
-            folders = sorted(Path(root).iterdir())
+            folders = [folder for folder in sorted(Path(root).iterdir()) if self.wants(folder.name)]
+            if not folders:
+                return Outcome("none run", ["no model has such a name"])
             flags = ["--provider", self.device, "--no-fallback", "--rtol", "1e-3", "--atol", "1e-4"]
             failed = self.failing(folders, *flags)
         summary = f"{len(folders) - len(failed)} of {len(folders)} run whole and match the CPU"
@@ -106,10 +111,15 @@ class Checks:
         folders = sorted(root.glob("backend/test/data/node/test_*")) if root else []
         if not folders:
             return Outcome("left out: they come with Python's onnx package, up to version 1.21")
+        folders = [folder for folder in folders if self.wants(folder.name)]
+        if not folders:
+            return Outcome("none run", ["no node case has such a name"])
         refused = self.failing(folders, "--provider", self.device, "--no-fallback")
         anywhere = self.failing([*refused], "--provider", "cpu")
         suspects = [folder for folder in refused if folder not in anywhere]
         wrong = self.failing(suspects, "--provider", self.device)
+        if time.monotonic() >= self.deadline:  # the CPU would then seem to fail them too
+            return Outcome("unfinished", ["the node cases ran out of time"])
         whole = len(folders) - len(refused)
         summary = (
             f"{whole} of {len(folders)} ({whole / len(folders):.0%}) run whole, "

@@ -19,7 +19,7 @@ def parse() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default, all")
     add("--device", default="vulkan", help="as for cm_device_open (default: vulkan)")
     add("--rows", type=words, default=[], help="benchmark only these: mlp,softmax_f16 or softmax")
-    add("--tests", type=words, default=[], help="run only the tests with these in their names")
+    add("--only", type=words, default=[], help="the tests, models and nodes with these in the name")
     add("--kernels", action="store_true", help="list the device's time for each kind of kernel")
     add("--in-order", action="store_true", help="with --kernels, list each task as it runs")
     add(
@@ -121,12 +121,8 @@ def main() -> int:
     if "bench" in parts:
         results, passed = run_benchmark(options, settings, facts)
         results = f"bench    {time.monotonic() - start:.0f} s, {results}"
-    checks = Checks(options.programs, options.device, deadline)
-    kinds = {
-        "tests": lambda: checks.tests(options.tests),
-        "gallery": checks.gallery,
-        "nodes": checks.nodes,
-    }
+    checks = Checks(options.programs, options.device, deadline, options.only)
+    kinds = {"tests": checks.tests, "gallery": checks.gallery, "nodes": checks.nodes}
     for part in (part for part in kinds if part in parts):
         before = time.monotonic()
         outcome = kinds[part]()
