@@ -62,7 +62,7 @@ static const struct {
     [CM_FAMILY_RANDOM] = {cm_cpu_uniform, has_no_body},
     [CM_FAMILY_STORED] = {cm_cpu_stored, NULL},
     [CM_FAMILY_PACKED] = {cm_cpu_packed, NULL},
-    [CM_FAMILY_FOREST] = {cm_cpu_forest, NULL},
+    [CM_FAMILY_FOREST] = {cm_cpu_forest, is_not_half},
     [CM_FAMILY_OPTIMIZER] = {cm_cpu_optimizer, cm_cpu_takes_optimizer},
     [CM_FAMILY_CUSTOM] = {run_custom, NULL},
 };
