@@ -23,6 +23,8 @@ static cm_tensor *apply_as(const cm_request *request, cm_tensor *const inputs[],
     CM_REQUIRE(cm_infer_request(&changed, outputs));
     if (outputs[0].dtype != dtype || cm_is_plugin(device) || !cm_has_kernel(device, &changed))
         return NULL;
+    /* The CPU would be asked to fold it, and may have no such kernel. */
+    if (cm_is_constant(&changed) && !cm_has_kernel(cm_cpu(), &changed)) return NULL;
     return cm_apply(op, attributes, inputs, request->input_count);
 }
 

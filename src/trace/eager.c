@@ -84,6 +84,25 @@ static cm_tensor *copy_on_host(cm_device *device, const cm_request *request) {
     return cm_transfer(cm_evaluate(&(cm_request){request->op, request->attributes, &x, 1}), device);
 }
 
+static bool converts_follower(const cm_request *request, const cm_type *result) {
+    if (request->op != &cm_op_cast) return false;
+    const cm_tensor *x = request->inputs[0];
+    return x->type.dtype != result->dtype && follows_others(x) && cm_layout_count(&x->layout) > 1;
+}
+
+/* Only its one stored element is converted, so that the result follows others too. */
+static cm_tensor *convert_follower(const cm_request *request) {
+    cm_layout layout = request->inputs[0]->layout;
+    cm_tensor *one =
+        cm_tensor_over(request->inputs[0]->storage, &(cm_layout){layout.dtype, 0, layout.offset});
+    if (cm_status_of(one)) return one;
+    one = cm_evaluate(&(cm_request){request->op, request->attributes, &one, 1});
+    if (cm_status_of(one)) return one;
+    layout.dtype = one->layout.dtype;
+    layout.offset = one->layout.offset;
+    return cm_tensor_over(one->storage, &layout);
+}
+
 static cm_tensor *run_body(const cm_request *request) {
     cm_trace *trace = cm_trace_switch(NULL);
     bool history = cm_set_grad_enabled(false);
@@ -101,6 +120,7 @@ static cm_tensor *take_long_way(const cm_request *request) {
         return cm_fail(CM_ERROR_TRACE, "%s: a named axis has a size only under a trace", op->name);
     if (op->view) return take_view(request, &types[0]);
     if (op->generate) return generate(request, &types[0]);
+    if (converts_follower(request, &types[0])) return convert_follower(request);
 
     cm_device *device = choose_device(request);
     CM_REQUIRE(cm_status_of(device));

@@ -14,7 +14,7 @@ check_programs += {
 wide = {'CAMEO_TEST_WIDE': '1'}
 
 check_programs += {
-  'vulkan_ops': {'sources': files('harness.c', 'cases.c', 'lines.c', 'numbers.c')},
+  'vulkan_ops': {'sources': files('harness.c', 'cases.c', 'lines.c', 'numbers.c', 'types.c')},
   'vulkan_chains': {'sources': files('harness.c', 'chains.c', 'copies.c', 'pools.c')},
   'vulkan_rows': {'sources': files('harness.c', 'formulas.c', 'rows.c'), 'env': wide},
   'vulkan_attention': {'sources': files('harness.c', 'formulas.c', 'attention.c'), 'env': wide},
