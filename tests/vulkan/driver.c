@@ -81,7 +81,6 @@ MAY_FAIL(CreateInstance,
          (const VkInstanceCreateInfo *a, const VkAllocationCallbacks *b, VkInstance *c), (a, b, c),
          UNDEFINED(c, VkInstance))
 MAY_FAIL(EndCommandBuffer, (VkCommandBuffer a), (a), )
-MAY_FAIL(EnumeratePhysicalDevices, (VkInstance a, uint32_t *b, VkPhysicalDevice *c), (a, b, c), )
 MAY_FAIL(MapMemory,
          (VkDevice a, VkDeviceMemory b, VkDeviceSize c, VkDeviceSize d, VkMemoryMapFlags e,
           void **f),
@@ -97,6 +96,18 @@ static VKAPI_ATTR VkResult VKAPI_CALL own_EnumerateDeviceExtensionProperties(
     VkResult result = real.EnumerateDeviceExtensionProperties(adapter, layer, count, all);
     for (uint32_t i = 0; all && quirks.hidden_extension && i < *count; i++)
         if (!strcmp(all[i].extensionName, quirks.hidden_extension)) all[i] = all[--*count];
+    return result;
+}
+
+static VKAPI_ATTR VkResult VKAPI_CALL own_EnumeratePhysicalDevices(VkInstance instance,
+                                                                   uint32_t *count,
+                                                                   VkPhysicalDevice *all) {
+    if (runs_out()) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    uint32_t room = *count;
+    VkResult result = real.EnumeratePhysicalDevices(instance, count, all);
+    if (result || !quirks.has_twin || !all || !*count || *count == room) return result;
+    all[*count] = all[*count - 1];
+    ++*count;
     return result;
 }
 

@@ -9,6 +9,7 @@ typedef struct driver_quirks {
     /* Asked before each call that Vulkan allows to run out of memory. */
     bool (*runs_out)(void);
     bool is_discrete;
+    bool has_twin; /* the last device is listed twice */
     const char *hidden_extension;
     size_t largest_buffer;
 } driver_quirks;

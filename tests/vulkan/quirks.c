@@ -54,6 +54,18 @@ TEST(no_buffer_is_larger_than_the_driver_allows) {
     ck_assert_uint_eq(state_of(vulkan)->limits.allocation, 1 << 20);
 }
 
+TEST(two_devices_keep_their_tensors_apart) {
+    prepare_vulkan(AS_GPU);
+    stand_in_for_driver((driver_quirks){.has_twin = true});
+    cm_device *first = cm_device_open("vulkan:0"), *second = cm_device_open("vulkan:1");
+    assert_ok();
+    ck_assert(state_of(first)->handle != state_of(second)->handle);
+    cm_tensor *x = cm_neg(cm_to(FLOATS(1, 2), first)), *y = cm_neg(cm_to(x, second));
+    ck_assert_ptr_eq(cm_device_of(y), second);
+    assert_equal(y, FLOATS(1, 2));
+    assert_fails(cm_add(x, y), CM_ERROR_DEVICE, "the inputs are on vulkan:0 and vulkan:1");
+}
+
 static VKAPI_ATTR VkResult VKAPI_CALL lose(VkDevice device, VkFence fence) {
     (void)device, (void)fence;
     return VK_ERROR_DEVICE_LOST;
