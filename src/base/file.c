@@ -124,6 +124,12 @@ bool cm_is_regular_file(const char *path) {
     return path && !stat(path, &facts) && S_ISREG(facts.st_mode);
 }
 
+cm_status cm_refuse_special_file(const char *path) {
+    struct stat facts;
+    if (stat(path, &facts) || S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode)) return CM_OK;
+    return cm_raise(CM_ERROR_FILE, "cannot read '%s': it is not a regular file", path);
+}
+
 struct cm_writer {
     cm_object object;
     FILE *stream;
@@ -185,6 +191,25 @@ static int create_draft(cm_writer *writer) {
     }
 }
 
+/* Where a path leads, though no file is there yet. The caller frees it. NULL with errno set. */
+static char *follow_links(const char *path) {
+    enum { MOST_LINKS = 40 };
+    char *at = strdup(path), target[PATH_MAX];
+    for (int links = 0; at; links++) {
+        ssize_t length = readlink(at, target, sizeof target);
+        if (length <= 0) return at;
+        const char *slash = *target == '/' ? NULL : strrchr(at, '/');
+        char *next = NULL;
+        if (links == MOST_LINKS || asprintf(&next, "%.*s%.*s", slash ? (int)(slash - at) + 1 : 0, at,
+                                            (int)length, target) < 0)
+            next = NULL;
+        free(at);
+        at = next;
+        errno = links == MOST_LINKS ? ELOOP : ENOMEM;
+    }
+    return NULL;
+}
+
 static cm_status start(cm_writer *writer, const char *path) {
     struct stat old;
     bool exists = !stat(path, &old);
@@ -193,7 +218,7 @@ static cm_status start(cm_writer *writer, const char *path) {
     /* A link keeps pointing at the file, and the file keeps its permissions. */
     writer->path = exists ? realpath(path, NULL) : NULL;
     /* Another save may have removed it since. */
-    if (!exists || (!writer->path && errno == ENOENT)) writer->path = strdup(path);
+    if (!exists || (!writer->path && errno == ENOENT)) writer->path = follow_links(path);
     writer->name = strdup(path);
     int descriptor = writer->path && writer->name ? create_draft(writer) : -1;
     if (descriptor < 0) return file_error("write", path, errno);

@@ -33,6 +33,10 @@ cm_status cm_read_pieces(cm_reader *reader, const cm_file_piece items[], size_t 
 
 bool cm_is_regular_file(const char *path);
 
+/* Fails for a pipe, a socket or a device. It is for what is found in a folder, and not named by the
+ * caller: reading that could wait for ever. */
+cm_status cm_refuse_special_file(const char *path);
+
 /* A new file beside the one that it is to replace. Unless committed, it is removed when the
  * current scope ends. */
 typedef struct cm_writer cm_writer;

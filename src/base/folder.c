@@ -64,6 +64,7 @@ cm_status cm_make_folder(const char *path) {
 const char *const *cm_list_folder(const char *path) {
     struct dirent **entries = NULL;
     int found = scandir(path, &entries, NULL, NULL);
+    if (found < 0 && errno == ENOMEM) return cm_fail_memory(), NULL;
     size_t count = (size_t)CM_MAX(found, 0), kept = 0;
     const char **names = cm_temporary(count + 1, sizeof *names);
     for (size_t i = 0; i < count; i++) {

@@ -50,6 +50,15 @@ bool cm_grow(void *items_address, size_t *capacity, size_t item_size) {
     return true;
 }
 
+bool cm_grow_to(void *items_address, size_t *capacity, size_t item_size, size_t wanted) {
+    enum { LEAST_CAPACITY = 128 };
+    /* cm_grow doubles this. */
+    size_t half = CM_MAX(CM_MAX(wanted / 2 + 1, *capacity), (size_t)LEAST_CAPACITY);
+    if (!cm_grow(items_address, &half, item_size)) return false;
+    *capacity = half;
+    return true;
+}
+
 void cm_read_options(void *options, size_t size, const void *given) {
     if (given) memcpy(options, given, CM_MIN(*(const size_t *)given, size));
     *(size_t *)options = size;

@@ -40,6 +40,12 @@ uint64_t cm_allocation_count(void);
 
 bool cm_grow(void *items_address, size_t *capacity, size_t item_size);
 
+/* Makes room for `wanted` items in a CM_VECTOR, or returns false when memory has run out. */
+#define cm_make_room(vector, wanted)   \
+    ((wanted) <= (vector)->capacity || \
+     cm_grow_to(&(vector)->items, &(vector)->capacity, sizeof *(vector)->items, wanted))
+bool cm_grow_to(void *items_address, size_t *capacity, size_t item_size, size_t wanted);
+
 /* Declares `name`: the caller's options, with zero in the fields that the caller does not know. */
 #define CM_READ_OPTIONS(type, name, given) \
     type name = {0};                       \

@@ -15,6 +15,7 @@ library_sources += files(
   'system.c',
   'text.c',
   'threads.c',
+  'utf8.c',
   'worker.c',
 )
 library_dependencies += cc.find_library('dl', required: false)

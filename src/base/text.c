@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/utf8.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,22 +15,8 @@ void cm_append(cm_text *text, const char *format, ...) {
     text->length += strlen(end);
 }
 
-/* The length of the character at `text`, or 0 if it is not UTF-8. */
-static size_t decode(const unsigned char *text, uint32_t *code) {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    size_t length = 0;
-    while (length < 5 && *text << length & 0x80) length++;
-    *code = *text & (0x7fU >> length);
-    if (length < 2 || length > 4) return !length;
-    for (size_t i = 1; i < length; i++) {
-        if (text[i] >> 6 != 2) return 0;
-        *code = *code << 6 | (text[i] & 0x3fU);
-    }
-    return *code >= least[length] && *code <= 0x10ffff && *code >> 11 != 0xd800 >> 11 ? length : 0;
-}
-
-static bool is_shown(uint32_t code) {
-    static const uint32_t hidden[][2] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
+static bool is_shown(int32_t code) {
+    static const int32_t hidden[][2] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
                                          {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069},
                                          {0xfffe, 0xffff}};
     for (size_t i = 0; i < sizeof hidden / sizeof *hidden && code >= hidden[i][0]; i++)
@@ -39,11 +27,11 @@ static bool is_shown(uint32_t code) {
 size_t cm_make_printable(char *buffer, size_t capacity, const char *name) {
     size_t length = 0, written = 0;
     while (*name) {
-        uint32_t code;
-        size_t size = decode((const unsigned char *)name, &code);
+        size_t size = 0;
         const char *piece = name;
         char escape[sizeof "\\xNN"];
-        if (size && is_shown(code)) {
+        if (cm_valid_prefix(name, strnlen(name, cm_character_length(*name))) &&
+            is_shown(cm_next_character(name, &size))) {
             name += size;
         } else {
             size = (size_t)snprintf(escape, sizeof escape, "\\x%02x", (unsigned char)*name++);

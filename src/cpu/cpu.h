@@ -34,7 +34,7 @@ cm_cpu_kernel cm_cpu_argsort, cm_cpu_cumsum;
 void cm_plain_conv(const cm_geometry *g, cm_conv_variant variant, double *x, double *w,
                    const double *bias, double *y);
 void cm_plain_pool(const cm_geometry *g, cm_pool_variant variant, cm_dtype dtype, const char *x,
-                   void *result);
+                   const float *gradients, void *result);
 
 /* Keeps OpenBLAS to the calling thread, since the pool divides the work. */
 void cm_cpu_prepare_blas(void);

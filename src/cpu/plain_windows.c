@@ -1,4 +1,4 @@
-/* Convolutions of F64, and pools of F64 and integers, straight from their definitions. */
+/* Convolutions of F64, and unusual pools, straight from their definitions. */
 #include "base/budget.h"
 #include "cpu/cpu.h"
 
@@ -52,13 +52,24 @@ static bool beats(cm_dtype lane, cm_element value, cm_element best) {
     return lane == CM_U64 ? value.u64 > best.u64 : (int64_t)value.u64 > (int64_t)best.u64;
 }
 
+/* Only the part of the window that lies in x is visited, however far it reaches. */
 static int64_t winner(const cm_geometry *g, cm_dtype dtype, const char *plane, int64_t place) {
+    cm_layout inside = {dtype, CM_MAX_SPATIAL};
+    int64_t count = 1, corner = 0, stride = 1;
+    for (int i = CM_MAX_SPATIAL - 1; i >= 0; place /= g->y[i], stride *= g->x[i--]) {
+        int64_t start = place % g->y[i] * g->strides[i] - g->before[i], step = g->dilations[i];
+        int64_t skipped = start < 0 ? cm_ceil_div(-start, step) : 0;
+        if (skipped >= g->kernels[i] || (start += skipped * step) >= g->x[i]) return -1;
+        count *= inside.sizes[i] =
+            CM_MIN(g->kernels[i] - skipped, cm_ceil_div(g->x[i] - start, step));
+        inside.strides[i] = CM_MIN(step, g->x[i]) * stride;
+        corner += start * stride;
+    }
     cm_dtype lane = cm_lane_dtype(dtype);
     cm_element best = {0}, value;
     int64_t found = -1;
-    for (int64_t tap = 0; tap < g->taps; tap++) {
-        int64_t at = meeting(g, place, tap);
-        if (at < 0) continue;
+    for (int64_t tap = 0; tap < count; tap++) {
+        int64_t at = corner + cm_layout_locate(&inside, tap);
         cm_convert(lane, &value, 1, dtype, plane + (size_t)at * cm_dtype_size(dtype), 1, 1);
         if (found >= 0 && !beats(lane, value, best)) continue;
         best = value;
@@ -68,12 +79,15 @@ static int64_t winner(const cm_geometry *g, cm_dtype dtype, const char *plane, i
 }
 
 void cm_plain_pool(const cm_geometry *g, cm_pool_variant variant, cm_dtype dtype, const char *x,
-                   void *result) {
+                   const float *gradients, void *result) {
     size_t size = cm_dtype_size(dtype);
+    if (gradients) memset(result, 0, (size_t)(g->batch * g->x_channels * g->x_plane) * size);
     for (int64_t i = 0; i < g->batch * g->x_channels * g->y_plane && !cm_must_stop(); i++) {
         const char *plane = x + (size_t)(i / g->y_plane * g->x_plane) * size;
         int64_t at = winner(g, dtype, plane, i % g->y_plane);
-        if (variant == CM_POOL_INDICES)
+        if (gradients) {
+            if (at >= 0) ((float *)result)[i / g->y_plane * g->x_plane + at] += gradients[i];
+        } else if (variant == CM_POOL_INDICES)
             ((int64_t *)result)[i] = CM_MAX(at, 0);
         else if (at < 0)
             cm_element_store(dtype, (char *)result + (size_t)i * size, -INFINITY);

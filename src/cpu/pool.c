@@ -97,8 +97,9 @@ cm_status cm_cpu_pool(const cm_task *task, cm_storage *const slots[]) {
     if (y != task->outputs) pool.g = cm_first(y, slots);
     cm_geometry g = cm_geometry_of(task->attributes, &task->inputs->layout, NULL, &y->layout);
     cm_dtype dtype = task->inputs->layout.dtype;
-    if (dtype != CM_F32) {
-        cm_plain_pool(&g, pool.variant, dtype, cm_first(task->inputs, slots), pool.result);
+    /* A window that is nearly all padding would take the grid far more work than x has. */
+    if (dtype != CM_F32 || g.taps / 64 > g.x_plane) {
+        cm_plain_pool(&g, pool.variant, dtype, cm_first(task->inputs, slots), pool.g, pool.result);
         return cm_budget_check_time();
     }
     if (g.taps > INT32_MAX || !cm_grid_plan(&pool.grid, &g, cm_kernels_in_use()->lanes))

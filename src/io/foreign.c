@@ -136,9 +136,25 @@ cm_status cm_refuse_cut_off(const char *path, const char *format, ...) {
                     path, sign.chars);
 }
 
+cm_status cm_read_file_as(const char *path, const char *wanted, bool (*is_it)(cm_bytes start),
+                          size_t most, cm_bytes *contents) {
+    enum { SMALL = 1 << 20 };
+    bool is_whole = false, can_read_twice = cm_is_regular_file(path);
+    CM_TRY(cm_read_file_within(path, can_read_twice ? SMALL : most, contents, &is_whole));
+    if (!is_whole && can_read_twice && is_it(*contents))
+        CM_TRY(cm_read_file_within(path, most, contents, &is_whole));
+    if (!is_it(*contents)) return cm_refuse_foreign(path, *contents, wanted);
+    if (is_whole) return CM_OK;
+    return cm_raise(CM_ERROR_UNSUPPORTED, "'%s' passes the limit of %zu MiB", path, most >> 20);
+}
+
+static bool is_json(cm_bytes start) {
+    uint8_t first = first_mark(start);
+    return first == '{' || first == '[';
+}
+
 cm_status cm_read_json_text(const char *path, const char *wanted, cm_bytes *text) {
-    CM_TRY(cm_read_file(path, text));
+    CM_TRY(cm_read_file_as(path, wanted, is_json, 1 << 30, text));
     *text = cm_skip_order_mark(*text);
-    uint8_t first = first_mark(*text);
-    return first == '{' || first == '[' ? CM_OK : cm_refuse_foreign(path, *text, wanted);
+    return CM_OK;
 }

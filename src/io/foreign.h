@@ -19,11 +19,16 @@ cm_status cm_refuse_foreign(const char *path, cm_bytes contents, const char *wan
 /* Raises "'PATH' is cut off", with how that shows and what to do. */
 cm_status cm_refuse_cut_off(const char *path, const char *format, ...) CM_PRINTF_(2, 3);
 
+/* As cm_read_file, for a file that `is_it` knows by its first bytes. One of another kind, or of over `most`
+ * bytes, is refused with little of it read. */
+cm_status cm_read_file_as(const char *path, const char *wanted, bool (*is_it)(cm_bytes start),
+                          size_t most, cm_bytes *contents);
+
 /* Text without its UTF-8 byte-order mark. */
 cm_bytes cm_skip_order_mark(cm_bytes text);
 
-/* The text of a file that must hold a JSON object or array, as far as its start shows. It lasts as
- * long as the current scope. */
+/* The text of a file that must hold a JSON object or array, as far as its start shows, in at
+ * most 1 GiB. It lasts as long as the current scope. */
 cm_status cm_read_json_text(const char *path, const char *wanted, cm_bytes *text);
 
 #endif

@@ -18,12 +18,22 @@ static const cm_dtype dtypes[UINT8_MAX + 1] = {
 
 enum { LONGEST_HEADER = 4 + 4 * UINT8_MAX };
 
+static const char wanted[] = "an IDX file";
+
+static bool is_plain(cm_bytes start) {
+    const uint8_t *at = start.data;
+    return start.size && !at[0] && (start.size < 2 || !at[1]) && (start.size < 3 || dtypes[at[2]]);
+}
+
+static bool is_idx(cm_bytes start) {
+    return is_plain(start) || (start.size >= 2 && !memcmp(start.data, "\x1f\x8b", 2));
+}
+
 /* Leaves the elements in `file`. */
 static cm_status read_header(const char *path, cm_bytes *file, cm_array_header *header) {
     const uint8_t *at = file->data;
     size_t size = file->size;
-    if (!size || at[0] || (size > 1 && at[1]) || (size > 2 && !dtypes[at[2]]))
-        return cm_refuse_foreign(path, *file, "an IDX file");
+    if (!is_plain(*file)) return cm_refuse_foreign(path, *file, wanted);
     size_t header_size = size < 4 ? 4 : 4 + 4 * (size_t)at[3];
     if (size < header_size) return cm_refuse_cut_header(path);
     if (at[3] > CM_MAX_RANK) return cm_refuse_rank(path);
@@ -104,7 +114,6 @@ static cm_tensor *decode_gzipped(const char *path, cm_bytes packed) {
 cm_tensor *cm_read_idx(const char *path) {
     cm_scope scope = cm_scope_begin();
     cm_bytes file;
-    if (cm_read_file(path, &file)) return cm_scope_return(scope, NULL);
-    bool gzipped = file.size >= 2 && file.data[0] == 0x1f && file.data[1] == 0x8b;
-    return cm_scope_return(scope, gzipped ? decode_gzipped(path, file) : decode(path, file));
+    if (cm_read_file_as(path, wanted, is_idx, SIZE_MAX, &file)) return cm_scope_return(scope, NULL);
+    return cm_scope_return(scope, is_plain(file) ? decode(path, file) : decode_gzipped(path, file));
 }

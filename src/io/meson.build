@@ -13,6 +13,7 @@ library_sources += files(
   'image/prepare.c',
   'image/read.c',
   'json.c',
+  'json_scanner.c',
   'loader.c',
   'npy.c',
   'print.c',

@@ -131,11 +131,13 @@ static cm_status parse_header(struct parser *parser) {
     return CM_OK;
 }
 
+static bool is_npy(cm_bytes start) {
+    return start.size && !memcmp(start.data, magic, CM_MIN(start.size, sizeof magic));
+}
+
 /* Parses the header, and leaves the elements in `file`. */
 static cm_status read_header(struct parser *parser, cm_bytes *file) {
     const char *path = parser->path;
-    if (!file->size || memcmp(file->data, magic, CM_MIN(file->size, sizeof magic)) != 0)
-        return cm_refuse_foreign(path, *file, "a .npy file");
     if (file->size < 8) return cm_refuse_cut_header(path);
     int major = file->data[6], minor = file->data[7];
     if (major < 1 || major > 3 || minor)
@@ -160,7 +162,7 @@ cm_tensor *cm_read_npy(const char *path) {
     cm_scope scope = cm_scope_begin();
     struct parser parser = {.path = path};
     cm_bytes file;
-    if (cm_read_file(path, &file) || read_header(&parser, &file))
+    if (cm_read_file_as(path, "a .npy file", is_npy, SIZE_MAX, &file) || read_header(&parser, &file))
         return cm_scope_return(scope, NULL);
     return cm_scope_return(scope, cm_array_decode(path, &parser.header, file));
 }

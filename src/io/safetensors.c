@@ -5,6 +5,7 @@
 
 #include "io/array.h"
 #include "io/foreign.h"
+#include "base/utf8.h"
 #include "io/json.h"
 #include "trace/apply.h"
 
@@ -166,18 +167,12 @@ cm_status cm_read_annotated(const char *path, const cm_named **tensors, json_t *
     char *text = cm_temporary((size_t)length, 1);
     if (!text) return CM_ERROR_MEMORY;
     CM_TRY(cm_read_at(file.reader, LENGTH_BYTES, text, (size_t)length));
-    json_error_t error;
-    json_t *header =
-        cm_json_parse(text, (size_t)length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-    if (!header)
-        return cm_raise(CM_ERROR_FORMAT, "'%s' is damaged: at byte %d of its header, %s", path,
-                        error.position, error.text);
+    json_t *header = cm_json_parse(text, (size_t)length, CM_JSON_UNIQUE_KEYS);
+    if (!header) return cm_explain("cannot read the header of '%s'", path);
     json_t *found = json_object_get(header, metadata_key);
-    cm_status status = metadata && json_is_object(found) && json_object_update(metadata, found)
-                           ? cm_status_of(cm_fail_memory())
-                           : read_entries(&file, header, tensors);
-    json_decref(header);
-    return status;
+    if (metadata && json_is_object(found) && json_object_update(metadata, found))
+        return cm_status_of(cm_fail_memory());
+    return read_entries(&file, header, tensors);
 }
 
 const cm_named *cm_read_safetensors(const char *path) {
@@ -205,6 +200,7 @@ static cm_status describe(json_t *header, const struct entry *entry) {
         return cm_status_of(cm_fail_memory());
     }
     if (!json_object_set_new(header, entry->name, fields)) return CM_OK;
+    if (cm_is_utf8(entry->name)) return cm_status_of(cm_fail_memory());
     return cm_raise(CM_ERROR_ARGUMENT, "the name of tensor %zu is not UTF-8", entry->place);
 }
 
@@ -212,17 +208,15 @@ static cm_status describe(json_t *header, const struct entry *entry) {
 static cm_status write_header(cm_writer *writer, json_t *header, const struct entry entries[],
                               size_t count) {
     for (size_t i = 0; i < count; i++) CM_TRY(describe(header, &entries[i]));
-    size_t size = json_dumpb(header, NULL, 0, JSON_COMPACT);
+    const char *text = cm_json_text(header, JSON_COMPACT);
+    if (!text) return CM_ERROR_MEMORY;
+    size_t size = strlen(text);
     uint64_t length = cm_round_up(size, WIDEST_ELEMENT);
     if (length > LONGEST_HEADER)
         return cm_raise(CM_ERROR_ARGUMENT, "the names are too many for the format");
-    char *text = cm_temporary((size_t)length, 1);
-    if (!text) return CM_ERROR_MEMORY;
-    memset(text, ' ', (size_t)length);
-    if (!size || json_dumpb(header, text, size, JSON_COMPACT) != size)
-        return cm_status_of(cm_fail_memory());
     cm_write(writer, &length, sizeof length);
-    cm_write(writer, text, (size_t)length);
+    cm_write(writer, text, size);
+    for (; size < length; size++) cm_write(writer, " ", 1);
     return CM_OK;
 }
 

@@ -2,7 +2,6 @@ library_sources += files(
   'capabilities.c',
   'files.c',
   'jobs.c',
-  'json.c',
   'manager.c',
   'measure.c',
   'options.c',

@@ -1,18 +1,16 @@
 /* A session's options as a JSON object, whose keys are the fields' names. */
-#include "base/c_locale.h"
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/utf8.h"
 #include "io/foreign.h"
 #include "io/json.h"
-#include "session/json.h"
 #include "session/options.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 /* ---- Writing ---- */
 
-/* False if the option is not zero and cannot be put. */
+/* These two give false if memory runs out. */
 static bool put_field(json_t *object, const cm_option_field *field, const char *at) {
     json_t *value;
     if (field->kind == CM_OPTION_TEXT) {
@@ -46,19 +44,20 @@ static const char *to_json(const cm_session_options *given) {
     CM_READ_OPTIONS(cm_session_options, options, given);
     json_t *object = cm_check_options(&options) ? NULL : cm_json_own(json_object());
     if (!object) return NULL;
+    bool is_whole = true;
     for (const cm_option_field *field = cm_option_fields; field->name; field++) {
-        if (put_field(object, field, (const char *)&options + field->offset)) continue;
-        cm_fail(CM_ERROR_ARGUMENT, "the option '%s' is not UTF-8, as JSON must be", field->name);
-        return NULL;
+        const char *at = (const char *)&options + field->offset;
+        const char *text = field->kind == CM_OPTION_TEXT ? *(const char *const *)at : NULL;
+        if (text && !cm_is_utf8(text)) {
+            cm_fail(CM_ERROR_ARGUMENT, "the option '%s' is not UTF-8, as JSON must be", field->name);
+            return NULL;
+        }
+        is_whole &= put_field(object, field, at);
     }
-    bool fine = !options.settings || put_settings(object, options.settings);
-    locale_t before = cm_enter_c_locale();
-    char *dumped = fine && before ? json_dumps(object, JSON_INDENT(2)) : NULL;
-    cm_leave_c_locale(before);
-    if (!dumped) cm_fail_memory();
-    const char *text = dumped ? cm_format("%s\n", dumped) : NULL;
-    free(dumped);
-    return text;
+    if (options.settings) is_whole &= put_settings(object, options.settings);
+    if (!is_whole) cm_fail_memory();
+    const char *text = is_whole ? cm_json_text(object, JSON_INDENT(2)) : NULL;
+    return text ? cm_format("%s\n", text) : NULL;
 }
 
 const char *cm_session_options_to_json(const cm_session_options *options) {
@@ -142,12 +141,8 @@ static cm_status read_option(cm_session_options *options, const char *key, json_
 }
 
 static cm_session_options *parse(cm_bytes text) {
-    json_error_t error;
-    json_t *object =
-        cm_json_parse(text.data, text.size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
-    if (!object)
-        cm_fail(CM_ERROR_FORMAT, "line %d, column %d: %s", error.line, error.column, error.text);
-    if (!object || !cm_json_own(object)) return NULL;
+    json_t *object = cm_json_parse(text.data, text.size, CM_JSON_UNIQUE_KEYS | CM_JSON_NO_NUL);
+    if (!object) return NULL;
     if (!json_is_object(object)) {
         cm_fail(CM_ERROR_FORMAT, "the options must be a JSON object");
         return NULL;

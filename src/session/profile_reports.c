@@ -1,11 +1,20 @@
 /* A profile as a table, and as Chrome trace JSON. */
 #include "base/c_locale.h"
 #include "base/file.h"
+#include "base/text.h"
+#include "io/json.h"
 #include "runtime/profile.h"
-#include "session/json.h"
 
 #include <errno.h>
 #include <inttypes.h>
+
+/* It lasts as long as the current scope. NULL on failure. */
+static const char *printable(const char *name) {
+    size_t size = cm_make_printable(NULL, 0, name) + 1;
+    char *text = cm_temporary(size, 1);
+    if (text) cm_make_printable(text, size, name);
+    return text;
+}
 
 static cm_status print_table(const cm_profile_entry *const entries[], FILE *stream) {
     double total_ms = 0;
@@ -22,7 +31,7 @@ static cm_status print_table(const cm_profile_entry *const entries[], FILE *stre
                         "output", "node") >= 0;
     for (; fine && *entries; entries++) {
         const cm_profile_entry *entry = *entries;
-        const char *node = cm_printable(entry->node), *op = cm_printable(entry->op);
+        const char *node = printable(entry->node), *op = printable(entry->op);
         if (!node || !op) return CM_ERROR_MEMORY;
         fine = fprintf(stream, "%6.1f %11.3f %10.4f %7" PRId64 "  %-*s  %-*s  %-*s  %s\n",
                        total_ms > 0 ? 100 * entry->total_ms / total_ms : 0, entry->total_ms,
@@ -49,7 +58,7 @@ static int write_piece(const char *text, size_t size, void *writer) {
 
 /* A complete event, less its time. NULL on failure. */
 static json_t *event_of(const cm_profile_entry *entry) {
-    const char *node = cm_printable(entry->node), *op = cm_printable(entry->op);
+    const char *node = printable(entry->node), *op = printable(entry->op);
     if (!node || !op) return NULL;
     return cm_json_own(json_pack("{ss ss ss si s{ss ss ss}}", "name", *node ? node : op, "cat",
                                  entry->device, "ph", "X", "pid", 1, "args", "op", op, "device",

@@ -27,7 +27,8 @@ cm_status cm_open_folder(const char *path, cm_model_folder *folder) {
 const char *cm_find_in(const cm_model_folder *folder, const char *name) {
     for (size_t i = 0; i < CM_COUNT(folder->places); i++) {
         const char *path = cm_format("%s%s", folder->places[i], name);
-        if (!path || cm_exists(path)) return path;
+        if (!path || cm_refuse_special_file(path)) return NULL;
+        if (cm_exists(path)) return path;
     }
     return NULL;
 }

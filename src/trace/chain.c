@@ -62,7 +62,8 @@ static cm_status find_hardware(cm_entry *entry, const char *part, int *index) {
     cm_text known = {0};
     for (*index = 0; (size_t)*index < entry->found.count; ++*index) {
         const char *hardware = entry->found.items[*index].hardware;
-        if (strcasestr(hardware, part)) return CM_OK;
+        for (const char *at = hardware; *at; at++)
+            if (!cm_compare_caseless(at, part, strlen(part))) return CM_OK;
         cm_append(&known, "%s%s", known.length ? "; " : "", hardware);
     }
     return cm_raise(CM_ERROR_ARGUMENT, "no device of %s has '%s' in its name; there are: %s", name,

@@ -1,6 +1,7 @@
 #include "train/checkpoint.h"
 
 #include "base/folder.h"
+#include "base/utf8.h"
 #include "io/loader.h"
 #include "nn/module.h"
 #include "nn/storage.h"
@@ -106,6 +107,7 @@ const char *cm_checkpoint_note(const cm_checkpoint *checkpoint, const char *key)
 
 cm_status cm_checkpoint_set_note(cm_checkpoint *checkpoint, const char *key, const char *text) {
     if (!json_object_set_new(checkpoint->metadata, key, json_string(text))) return CM_OK;
+    if (cm_is_utf8(key) && cm_is_utf8(text)) return cm_status_of(cm_fail_memory());
     return cm_raise(CM_ERROR_ARGUMENT, "a checkpoint cannot hold '%s': its text must be UTF-8",
                     key);
 }

@@ -81,14 +81,11 @@ static const char *shared_text(cm_cluster *cluster, const char *own) {
 }
 
 static cm_status share_notes(cm_cluster *cluster, cm_checkpoint *checkpoint) {
-    char *own = json_dumps(checkpoint->metadata, 0);
+    const char *own = cm_json_text(checkpoint->metadata, 0);
     const char *text = own ? shared_text(cluster, own) : NULL;
-    json_t *notes = text ? cm_json_parse(text, strlen(text), JSON_ALLOW_NUL, NULL) : NULL;
-    bool is_shared = notes && !json_object_update(checkpoint->metadata, notes);
-    json_decref(notes);
-    free(own);
-    CM_TRY(cm_scope_status());
-    return is_shared ? CM_OK : cm_status_of(cm_fail_memory());
+    json_t *notes = text ? cm_json_parse(text, strlen(text), 0) : NULL;
+    if (!notes) return cm_last_status();
+    return json_object_update(checkpoint->metadata, notes) ? cm_status_of(cm_fail_memory()) : CM_OK;
 }
 
 /* `own` is NULL on the other ranks, which add the tensor to their checkpoint. */

@@ -87,22 +87,18 @@ static const char *get(cm_checkpoint *checkpoint, const char *name, cm_property_
     return cm_scope_leave(scope) ? NULL : found.text;
 }
 
-/* The result is the caller's to release, or NULL. */
+/* It lasts as long as the current scope, or is NULL. */
 static json_t *parse(const char *text, const char *name, json_type type) {
-    size_t flags = JSON_DECODE_ANY | (type == JSON_REAL ? JSON_DECODE_INT_AS_REAL : 0);
-    json_t *number = cm_json_parse(text, strlen(text), flags, NULL);
+    json_t *number = cm_json_parse(text, strlen(text), type == JSON_REAL ? CM_JSON_ONLY_REALS : 0);
     if (number && json_typeof(number) == type) return number;
-    json_decref(number);
-    cm_fail(CM_ERROR_FORMAT, "the property '%s' holds '%s', which is not of its type", name, text);
+    if (number) cm_fail(CM_ERROR_FORMAT, "it is another kind of value");
+    cm_explain("the property '%s' holds '%s', which is not of its type", name, text);
     return NULL;
 }
 
 int64_t cm_int_property(cm_checkpoint *checkpoint, const char *name) {
     const char *text = get(checkpoint, name, CM_INT_PROPERTY, __func__);
-    json_t *number = text ? parse(text, name, JSON_INTEGER) : NULL;
-    int64_t value = json_integer_value(number);
-    json_decref(number);
-    return value;
+    return json_integer_value(text ? parse(text, name, JSON_INTEGER) : NULL);
 }
 
 double cm_float_property(cm_checkpoint *checkpoint, const char *name) {
@@ -110,9 +106,7 @@ double cm_float_property(cm_checkpoint *checkpoint, const char *name) {
     if (!text || !strcmp(text, "nan")) return NAN;
     if (!strcmp(text + (*text == '-'), "inf")) return *text == '-' ? -INFINITY : INFINITY;
     json_t *number = parse(text, name, JSON_REAL);
-    double value = number ? json_real_value(number) : NAN;
-    json_decref(number);
-    return value;
+    return number ? json_real_value(number) : NAN;
 }
 
 const char *cm_string_property(cm_checkpoint *checkpoint, const char *name) {

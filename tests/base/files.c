@@ -50,6 +50,14 @@ TEST(replacing_keeps_links_and_permissions) {
     ck_assert_uint_eq(facts.st_mode & 0777, 0640);
 }
 
+TEST(a_link_to_a_file_that_is_not_there_yet_is_written_through) {
+    ck_assert(!mkdir("a", 0777) && !symlink("../file", "a/next") && !symlink("a/next", "link"));
+    ck_assert(!replace("link", "new"));
+    assert_holds("file", "new");
+    ck_assert(!symlink("loop", "loop"));
+    assert_fails(replace("loop", ""), CM_ERROR_FILE, "symbolic links");
+}
+
 TEST(file_errors_name_the_path_and_the_cause) {
     cm_bytes contents;
     assert_fails(cm_read_file("missing", &contents), CM_ERROR_FILE, "'missing': No such file");

@@ -1,6 +1,9 @@
-wrapped = declare_dependency(link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup')
+tokenizers = get_option('text') ? files('../text/tiny_tokenizers.c') : []
 check_programs += {
-  'allocations': {'sources': files('allocations.c', 'world.c'), 'dependencies': wrapped},
+  'allocations': {
+    'sources': [files('allocations.c', 'shortage.c', 'works.c', 'world.c'), tokenizers],
+    'dependencies': pictures,
+  },
   'writes': {'sources': files('writes.c', 'world.c')},
   'threads': {'sources': files('threads.c', 'world.c')},
 }

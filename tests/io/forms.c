@@ -1,7 +1,9 @@
 /* What holds for every reader: it names a file of another kind, and minds neither the path nor the
  * locale. And names from a file stay text. */
+#include "support/files.h"
 #include "support/test.h"
 
+#include "base/budget.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
@@ -15,13 +17,9 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static void save(const char *path, const void *bytes, size_t size) {
-    FILE *file = fopen(path, "wb");
-    ck_assert(file && fwrite(bytes, 1, size, file) == size && !fclose(file));
-}
 
 static const char *text_of(const char *path) {
     cm_bytes bytes = {0};
@@ -54,7 +52,7 @@ static const struct {
 };
 
 TEST_EACH(every_reader_names_a_stranger, COUNT(strangers)) {
-    save("a", strangers[_i].start, strangers[_i].size);
+    save_bytes("a", strangers[_i].start, strangers[_i].size);
 #define assert_names(call) assert_fails(call, CM_ERROR_FORMAT, strangers[_i].kind)
     assert_names(cm_session_open("a"));
     assert_names(cm_model_open_memory(strangers[_i].start, strangers[_i].size));
@@ -69,6 +67,29 @@ TEST_EACH(every_reader_names_a_stranger, COUNT(strangers)) {
     assert_names(cm_session_options_load("a"));
 #ifndef CM_NO_TEXT
     assert_names(cm_tokenizer_open("a"));
+#endif
+}
+
+/* Reading them whole would pass the budget. */
+TEST(a_large_stranger_is_named_by_its_start) {
+    save_bytes("a", BYTES("GGUF\3\0\0\0\x23\1\0\0"));
+    save_bytes("b", BYTES("{"));
+    ck_assert(!truncate("a", 5LL << 30) && !truncate("b", (1 << 30) + 1));
+    cm_budget budget = {1 << 20}, *outer = cm_budget_switch(&budget);
+    assert_fails(cm_read_npy("a"), CM_ERROR_FORMAT, "a GGUF file");
+    assert_fails(cm_read_idx("a"), CM_ERROR_FORMAT, "a GGUF file");
+    assert_fails(cm_read_image("a"), CM_ERROR_FORMAT, "a GGUF file");
+    assert_fails(cm_session_options_load("a"), CM_ERROR_FORMAT, "a GGUF file");
+    assert_fails(cm_session_options_load("b"), CM_ERROR_UNSUPPORTED, "limit of 1024 MiB");
+    cm_budget_switch(outer);
+}
+
+TEST(a_pipe_in_a_folder_is_not_waited_for) {
+    ck_assert(!cm_make_folder("set/cat") && !mkfifo("set/cat/a.png", 0600));
+    assert_fails(cm_image_loader("set", NULL, 1), CM_ERROR_FILE, "not a regular file");
+#ifndef CM_NO_TEXT
+    ck_assert(!mkfifo("set/tokenizer.json", 0600));
+    assert_fails(cm_tokenizer_open("set"), CM_ERROR_FILE, "not a regular file");
 #endif
 }
 
@@ -90,7 +111,7 @@ TEST(external_data_that_was_not_fetched_whole) {
     /* Both are long enough for the weights. */
     for (size_t i = 1; i <= 2; i++) {
         const char *text = cm_format("%-9000s", strangers[i].start);
-        save(*name, text, strlen(text));
+        save_bytes(*name, text, strlen(text));
         assert_fails(cm_session_open("net.onnx"), CM_ERROR_FORMAT, strangers[i].kind);
     }
 }
@@ -121,16 +142,16 @@ static void write_and_read_all(const char *folder) {
     cm_checkpoint_save(checkpoint, AT("run é.safetensors"));
     ck_assert(cm_float_property(cm_checkpoint_open(AT("run é.safetensors")), "loss") == 0.25);
 
-    save(AT("table é.csv"), BYTES("\xef\xbb\xbfx\n1.5\n2.5e-1\n"));
+    save_bytes(AT("table é.csv"), BYTES("\xef\xbb\xbfx\n1.5\n2.5e-1\n"));
     assert_equal(cm_read_csv(AT("table é.csv"), .column = "x"), FLOATS(1.5f, 0.25f));
 
-    save(AT("é.json"), BYTES("\xef\xbb\xbf{\"settings\": {\"time_limit_ms\": 2.5}}"));
+    save_bytes(AT("é.json"), BYTES("\xef\xbb\xbf{\"settings\": {\"time_limit_ms\": 2.5}}"));
     const char *json = cm_session_options_to_json(cm_session_options_load(AT("é.json")));
     assert_ok();
     ck_assert(strstr(json, "\"time_limit_ms\": 2.5\n"));
 
 #ifndef CM_NO_TEXT
-    save(AT("tokenizer.json"),
+    save_bytes(AT("tokenizer.json"),
          BYTES("\xef\xbb\xbf{\"x\": 0.5, \"model\": {\"type\": \"Unigram\", \"unk_id\": 0, "
                "\"vocab\": [[\"?\", 0], [\"a\", -1.4], [\"aa\", -2.5]]}}"));
     const cm_encoding *encoding = cm_encode(cm_tokenizer_open(folder), "aa");
@@ -148,7 +169,7 @@ static void use_decimal_mark(const char *code, const char *mark) {
     const char *source = cm_format("LC_NUMERIC\ndecimal_point \"<%s>\"\nthousands_sep \".\"\n"
                                    "grouping 3;3\nEND LC_NUMERIC\n",
                                    code);
-    save("numbers", source, strlen(source));
+    save_bytes("numbers", source, strlen(source));
     char *command[] = {"localedef", "--quiet",   "-c",   "-f", "UTF-8",
                        "-i",        "./numbers", "./xx", NULL};
     pid_t child;

@@ -1,4 +1,6 @@
 /* Folders, options and damage. Pillow judges the pixels, in cli/test_images.py. */
+#include "io/pictures.h"
+#include "support/files.h"
 #include "support/test.h"
 
 #include "base/file.h"
@@ -6,49 +8,8 @@
 
 #include <cameo/image.h>
 
-#include <jpeglib.h>
-#include <png.h>
 #include <string.h>
 #include <unistd.h>
-
-enum { SIDE = 16 };
-
-static void save_png(const char *path, int side, int shade) {
-    uint8_t pixels[SIDE * SIDE];
-    memset(pixels, shade, sizeof pixels);
-    png_image image = {NULL, PNG_IMAGE_VERSION, (unsigned)side, (unsigned)side, PNG_FORMAT_GRAY};
-    ck_assert(!cm_make_folder(cm_folder_of(path)));
-    ck_assert(png_image_write_to_file(&image, path, 0, pixels, 0, NULL));
-}
-
-static void save_jpeg(const char *path) {
-    static const uint8_t exif[] = "Exif\0\0MM\0*\0\0\0\b\0\1\1\x12\0\3\0\0\0\1\0\6\0";
-    struct jpeg_error_mgr errors;
-    struct jpeg_compress_struct jpeg = {jpeg_std_error(&errors)};
-    FILE *file = fopen(path, "wb");
-    ck_assert_ptr_nonnull(file);
-    jpeg_create_compress(&jpeg);
-    jpeg_stdio_dest(&jpeg, file);
-    jpeg.image_height = jpeg.image_width = SIDE;
-    jpeg.input_components = 3;
-    jpeg.in_color_space = JCS_RGB;
-    jpeg_set_defaults(&jpeg);
-    jpeg.optimize_coding = TRUE;
-    jpeg_start_compress(&jpeg, TRUE);
-    jpeg_write_marker(&jpeg, JPEG_APP0 + 1, exif, sizeof exif);
-    for (int y = 0; y < SIDE; y++) {
-        uint8_t *row = (uint8_t *)cm_data(cm_cast(cm_randint(0, 256, CM_SHAPE(3 * SIDE)), CM_U8));
-        jpeg_write_scanlines(&jpeg, &row, 1);
-    }
-    jpeg_finish_compress(&jpeg);
-    jpeg_destroy_compress(&jpeg);
-    fclose(file);
-}
-
-static void save_bytes(const char *path, const void *bytes, size_t size) {
-    FILE *file = fopen(path, "wb");
-    ck_assert(file && fwrite(bytes, 1, size, file) == size && !fclose(file));
-}
 
 static void make_folder(void) {
     save_png("set/dog/2.PNG", 4, 40);

@@ -1,7 +1,12 @@
+pictures = declare_dependency(
+  sources: files('pictures.c'),
+  dependencies: [dependency('libjpeg'), dependency('libpng'), dependency('zlib')],
+)
+
 check_programs += {
   'io': {
-    'sources': files('csv.c', 'files.c', 'images.c', 'loader.c', 'print.c', 'progress.c'),
-    'dependencies': [dependency('libjpeg'), dependency('libpng'), dependency('zlib')],
+    'sources': files('csv.c', 'files.c', 'images.c', 'json.c', 'loader.c', 'print.c', 'progress.c'),
+    'dependencies': pictures,
   },
   'forms': {
     'sources': files('forms.c'),

@@ -86,7 +86,7 @@ static const struct {
     {"{" ENTRY("a", "F32", "4611686018427387906", "0,8") "}", "impossible shape"},
     {"{" ENTRY("a", "U8", "1000000000000", "0,1000000000000") "}", "is cut off"},
     {"{\"a\":3}", "has no type or no shape"},
-    {"{\"a\":", "of its header"},
+    {"{\"a\":", "the header of 'raw': line 1, at byte 6: it is cut off"},
     {"[]", "is not a safetensors file"},
     {"{" ENTRY("a", "C64", "1", "0,8") "}", "C64 of 'a'", CM_ERROR_UNSUPPORTED},
     {"{" ENTRY("a", "U8", "8,1,1,1,1,1,1,1,1", "0,8") "}", "8 axes", CM_ERROR_UNSUPPORTED},

@@ -5,15 +5,11 @@
 #include "onnx/outline.h"
 #include "onnx/wire.h"
 #include "ops/random.h"
+#include "support/files.h"
 
 #include <stdio.h>
 
-static void write_bytes(const char *path, const void *bytes, size_t size) {
-    FILE *file = fopen(path, "wb");
-    ck_assert(file && fwrite(bytes, 1, size, file) == size && !fclose(file));
-}
-
-#define WRITE(path, literal) write_bytes(path, literal, sizeof(literal) - 1)
+#define WRITE(path, literal) save_bytes(path, literal, sizeof(literal) - 1)
 
 TEST(a_tensor_of_any_type_and_layout_comes_back) {
     cm_tensor *numbers = cm_transpose(cm_reshape(cm_arange(6000), CM_SHAPE(60, 100)), 0, 1);
@@ -88,7 +84,7 @@ TEST(deep_nesting_is_refused) {
         wrap(&at, end, 0x0a); /* a graph's node */
     }
     wrap(&at, end, 0x3a); /* the model's graph */
-    write_bytes("x.onnx", at, (size_t)(end - at));
+    save_bytes("x.onnx", at, (size_t)(end - at));
     assert_fails(cm_model_open("x.onnx"), CM_ERROR_FORMAT, "nested too deeply");
 }
 
@@ -97,13 +93,13 @@ TEST(a_file_that_swells_is_refused) {
     static uint8_t buffer[160000];
     for (size_t at = 0; at < sizeof buffer; at += 4)
         memcpy(buffer + at, (uint8_t[]){0x3a, 2, 0x0a, 0}, 4);
-    write_bytes("x.onnx", buffer, sizeof buffer);
+    save_bytes("x.onnx", buffer, sizeof buffer);
     assert_fails(cm_model_open("x.onnx"), CM_ERROR_FORMAT, "far more than its size");
 }
 
 /* Loading traces every node. Nothing is run, since a changed size may ask for any memory. */
 static bool survives(const uint8_t *bytes, size_t size) {
-    write_bytes("damaged.onnx", bytes, size);
+    save_bytes("damaged.onnx", bytes, size);
     cm_scope scope = cm_scope_begin();
     cm_import("damaged.onnx");
     cm_status status = cm_scope_end(scope);
@@ -139,7 +135,7 @@ static cm_bytes large_file(cm_module *net) {
 
 /* Whether it opens; if so, to what protobuf-c makes of the whole file. */
 static bool opens_as_in_memory(const uint8_t *bytes, size_t size) {
-    write_bytes("changed.onnx", bytes, size);
+    save_bytes("changed.onnx", bytes, size);
     cm_scope scope = cm_scope_begin();
     cm_arena *arena = cm_arena_new();
     const ProtobufCMessage *apart = (void *)cm_read_in_outline("changed.onnx", arena);

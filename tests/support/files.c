@@ -3,6 +3,11 @@
 #include "base/folder.h"
 #include "support/test.h"
 
+void save_bytes(const char *path, const void *bytes, size_t size) {
+    FILE *file = fopen(path, "wb");
+    ck_assert(file && fwrite(bytes, 1, size, file) == size && !fclose(file));
+}
+
 cm_bytes contents(const char *path) {
     cm_bytes bytes = {0};
     ck_assert(!cm_read_file(path, &bytes));

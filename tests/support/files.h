@@ -1,8 +1,10 @@
-/* Looking at what a test has written. */
+/* Writing files for a test, and looking at what it has written. */
 #ifndef TESTS_SUPPORT_FILES_H
 #define TESTS_SUPPORT_FILES_H
 
 #include "base/file.h"
+
+void save_bytes(const char *path, const void *bytes, size_t size);
 
 /* They last as long as the current scope. */
 cm_bytes contents(const char *path);

@@ -378,7 +378,7 @@ class Faults(PipelineTest):
             ('{"max_position_embeddings": "many"}', "'max_position_embeddings' must be a whole"),
             ("[]", "is not a JSON object"),
             ("version https://git-lfs.github.com/spec/v1", "a Git LFS pointer"),
-            ('{\n"a": ', "is not valid JSON: line 2"),
+            ('{\n"a": ', "as JSON: line 2"),
         ]:
             Path("net/config.json").write_text(contents)
             self.assert_fails(["classify", folder, "a"], "net/config.json", cause)

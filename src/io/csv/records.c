@@ -1,9 +1,9 @@
 #include "io/csv/records.h"
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "io/foreign.h"
 
-#include <iconv.h>
 #include <string.h>
 
 static bool starts_with(const char *at, const char *end, const char *prefix) {
@@ -25,18 +25,24 @@ static void advance(cm_cursor *cursor) {
 
 /* What Excel saves as "Unicode text". Two bytes of it make at most three of UTF-8. */
 static cm_status convert_utf16(const char *path, cm_bytes *text) {
-    size_t left = text->size, capacity = 2 * text->size, room = capacity;
-    char *from = (char *)text->data, *start = cm_temporary(capacity, 1), *to = start;
+    char *start = cm_temporary(2, text->size), *to = start;
     if (!start) return CM_ERROR_MEMORY;
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return cm_raise(CM_ERROR_UNSUPPORTED, "'%s' is in UTF-16: save it as UTF-8", path);
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-    if (left)
+    size_t at = 2, upper = *text->data == 0xff;
+    for (int32_t high = 0; at + 1 < text->size; at += 2) {
+        int32_t unit = text->data[at + upper] << 8 | text->data[at + !upper];
+        if ((unit >> 10 == 0xdc00 >> 10) != (high != 0)) break;
+        if (unit >> 10 == 0xd800 >> 10) {
+            if (at + 3 >= text->size) break;
+            high = unit;
+            continue;
+        }
+        to += cm_write_character(high ? cm_join_surrogates(high, unit) : unit, to);
+        high = 0;
+    }
+    if (at < text->size)
         return cm_raise(CM_ERROR_FORMAT, "'%s' is damaged: it stops being UTF-16 at byte %zu", path,
-                        text->size - left);
-    *text = (cm_bytes){(const uint8_t *)start, capacity - room};
+                        at);
+    *text = (cm_bytes){(const uint8_t *)start, (size_t)(to - start)};
     return CM_OK;
 }
 

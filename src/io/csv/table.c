@@ -231,11 +231,11 @@ static cm_status find_body(cm_table *table) {
 
 /* Returns how many columns have that name, and sets `found` to the last. */
 static long long match_name(const cm_table *table, const char *name,
-                            int (*compare)(const char *, const char *), size_t *found) {
+                            int (*compare)(const char *, const char *, size_t), size_t *found) {
     long long matches = 0;
     for (size_t i = 0; i < table->columns.count; i++) {
         const cm_column *column = &table->columns.items[i];
-        if (!column->is_used || !column->name || compare(column->name, name)) continue;
+        if (!column->is_used || !column->name || compare(column->name, name, SIZE_MAX)) continue;
         matches++;
         *found = i;
     }
@@ -244,8 +244,8 @@ static long long match_name(const cm_table *table, const char *name,
 
 static cm_status find_column(const cm_table *table, const char *name, size_t *found) {
     const cm_column *columns = table->columns.items;
-    long long number, used = 0, matches = match_name(table, name, strcmp, found);
-    if (!matches) matches = match_name(table, name, strcasecmp, found);
+    long long number, used = 0, matches = match_name(table, name, strncmp, found);
+    if (!matches) matches = match_name(table, name, cm_compare_caseless, found);
     cm_text names = {0};
     for (size_t i = 0; i < table->columns.count; i++) {
         used += columns[i].is_used;

@@ -65,6 +65,7 @@ static cm_status add_file(struct folder *folder, const char *path) {
         return cm_raise(CM_ERROR_UNSUPPORTED,
                         "'%s' is an image, but neither PNG nor JPEG: convert or remove it", path);
     if (!has_extension(path, CM_NAMES("jfif", "jpeg", "jpg", "png"))) return CM_OK;
+    CM_TRY(cm_refuse_special_file(path));
     struct file file = {cm_copy_string(path), (int64_t)folder->classes.count};
     if (file.path && cm_push(&folder->files, file)) return CM_OK;
     free(file.path);

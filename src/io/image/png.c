@@ -10,11 +10,20 @@ struct decoder {
     cm_bytes rest;
     png_structp png;
     png_infop info;
+    bool lacked_memory;
 };
+
+/* libpng would call the image damaged, or pass over its EXIF data. */
+static void *allocate(png_structp png, png_alloc_size_t size) {
+    void *memory = cm_allocate_raw(size);
+    if (!memory) ((struct decoder *)png_get_mem_ptr(png))->lacked_memory = true;
+    return memory;
+}
 
 static void on_error(png_structp png, const char *message) {
     const struct decoder *decoder = png_get_error_ptr(png);
-    cm_fail(CM_ERROR_FORMAT, "'%s' is a damaged PNG image: %s", decoder->path, message);
+    if (!decoder->lacked_memory)
+        cm_fail(CM_ERROR_FORMAT, "'%s' is a damaged PNG image: %s", decoder->path, message);
     png_longjmp(png, 1);
 }
 
@@ -64,10 +73,10 @@ static cm_status try_decoding(struct decoder *decoder, cm_picture *picture) {
 
 cm_status cm_decode_png(const char *path, cm_bytes file, cm_picture *picture) {
     struct decoder decoder = {path, file};
-    decoder.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &decoder, on_error, on_warning);
+    decoder.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &decoder, on_error, on_warning, &decoder, allocate, NULL);
     decoder.info = png_create_info_struct(decoder.png);
     cm_status status =
         decoder.info ? try_decoding(&decoder, picture) : cm_status_of(cm_fail_memory());
     png_destroy_read_struct(&decoder.png, &decoder.info, NULL);
-    return status;
+    return decoder.lacked_memory ? CM_ERROR_MEMORY : status;
 }

@@ -69,14 +69,18 @@ cm_status cm_read_image_options(const cm_image_options *given, cm_image_options 
     return CM_OK;
 }
 
+static bool is_png(cm_bytes start) {
+    return start.size >= 4 && !memcmp(start.data, "\x89PNG", 4);
+}
+
+static bool is_image(cm_bytes start) {
+    return is_png(start) || (start.size >= 2 && !memcmp(start.data, "\xff\xd8", 2));
+}
+
 static cm_status decode(const char *path, cm_picture *picture) {
     cm_bytes file;
-    CM_TRY(cm_read_file(path, &file));
-    if (file.size >= 4 && !memcmp(file.data, "\x89PNG", 4))
-        return cm_decode_png(path, file, picture);
-    if (file.size >= 2 && !memcmp(file.data, "\xff\xd8", 2))
-        return cm_decode_jpeg(path, file, picture);
-    return cm_refuse_foreign(path, file, "a PNG or JPEG image");
+    CM_TRY(cm_read_file_as(path, "a PNG or JPEG image", is_image, SIZE_MAX, &file));
+    return is_png(file) ? cm_decode_png(path, file, picture) : cm_decode_jpeg(path, file, picture);
 }
 
 cm_tensor *cm_read_image_with(const char *path, const cm_image_options *given) {

@@ -162,6 +162,7 @@ static void destroy_pattern(void *object) {
 }
 
 static void *fail_as_pcre2(cm_status status, const char *what, int code) {
+    if (code == PCRE2_ERROR_HEAP_FAILED || code == PCRE2_ERROR_NOMEMORY) return cm_fail_memory();
     PCRE2_UCHAR reason[200];
     pcre2_get_error_message(code, reason, sizeof reason);
     return cm_fail(status, "%s: %s", what, (const char *)reason);

@@ -1,6 +1,5 @@
 /* What the configs in a model's folder say. A fault in one fails the scope. */
 #include "io/json.h"
-#include "session/json.h"
 #include "text/pipeline/pipeline.h"
 
 #include <math.h>
@@ -17,13 +16,10 @@ static struct config read_json(const cm_model_folder *folder, const char *name, 
     struct config config = {cm_find_in(folder, name)};
     cm_bytes text;
     if (!config.path || cm_read_json_text(config.path, wanted, &text)) return config;
-    json_error_t error;
-    json_t *value =
-        cm_json_parse(text.data, text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
-    if (!value)
-        cm_fail(CM_ERROR_FORMAT, "'%s' is not valid JSON: line %d: %s", config.path, error.line,
-                error.text);
-    else if ((config.object = cm_json_own(value)) && json_typeof(value) != type)
+    config.object = cm_json_parse(text.data, text.size, CM_JSON_ONLY_REALS | CM_JSON_FROM_PYTHON);
+    if (!config.object)
+        cm_explain("cannot read '%s' as JSON", config.path);
+    else if (json_typeof(config.object) != type)
         cm_fail(CM_ERROR_FORMAT, "'%s' is not %s", config.path, wanted);
     return config;
 }

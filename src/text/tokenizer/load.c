@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { LARGEST_FILE = 1 << 30 };
-
 static const cm_component model_types[] = {
     {"BPE", cm_read_bpe},
     {"Unigram", cm_read_unigram},
@@ -66,8 +64,6 @@ static cm_status read_components(cm_tokenizer *tokenizer) {
 }
 
 static cm_status read_json(cm_tokenizer *tokenizer, cm_bytes json) {
-    if (json.size > LARGEST_FILE)
-        return cm_raise(CM_ERROR_UNSUPPORTED, "it passes the limit of 1 GiB");
     cm_model_lists lists = {0};
     tokenizer->lists = &lists;
     cm_status status = cm_scan_tokenizer(tokenizer, (const char *)json.data, json.size, &lists);

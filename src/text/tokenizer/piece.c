@@ -4,15 +4,7 @@
 #include <string.h>
 
 /* NFKD, the most that real steps do, makes text 11 times as long. */
-enum { MOST_GROWTH = 32, SPARE_BYTES = 1024, LEAST_CAPACITY = 128 };
-
-bool cm_grow_to(void *items_address, size_t *capacity, size_t item_size, size_t wanted) {
-    /* cm_grow doubles this. */
-    size_t half = CM_MAX(CM_MAX(wanted / 2 + 1, *capacity), (size_t)LEAST_CAPACITY);
-    if (!cm_grow(items_address, &half, item_size)) return false;
-    *capacity = half;
-    return true;
-}
+enum { MOST_GROWTH = 32, SPARE_BYTES = 1024 };
 
 bool cm_starts_with(const cm_piece *piece, const cm_piece *prefix) {
     return piece->length >= prefix->length && !memcmp(piece->chars, prefix->chars, prefix->length);

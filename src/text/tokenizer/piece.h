@@ -5,12 +5,6 @@
 #include "base/object.h"
 #include "text/tokenizer/unicode.h"
 
-/* Makes room for `wanted` items in a CM_VECTOR, or returns false when memory has run out. */
-#define cm_make_room(vector, wanted)   \
-    ((wanted) <= (vector)->capacity || \
-     cm_grow_to(&(vector)->items, &(vector)->capacity, sizeof *(vector)->items, wanted))
-bool cm_grow_to(void *items_address, size_t *capacity, size_t item_size, size_t wanted);
-
 /* Bytes of the caller's text. */
 typedef struct cm_origin {
     uint32_t start, end;

@@ -119,6 +119,7 @@ static cm_status translate(const cm_regex *regex, const cm_piece *pattern, cm_te
 /* ---- Compiling ---- */
 
 static cm_status fail_as_pcre2(const cm_regex *regex, cm_status status, int code) {
+    if (code == PCRE2_ERROR_HEAP_FAILED || code == PCRE2_ERROR_NOMEMORY) status = CM_ERROR_MEMORY;
     PCRE2_UCHAR reason[200];
     pcre2_get_error_message(code, reason, sizeof reason);
     return cm_raise(status, "the pattern '%s' cannot be used: %s", regex->start,
@@ -214,8 +215,7 @@ bool cm_regex_next(const cm_regex *regex, cm_text_search *search) {
                 CM_ERROR_RANGE, "the tokenizer's pattern '%s' backtracks too much on this text",
                 regex->start);
         else if (found < PCRE2_ERROR_NOMATCH)
-            search->status = fail_as_pcre2(
-                regex, found == PCRE2_ERROR_NOMEMORY ? CM_ERROR_MEMORY : CM_ERROR_RANGE, found);
+            search->status = fail_as_pcre2(regex, CM_ERROR_RANGE, found);
         if (found < 0) return false;
         const PCRE2_SIZE *span = pcre2_get_ovector_pointer(search->matcher->data);
         /* An empty match does not count where the last one ended. */

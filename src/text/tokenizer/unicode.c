@@ -4,42 +4,6 @@
 
 #include <utf8proc.h>
 
-/* How many bytes begin a character, and whether they finish it. The second byte's range rules out
- * overlong forms, surrogates, and what is past U+10FFFF. */
-static size_t measure(const char *bytes, size_t length, bool *is_whole) {
-    uint8_t first = (uint8_t)*bytes;
-    size_t wanted = cm_character_length(*bytes), count = 1;
-    int low = first == 0xe0 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80;
-    int high = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
-    for (; first >= 0xc2 && first <= 0xf4 && count < CM_MIN(wanted, length); count++) {
-        if ((uint8_t)bytes[count] < low || (uint8_t)bytes[count] > high) break;
-        low = 0x80;
-        high = 0xbf;
-    }
-    *is_whole = count == wanted;
-    return count;
-}
-
-size_t cm_valid_prefix(const char *bytes, size_t length) {
-    size_t at = 0;
-    while (at < length) {
-        bool is_whole = (uint8_t)bytes[at] < 0x80;
-        size_t count = is_whole ? 1 : measure(bytes + at, length - at, &is_whole);
-        if (!is_whole) break;
-        at += count;
-    }
-    return at;
-}
-
-size_t cm_broken_length(const char *bytes, size_t length) {
-    bool is_whole;
-    return measure(bytes, length, &is_whole);
-}
-
-size_t cm_write_character(int32_t character, char bytes[4]) {
-    return (size_t)utf8proc_encode_char(character, (utf8proc_uint8_t *)bytes);
-}
-
 /* ---- Where the tables of `tokenizers` differ from those of utf8proc, for Unicode 15 or 16 ---- */
 
 struct range {
