@@ -53,7 +53,7 @@ int main(int count, char **arguments) {
     cm_module *net = cm_scope_return(making, new_resnet());
     long long weights = 0;
     for (const cm_named *named = cm_variables(net); named->name; named++)
-        weights += cm_storage_bytes(named->tensor);
+        weights += cm_stored_bytes(named->tensor);
     if (!forget_peak()) cm_fail(CM_ERROR_UNSUPPORTED, "this system cannot measure peak memory");
     long long before = peak_bytes();
     for (long left = strtol(arguments[2], NULL, 10); left > 0 && !cm_scope_status(); left--) {

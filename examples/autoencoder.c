@@ -20,7 +20,8 @@ static cm_tensor *healthy_signals(int count) {
 static cm_tensor *with_faults(cm_tensor *signals) {
     cm_tensor *start = cm_randint(0, LENGTH - 6, CM_SHAPE(cm_dim_of(signals, 0), 1, 1));
     cm_tensor *since = cm_sub(cm_arange(LENGTH), start);
-    cm_tensor *is_off = cm_and(cm_greater_equal(since, cm_scalar(0)), cm_less(since, cm_scalar(6)));
+    cm_tensor *is_off =
+        cm_logical_and(cm_greater_equal(since, cm_scalar(0)), cm_less(since, cm_scalar(6)));
     return cm_where(is_off, cm_add(signals, cm_scalar(1.5)), signals);
 }
 

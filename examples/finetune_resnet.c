@@ -18,7 +18,7 @@ enum { SIDE = 96, FEATURES = 512, CLASSES = 10, BATCH = 32, EPOCHS = 2 };
 /* Gray bytes (N, 28, 28) become what ImageNet's models expect: normalized (N, 3, SIDE, SIDE). */
 static cm_tensor *prepare(cm_module *self, cm_tensor *const pixels[]) {
     cm_tensor *gray = cm_div(cm_unsqueeze(pixels[0], 1), cm_scalar(255));
-    gray = cm_interpolate(gray, .sizes = CM_SHAPE(SIDE, SIDE), .mode = CM_LINEAR);
+    gray = cm_interpolate(gray, .sizes = CM_SHAPE(SIDE, SIDE), .mode = CM_INTERPOLATE_LINEAR);
     return cm_div(cm_sub(gray, cm_member(self, "mean")), cm_member(self, "deviation"));
 }
 

@@ -45,7 +45,7 @@ static void fit_square(const char *path) {
 
     const cm_port ports[] = {{"x", CM_F32, CM_SHAPE("batch", 1), nullptr}, {}};
     cm_export_options options{};
-    options.size = CM_OPTIONS_SIZE(cm_export_options);
+    options.struct_size = CM_OPTIONS_SIZE(cm_export_options);
     options.opset = 18;
     cm_export_with(net, path, ports, &options);
     scope.check();

@@ -72,7 +72,7 @@ static void show_sizes(cm_module *net) {
     long long trained = 0, bytes = 0;
     for (const cm_named *named = cm_parameters(net); named->name; named++) {
         if (cm_requires_grad(named->tensor)) trained += cm_element_count(named->tensor);
-        bytes += cm_storage_bytes(named->tensor);
+        bytes += cm_stored_bytes(named->tensor);
     }
     printf("training %lld of %lld parameters, which take %lld MB\n", trained,
            (long long)cm_parameter_count(net), bytes / 1000000);

@@ -94,7 +94,7 @@ int main(int count, char **arguments) {
     cm_scope scope = cm_scope_begin();
     cm_module *net = new_resnet();
     if (!cm_load_state(net, arguments[1])) {
-        cm_print_summary(net, stdout);
+        cm_print_summary(stdout, net);
         cm_export(net, arguments[2],
                   CM_INPUTS(CM_INPUT("images", CM_F32, CM_SHAPE("batch", 3, "height", "width"))),
                   .outputs = CM_NAMES("logits"));

@@ -8,7 +8,8 @@ enum { FEATURES = 16, MOST_STEPS = 50 };
 
 static cm_tensor *is_unsettled(void *unused, cm_tensor *const state[]) {
     (void)unused;
-    return cm_and(cm_greater(state[1], cm_scalar(1e-5)), cm_less(state[2], cm_scalar(MOST_STEPS)));
+    return cm_logical_and(cm_greater(state[1], cm_scalar(1e-5)),
+                          cm_less(state[2], cm_scalar(MOST_STEPS)));
 }
 
 struct equation {

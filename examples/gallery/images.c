@@ -89,7 +89,7 @@ static cm_tensor *unet_forward(cm_module *self, cm_tensor *const x[]) {
     cm_tensor *quarter = run(self, "middle", cm_max_pool(half, 2));
 
     /* Pooling drops an odd row or column, so each way up ends at the size of what it joins. */
-    cm_tensor *up = cm_interpolate(quarter, .mode = CM_LINEAR,
+    cm_tensor *up = cm_interpolate(quarter, .mode = CM_INTERPOLATE_LINEAR,
                                    .sizes = CM_SHAPE(cm_dim_of(half, 2), cm_dim_of(half, 3)));
     up = run(self, "enlarge", run(self, "decode2", cm_concat(CM_TENSORS(half, up), 1)));
     cm_shape missing = CM_SHAPE(cm_dim_sub(cm_dim_of(full, 2), cm_dim_of(up, 2)),
@@ -124,8 +124,8 @@ static cm_tensor *vision_transformer_forward(cm_module *self, cm_tensor *const x
     cm_tensor *patches = run(self, "patches", x[0]); /* (batch, WIDTH, rows, columns) */
     /* Positions are learnt on one grid, and stretched over that of each image. */
     cm_shape grid = CM_SHAPE(cm_dim_of(patches, 2), cm_dim_of(patches, 3));
-    patches = cm_add(
-        patches, cm_interpolate(cm_member(self, "positions"), .sizes = grid, .mode = CM_LINEAR));
+    patches = cm_add(patches, cm_interpolate(cm_member(self, "positions"), .sizes = grid,
+                                             .mode = CM_INTERPOLATE_LINEAR));
 
     cm_tensor *first = cm_expand(cm_member(self, "token"), CM_SHAPE(cm_dim_of(x[0], 0), 1, WIDTH));
     cm_tensor *tokens = cm_concat(CM_TENSORS(first, cm_transpose(cm_flatten(patches, 2), 1, 2)), 1);

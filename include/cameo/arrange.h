@@ -69,9 +69,9 @@ CM_API cm_tensor *cm_pad(cm_tensor *x, cm_shape before, cm_shape after, double v
 
 /* The same with the tensor's own elements. Here [1, 2, 3] gets two more at each end. */
 typedef enum cm_edge_mode {
-    CM_REFLECT,   /* 3 2 [1 2 3] 2 1; a count is less than the axis's size */
-    CM_REPLICATE, /* 1 1 [1 2 3] 3 3 */
-    CM_CIRCULAR,  /* 2 3 [1 2 3] 1 2; a count is at most the axis's size */
+    CM_PAD_REFLECT,   /* 3 2 [1 2 3] 2 1; a count is less than the axis's size */
+    CM_PAD_REPLICATE, /* 1 1 [1 2 3] 3 3 */
+    CM_PAD_CIRCULAR,  /* 2 3 [1 2 3] 1 2; a count is at most the axis's size */
 } cm_edge_mode;
 CM_API cm_tensor *cm_pad_edges(cm_tensor *x, cm_shape before, cm_shape after, cm_edge_mode mode);
 

@@ -2,10 +2,15 @@
  *
  * Options. A call such as `cm_adamw(net, 1e-3, .no_decay = true)` is a macro over an exported
  * function, here `cm_adamw_with`, that takes a pointer to an options struct, or NULL. A field left
- * at zero takes its default. Without the macro, set `size` to CM_OPTIONS_SIZE of the struct; later
- * releases use it to tell which fields a program knows.
+ * at zero takes its default, and one that the call has no use for is an error. Without the macro,
+ * set `struct_size` to CM_OPTIONS_SIZE of the struct, which tells the fields that a program knows.
  *
- * Lists end in NULL. Names that end in an underscore are not for direct use. */
+ * Lists end in NULL, or in an element whose name is NULL. On failure a list of such elements is
+ * empty, and any other is NULL unless its function says otherwise.
+ *
+ * What stays. A program that includes <cameo/cameo.h> or <cameo/mpi.h> works with every later
+ * release. Those may add values to enums, move a declaration between the other headers, and reword
+ * messages. Names that end in an underscore are not for direct use; leave such fields at zero. */
 #ifndef CAMEO_BASE_H
 #define CAMEO_BASE_H
 
@@ -32,7 +37,19 @@
 #endif
 
 #define CM_OPTIONS_SIZE(type) offsetof(type, end_)
-#define CM_SIZED_(type) .size = CM_OPTIONS_SIZE(type)
+#define CM_SIZED_(type) .struct_size = CM_OPTIONS_SIZE(type)
+/* After `end_`, the compiler objects to an argument that has no name. */
+#define CM_OPTIONS_(type, ...) (&(type){.end_ = 0, __VA_ARGS__})
+#define CM_GIVEN_(type, ...) (&(type){CM_SIZED_(type), .end_ = 0, __VA_ARGS__})
+
+/* An option that is absent by default, and for which zero is a value: `= CM_SOME(0)`. */
+typedef struct cm_optional_int {
+    int64_t value;
+    bool is_set;
+} cm_optional_int;
+
+#define CM_SOME(value) \
+    { value, true }
 
 /* A list of strings that lasts to the end of the enclosing block. */
 #define CM_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -20,7 +20,7 @@ typedef struct cm_checkpoint cm_checkpoint;
 
 /* What is taken or restored besides the parameters and buffers. */
 typedef struct cm_checkpoint_options {
-    size_t size;
+    size_t struct_size;
     cm_optimizer *optimizer; /* with its rate, schedule and loss scale, but not its options */
     cm_loader *loader;       /* its place in its epoch */
     bool random;             /* the generator of random.h */
@@ -30,7 +30,7 @@ typedef struct cm_checkpoint_options {
 /* Holds the values of this moment, whatever training does afterwards. */
 #define cm_checkpoint_new(...) CM_CHECKPOINT_NEW_(__VA_ARGS__, CM_SIZED_(cm_checkpoint_options))
 #define CM_CHECKPOINT_NEW_(module, ...) \
-    cm_checkpoint_new_with(module, &(cm_checkpoint_options){__VA_ARGS__})
+    cm_checkpoint_new_with(module, CM_OPTIONS_(cm_checkpoint_options, __VA_ARGS__))
 CM_API cm_checkpoint *cm_checkpoint_new_with(cm_module *module,
                                              const cm_checkpoint_options *options);
 
@@ -45,7 +45,7 @@ CM_API cm_checkpoint *cm_checkpoint_open(const char *path);
 #define cm_checkpoint_restore(...) \
     CM_CHECKPOINT_RESTORE_(__VA_ARGS__, CM_SIZED_(cm_checkpoint_options))
 #define CM_CHECKPOINT_RESTORE_(checkpoint, module, ...) \
-    cm_checkpoint_restore_with(checkpoint, module, &(cm_checkpoint_options){__VA_ARGS__})
+    cm_checkpoint_restore_with(checkpoint, module, CM_OPTIONS_(cm_checkpoint_options, __VA_ARGS__))
 CM_API cm_status cm_checkpoint_restore_with(cm_checkpoint *checkpoint, cm_module *module,
                                             const cm_checkpoint_options *options);
 

@@ -40,7 +40,7 @@ CM_API cm_status cm_cluster_sum(cm_cluster *cluster, double values[], size_t cou
 /* Its functions return when this rank has its result, and raise errors with cm_fail. The first two
  * run one at a time, on the caller's thread or on one of the cluster's. */
 typedef struct cm_transport {
-    size_t size;
+    size_t struct_size;
     int rank, ranks;
     int local_rank; /* among those on this machine */
     void *context;

@@ -35,14 +35,14 @@ typedef struct cm_setting {
     const void *values;
 } cm_setting;
 
-/* CM_SETTINGS(CM_INT("bits", 8), CM_FLOATS("range", -1, 1)) ends in a NULL name. */
+/* CM_SETTINGS(CM_INT_SETTING("bits", 8), CM_FLOATS_SETTING("range", -1, 1)) ends in a NULL name. */
 #define CM_SETTINGS(...) ((const cm_setting[]){__VA_ARGS__, {0}})
-#define CM_INT(name, value) CM_SETTING_(name, INT, int64_t, false, value)
-#define CM_FLOAT(name, value) CM_SETTING_(name, FLOAT, double, false, value)
-#define CM_STRING(name, value) CM_SETTING_(name, STRING, const char *, false, value)
-#define CM_INTS(name, ...) CM_SETTING_(name, INT, int64_t, true, __VA_ARGS__)
-#define CM_FLOATS(name, ...) CM_SETTING_(name, FLOAT, double, true, __VA_ARGS__)
-#define CM_STRINGS(name, ...) CM_SETTING_(name, STRING, const char *, true, __VA_ARGS__)
+#define CM_INT_SETTING(name, value) CM_SETTING_(name, INT, int64_t, false, value)
+#define CM_FLOAT_SETTING(name, value) CM_SETTING_(name, FLOAT, double, false, value)
+#define CM_STRING_SETTING(name, value) CM_SETTING_(name, STRING, const char *, false, value)
+#define CM_INTS_SETTING(name, ...) CM_SETTING_(name, INT, int64_t, true, __VA_ARGS__)
+#define CM_FLOATS_SETTING(name, ...) CM_SETTING_(name, FLOAT, double, true, __VA_ARGS__)
+#define CM_STRINGS_SETTING(name, ...) CM_SETTING_(name, STRING, const char *, true, __VA_ARGS__)
 #define CM_SETTING_(name, kind, type, is_list, ...)                                                \
     {                                                                                              \
         name, CM_SETTING_##kind, is_list, sizeof((type[]){__VA_ARGS__}) / sizeof(type), (type[]) { \
@@ -63,10 +63,11 @@ typedef struct cm_array {
     void *data;    /* its elements, if they are on the host */
     void *memory;  /* or else a provider's own allocation, */
     size_t offset; /* and where in that they start, in bytes */
+    uint64_t reserved_[2];
 } cm_array;
 
 typedef struct cm_custom_options {
-    size_t size;
+    size_t struct_size;
     /* By default, that of the body. */
     cm_gradient_callback *gradient;
     /* With a domain, such as "com.example", it exports as one node of that domain, with the
@@ -83,7 +84,7 @@ typedef struct cm_custom_options {
  * its name and options; `context` must outlive it and the histories and graphs that use it. */
 #define cm_custom_op_new(...) CM_CUSTOM_OP_NEW_(__VA_ARGS__, CM_SIZED_(cm_custom_options))
 #define CM_CUSTOM_OP_NEW_(name, body, context, ...) \
-    cm_custom_op_new_with(name, body, context, &(cm_custom_options){__VA_ARGS__})
+    cm_custom_op_new_with(name, body, context, CM_OPTIONS_(cm_custom_options, __VA_ARGS__))
 CM_API cm_custom_op *cm_custom_op_new_with(const char *name, cm_callback *body, void *context,
                                            const cm_custom_options *options);
 

@@ -23,7 +23,7 @@ typedef struct cm_loader cm_loader;
 typedef cm_tensor *cm_batch_transform(void *context, cm_tensor *const batch[], bool is_held_out);
 
 typedef struct cm_loader_options {
-    size_t size;
+    size_t struct_size;
     cm_device *device; /* where batches go: the host by default */
     bool shuffle;      /* in a new order each epoch, which cm_seed fixes when the loader is made */
     bool drop_last;    /* leave out a last, smaller batch */
@@ -38,7 +38,7 @@ typedef struct cm_loader_options {
 /* Batches along the first axis, which all of `tensors` share. */
 #define cm_loader_new(...) CM_LOADER_NEW_(__VA_ARGS__, CM_SIZED_(cm_loader_options))
 #define CM_LOADER_NEW_(tensors, batch_size, ...) \
-    cm_loader_new_with(tensors, batch_size, &(cm_loader_options){__VA_ARGS__})
+    cm_loader_new_with(tensors, batch_size, CM_OPTIONS_(cm_loader_options, __VA_ARGS__))
 CM_API cm_loader *cm_loader_new_with(cm_tensor *const tensors[], int64_t batch_size,
                                      const cm_loader_options *options);
 
@@ -51,7 +51,8 @@ typedef cm_tensor *cm_rows_callback(void *context, const int64_t rows[], int64_t
 /* Batches of rows 0 to `rows` - 1 from a callback. `context` must outlive the loader. */
 #define cm_callback_loader(...) CM_CALLBACK_LOADER_(__VA_ARGS__, CM_SIZED_(cm_loader_options))
 #define CM_CALLBACK_LOADER_(callback, context, rows, batch_size, ...) \
-    cm_callback_loader_with(callback, context, rows, batch_size, &(cm_loader_options){__VA_ARGS__})
+    cm_callback_loader_with(callback, context, rows, batch_size,      \
+                            CM_OPTIONS_(cm_loader_options, __VA_ARGS__))
 CM_API cm_loader *cm_callback_loader_with(cm_rows_callback *callback, void *context, int64_t rows,
                                           int64_t batch_size, const cm_loader_options *options);
 

@@ -28,6 +28,7 @@ CM_API const char *cm_device_description(const cm_device *device);
 /* In bytes, as of now; zero where the device does not say. `used` is by this process. */
 typedef struct cm_device_memory {
     uint64_t total, used, free;
+    uint64_t reserved_[5];
 } cm_device_memory;
 CM_API cm_device_memory cm_device_memory_of(cm_device *device);
 

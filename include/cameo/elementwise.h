@@ -74,6 +74,7 @@ CM_API cm_tensor *cm_fmod(cm_tensor *a, cm_tensor *b);
 
 /* ---- Tests and logic, which give BOOL ---- */
 
+/* Element by element, as torch.eq is, and not torch.equal. */
 CM_API cm_tensor *cm_equal(cm_tensor *a, cm_tensor *b);
 CM_API cm_tensor *cm_not_equal(cm_tensor *a, cm_tensor *b);
 CM_API cm_tensor *cm_less(cm_tensor *a, cm_tensor *b);
@@ -86,10 +87,10 @@ CM_API cm_tensor *cm_isinf(cm_tensor *x);
 CM_API cm_tensor *cm_isfinite(cm_tensor *x);
 
 /* Any number but zero is true. */
-CM_API cm_tensor *cm_not(cm_tensor *x);
-CM_API cm_tensor *cm_and(cm_tensor *a, cm_tensor *b);
-CM_API cm_tensor *cm_or(cm_tensor *a, cm_tensor *b);
-CM_API cm_tensor *cm_xor(cm_tensor *a, cm_tensor *b);
+CM_API cm_tensor *cm_logical_not(cm_tensor *x);
+CM_API cm_tensor *cm_logical_and(cm_tensor *a, cm_tensor *b);
+CM_API cm_tensor *cm_logical_or(cm_tensor *a, cm_tensor *b);
+CM_API cm_tensor *cm_logical_xor(cm_tensor *a, cm_tensor *b);
 
 /* ---- Choosing, by a BOOL tensor ---- */
 

@@ -9,7 +9,7 @@
 #include <cameo/module.h>
 
 typedef struct cm_lora_options {
-    size_t size;
+    size_t struct_size;
     double alpha; /* the update is multiplied by alpha / rank; twice the rank */
     /* Your own layers keep their weights as (in, out), as GPT-2's do. Cameo's layers, and those of
      * a loaded file, need no telling. */
@@ -27,7 +27,7 @@ typedef struct cm_lora_options {
  * that sum. An export holds the sum alone, unless it is of a training step. */
 #define cm_add_lora(...) CM_ADD_LORA_(__VA_ARGS__, CM_SIZED_(cm_lora_options))
 #define CM_ADD_LORA_(module, patterns, rank, ...) \
-    cm_add_lora_with(module, patterns, rank, &(cm_lora_options){__VA_ARGS__})
+    cm_add_lora_with(module, patterns, rank, CM_OPTIONS_(cm_lora_options, __VA_ARGS__))
 CM_API cm_status cm_add_lora_with(cm_module *module, const char *const patterns[], int rank,
                                   const cm_lora_options *options);
 

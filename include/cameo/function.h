@@ -21,6 +21,7 @@ typedef struct cm_port {
     cm_dtype dtype;
     cm_shape shape;
     const cm_container *container; /* NULL for a plain tensor; only a file's ports have others */
+    uint64_t reserved_[2];
 } cm_port;
 
 /* Writes text such as "F32 [batch, 10]" or "sequence of map from I64 to F32", cut to fit, and
@@ -33,7 +34,7 @@ CM_API char *cm_port_format(const cm_port *port, char *buffer, size_t capacity);
 #define CM_INPUTS(...) ((const cm_port[]){__VA_ARGS__, {0}})
 
 typedef struct cm_compile_options {
-    size_t size;
+    size_t struct_size;
     /* With dynamic axes here, one trace serves every size. Without, each new size is traced. */
     const cm_port *inputs;
     /* Fail rather than run on the CPU what the device cannot. */
@@ -44,7 +45,7 @@ typedef struct cm_compile_options {
 /* `context` must outlive the function. Tracing waits for the first call. */
 #define cm_compile(...) CM_COMPILE_(__VA_ARGS__, CM_SIZED_(cm_compile_options))
 #define CM_COMPILE_(callback, context, ...) \
-    cm_compile_with(callback, context, &(cm_compile_options){__VA_ARGS__})
+    cm_compile_with(callback, context, CM_OPTIONS_(cm_compile_options, __VA_ARGS__))
 CM_API cm_function *cm_compile_with(cm_callback *callback, void *context,
                                     const cm_compile_options *options);
 

@@ -5,7 +5,7 @@
 #include <cameo/data.h>
 
 typedef struct cm_image_options {
-    size_t size;
+    size_t struct_size;
     int channels;          /* 3 for red, green and blue, or 1 for grey: 3 */
     int64_t height, width; /* that the image is stretched to; by default it keeps its own */
     /* Rather than stretch it: scale it until its shorter side is this long, and then cut any
@@ -26,7 +26,8 @@ typedef struct cm_image_options {
 
 /* F32 [channels, height, width]. The contents tell the format. Transparency is dropped. */
 #define cm_read_image(...) CM_READ_IMAGE_(__VA_ARGS__, CM_SIZED_(cm_image_options))
-#define CM_READ_IMAGE_(path, ...) cm_read_image_with(path, &(cm_image_options){__VA_ARGS__})
+#define CM_READ_IMAGE_(path, ...) \
+    cm_read_image_with(path, CM_OPTIONS_(cm_image_options, __VA_ARGS__))
 CM_API cm_tensor *cm_read_image_with(const char *path, const cm_image_options *options);
 
 /* Batches of images and their I64 labels, from a folder that has a folder for each class:
@@ -34,10 +35,10 @@ CM_API cm_tensor *cm_read_image_with(const char *path, const cm_image_options *o
  *     cm_image_loader("flowers", CM_IMAGE_OPTIONS(CM_IMAGENET), 32, .shuffle = true)
  *
  * `images` may be NULL. Files are listed now, and read for each batch. */
-#define CM_IMAGE_OPTIONS(...) (&(cm_image_options){__VA_ARGS__, CM_SIZED_(cm_image_options)})
+#define CM_IMAGE_OPTIONS(...) CM_GIVEN_(cm_image_options, __VA_ARGS__)
 #define cm_image_loader(...) CM_IMAGE_LOADER_(__VA_ARGS__, CM_SIZED_(cm_loader_options))
 #define CM_IMAGE_LOADER_(folder, images, batch_size, ...) \
-    cm_image_loader_with(folder, images, batch_size, &(cm_loader_options){__VA_ARGS__})
+    cm_image_loader_with(folder, images, batch_size, CM_OPTIONS_(cm_loader_options, __VA_ARGS__))
 CM_API cm_loader *cm_image_loader_with(const char *folder, const cm_image_options *images,
                                        int64_t batch_size, const cm_loader_options *options);
 

@@ -20,7 +20,7 @@ CM_API cm_manager *cm_manager_new_with(const cm_session_options *defaults);
  * is the name. Here and below, a name that is taken is an error. */
 #define cm_manager_load(...) CM_MANAGER_LOAD_(__VA_ARGS__, CM_SIZED_(cm_session_options))
 #define CM_MANAGER_LOAD_(manager, name, path, ...) \
-    cm_manager_load_with(manager, name, path, &(cm_session_options){__VA_ARGS__})
+    cm_manager_load_with(manager, name, path, CM_OPTIONS_(cm_session_options, __VA_ARGS__))
 CM_API cm_status cm_manager_load_with(cm_manager *manager, const char *name, const char *path,
                                       const cm_session_options *options);
 
@@ -48,7 +48,7 @@ CM_API const cm_managed *const *cm_manager_list(cm_manager *manager);
 #define cm_manager_benchmark(...) \
     CM_MANAGER_BENCHMARK_(__VA_ARGS__, CM_SIZED_(cm_benchmark_options))
 #define CM_MANAGER_BENCHMARK_(manager, ...) \
-    cm_manager_benchmark_with(manager, &(cm_benchmark_options){__VA_ARGS__})
+    cm_manager_benchmark_with(manager, CM_OPTIONS_(cm_benchmark_options, __VA_ARGS__))
 CM_API const cm_managed *const *cm_manager_benchmark_with(cm_manager *manager,
                                                           const cm_benchmark_options *options);
 

@@ -7,7 +7,7 @@
 #include <cameo/session.h>
 
 typedef struct cm_benchmark_options {
-    size_t size;
+    size_t struct_size;
     int64_t runs;   /* that count; by default, as many as fit in `seconds` */
     double seconds; /* 1 */
     int warmup;     /* runs beforehand: 3 */
@@ -31,7 +31,7 @@ typedef struct cm_benchmark {
 #define cm_session_benchmark(...) \
     CM_SESSION_BENCHMARK_(__VA_ARGS__, CM_SIZED_(cm_benchmark_options))
 #define CM_SESSION_BENCHMARK_(session, inputs, ...) \
-    cm_session_benchmark_with(session, inputs, &(cm_benchmark_options){__VA_ARGS__})
+    cm_session_benchmark_with(session, inputs, CM_OPTIONS_(cm_benchmark_options, __VA_ARGS__))
 CM_API const cm_benchmark *cm_session_benchmark_with(cm_session *session, cm_tensor *const inputs[],
                                                      const cm_benchmark_options *options);
 
@@ -39,7 +39,7 @@ CM_API const cm_benchmark *cm_session_benchmark_with(cm_session *session, cm_ten
 #define cm_function_benchmark(...) \
     CM_FUNCTION_BENCHMARK_(__VA_ARGS__, CM_SIZED_(cm_benchmark_options))
 #define CM_FUNCTION_BENCHMARK_(function, inputs, ...) \
-    cm_function_benchmark_with(function, inputs, &(cm_benchmark_options){__VA_ARGS__})
+    cm_function_benchmark_with(function, inputs, CM_OPTIONS_(cm_benchmark_options, __VA_ARGS__))
 CM_API const cm_benchmark *cm_function_benchmark_with(cm_function *function,
                                                       cm_tensor *const inputs[],
                                                       const cm_benchmark_options *options);

@@ -9,7 +9,7 @@
 #include <cameo/tensor.h>
 
 typedef struct cm_borrow_options {
-    size_t size;
+    size_t struct_size;
     /* In elements, one for each axis, and of any sign. Row-major by default. */
     const int64_t *strides;
     /* Runs exactly once, even if the call fails, on the thread that lets go last. Without it, the
@@ -24,7 +24,7 @@ typedef struct cm_borrow_options {
  *     cm_tensor_borrow(CM_F32, CM_SHAPE(rows, 3), points, .release = free, .context = points) */
 #define cm_tensor_borrow(...) CM_BORROW_(__VA_ARGS__, CM_SIZED_(cm_borrow_options))
 #define CM_BORROW_(dtype, shape, elements, ...) \
-    cm_tensor_borrow_with(dtype, shape, elements, &(cm_borrow_options){__VA_ARGS__})
+    cm_tensor_borrow_with(dtype, shape, elements, CM_OPTIONS_(cm_borrow_options, __VA_ARGS__))
 CM_API cm_tensor *cm_tensor_borrow_with(cm_dtype dtype, cm_shape shape, const void *elements,
                                         const cm_borrow_options *options);
 

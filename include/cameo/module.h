@@ -21,11 +21,11 @@ typedef cm_tensor *cm_forward_function(cm_module *self, cm_tensor *const inputs[
 
 /* ---- Building ---- */
 
-/* The module keeps a copy of `settings`, which cm_module_settings gives back. One that only
+/* The module keeps a copy of `data`, which cm_module_data gives back. One that only
  * holds members needs no `forward`. */
-CM_API cm_module *cm_module_new(const char *type, cm_forward_function *forward,
-                                const void *settings, size_t settings_size);
-CM_API const void *cm_module_settings(const cm_module *module);
+CM_API cm_module *cm_module_new(const char *type, cm_forward_function *forward, const void *data,
+                                size_t data_size);
+CM_API const void *cm_module_data(const cm_module *module);
 
 /* These return the member. A module remembers a failure to add one, and passes it along when it is
  * used. A parameter is trainable and a buffer is not. Given a variable, as to tie weights, they
@@ -70,6 +70,6 @@ CM_API const cm_named *cm_variables(cm_module *module);
 CM_API int64_t cm_parameter_count(cm_module *module);
 
 /* Prints a row for each module, with its parameters' shapes and count, and then the totals. */
-CM_API cm_status cm_print_summary(cm_module *module, FILE *stream);
+CM_API cm_status cm_print_summary(FILE *stream, cm_module *module);
 
 #endif

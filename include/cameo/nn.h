@@ -20,18 +20,19 @@ CM_API cm_module *cm_nn_unflatten(int axis, cm_shape sizes);
 CM_API cm_module *cm_nn_dropout(double probability);
 
 typedef struct cm_linear_options {
-    size_t size;
+    size_t struct_size;
     bool no_bias;
     char end_;
 } cm_linear_options;
 
 #define cm_nn_linear(...) CM_NN_LINEAR_(__VA_ARGS__, CM_SIZED_(cm_linear_options))
-#define CM_NN_LINEAR_(in, out, ...) cm_nn_linear_with(in, out, &(cm_linear_options){__VA_ARGS__})
+#define CM_NN_LINEAR_(in, out, ...) \
+    cm_nn_linear_with(in, out, CM_OPTIONS_(cm_linear_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_linear_with(int64_t in, int64_t out, const cm_linear_options *options);
 
 #define cm_nn_embedding(...) CM_NN_EMBEDDING_(__VA_ARGS__, CM_SIZED_(cm_embedding_options))
 #define CM_NN_EMBEDDING_(count, width, ...) \
-    cm_nn_embedding_with(count, width, &(cm_embedding_options){__VA_ARGS__})
+    cm_nn_embedding_with(count, width, CM_OPTIONS_(cm_embedding_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_embedding_with(int64_t count, int64_t width,
                                        const cm_embedding_options *options);
 
@@ -42,7 +43,7 @@ CM_API cm_module *cm_nn_embedding_with(int64_t count, int64_t width,
 #define cm_nn_conv2d(...) CM_NN_CONV_(2, __VA_ARGS__, CM_SIZED_(cm_window_options))
 #define cm_nn_conv3d(...) CM_NN_CONV_(3, __VA_ARGS__, CM_SIZED_(cm_window_options))
 #define CM_NN_CONV_(axes, in, out, kernel, ...) \
-    cm_nn_conv_with(axes, in, out, kernel, &(cm_window_options){__VA_ARGS__})
+    cm_nn_conv_with(axes, in, out, kernel, CM_OPTIONS_(cm_window_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_conv_with(int spatial_axes, int64_t in, int64_t out, int kernel,
                                   const cm_window_options *options);
 
@@ -50,25 +51,26 @@ CM_API cm_module *cm_nn_conv_with(int spatial_axes, int64_t in, int64_t out, int
 #define cm_nn_conv_transpose2d(...) CM_NN_TRANSPOSED_(2, __VA_ARGS__, CM_SIZED_(cm_window_options))
 #define cm_nn_conv_transpose3d(...) CM_NN_TRANSPOSED_(3, __VA_ARGS__, CM_SIZED_(cm_window_options))
 #define CM_NN_TRANSPOSED_(axes, in, out, kernel, ...) \
-    cm_nn_conv_transpose_with(axes, in, out, kernel, &(cm_window_options){__VA_ARGS__})
+    cm_nn_conv_transpose_with(axes, in, out, kernel, CM_OPTIONS_(cm_window_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_conv_transpose_with(int spatial_axes, int64_t in, int64_t out, int kernel,
                                             const cm_window_options *options);
 
 /* Pools are over all spatial axes of their input. */
 #define cm_nn_max_pool(...) CM_NN_MAX_POOL_(__VA_ARGS__, CM_SIZED_(cm_window_options))
-#define CM_NN_MAX_POOL_(kernel, ...) cm_nn_max_pool_with(kernel, &(cm_window_options){__VA_ARGS__})
+#define CM_NN_MAX_POOL_(kernel, ...) \
+    cm_nn_max_pool_with(kernel, CM_OPTIONS_(cm_window_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_max_pool_with(int kernel, const cm_window_options *options);
 
 #define cm_nn_avg_pool(...) CM_NN_AVG_POOL_(__VA_ARGS__, CM_SIZED_(cm_window_options))
-#define CM_NN_AVG_POOL_(kernel, ...) cm_nn_avg_pool_with(kernel, &(cm_window_options){__VA_ARGS__})
+#define CM_NN_AVG_POOL_(kernel, ...) \
+    cm_nn_avg_pool_with(kernel, CM_OPTIONS_(cm_window_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_avg_pool_with(int kernel, const cm_window_options *options);
 
 CM_API cm_module *cm_nn_adaptive_avg_pool(cm_shape sizes);
 CM_API cm_module *cm_nn_adaptive_max_pool(cm_shape sizes);
 
-/* cm_nn_upsample(.scale = 2, .mode = CM_LINEAR) */
-#define cm_nn_upsample(...) \
-    cm_nn_upsample_with(&(cm_interpolate_options){CM_SIZED_(cm_interpolate_options), __VA_ARGS__})
+/* cm_nn_upsample(.scale = 2, .mode = CM_INTERPOLATE_LINEAR) */
+#define cm_nn_upsample(...) cm_nn_upsample_with(CM_GIVEN_(cm_interpolate_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_upsample_with(const cm_interpolate_options *options);
 
 /* ---- Normalizations ---- */
@@ -108,7 +110,7 @@ CM_API cm_module *cm_nn_rms_norm_with(int64_t width, const cm_norm_options *opti
  * cm_attention's, true where a query may look: nn.MultiheadAttention has it the other way. */
 
 typedef struct cm_transformer_options {
-    size_t size;
+    size_t struct_size;
     int kv_heads; /* fewer than the heads for grouped queries */
     bool causal;
     bool rotary;        /* turns queries and keys by their positions, as Llama does */
@@ -130,14 +132,15 @@ typedef struct cm_transformer_options {
 #define cm_nn_multihead_attention(...) \
     CM_NN_ATTENTION_(__VA_ARGS__, CM_SIZED_(cm_transformer_options))
 #define CM_NN_ATTENTION_(width, heads, ...) \
-    cm_nn_multihead_attention_with(width, heads, &(cm_transformer_options){__VA_ARGS__})
+    cm_nn_multihead_attention_with(width, heads, CM_OPTIONS_(cm_transformer_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_multihead_attention_with(int64_t width, int heads,
                                                  const cm_transformer_options *options);
 
 /* nn.TransformerEncoderLayer: self_attn, linear1 (to `hidden` features), linear2, norm1, norm2. */
 #define cm_nn_transformer_block(...) CM_NN_BLOCK_(__VA_ARGS__, CM_SIZED_(cm_transformer_options))
-#define CM_NN_BLOCK_(width, heads, hidden, ...) \
-    cm_nn_transformer_block_with(width, heads, hidden, &(cm_transformer_options){__VA_ARGS__})
+#define CM_NN_BLOCK_(width, heads, hidden, ...)        \
+    cm_nn_transformer_block_with(width, heads, hidden, \
+                                 CM_OPTIONS_(cm_transformer_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_transformer_block_with(int64_t width, int heads, int64_t hidden,
                                                const cm_transformer_options *options);
 

@@ -10,17 +10,18 @@
 /* CM_METADATA({"license", "MIT"}, ...) ends in a NULL key. */
 #define CM_METADATA(...) ((const cm_metadata[]){__VA_ARGS__, {0}})
 
-typedef struct cm_buffer {
+typedef struct cm_exported_bytes {
     const void *data;
     size_t size;
-} cm_buffer;
+} cm_exported_bytes;
 
-/* The sizes of a dynamic axis in each of three examples: CM_SIZES({"height", {32, 48, 64}}, ...) */
+/* The sizes of a dynamic axis in each of three examples: CM_AXIS_SIZES({"height", {32, 48, 64}},
+ * ...) */
 typedef struct cm_axis_sizes {
     const char *axis;
     int64_t sizes[3];
 } cm_axis_sizes;
-#define CM_SIZES(...) ((const cm_axis_sizes[]){__VA_ARGS__, {0}})
+#define CM_AXIS_SIZES(...) ((const cm_axis_sizes[]){__VA_ARGS__, {0}})
 
 /* What a verified export found. An output that depends on random numbers is not compared. */
 typedef struct cm_verification {
@@ -28,15 +29,17 @@ typedef struct cm_verification {
     int compared, not_compared; /* outputs */
     double largest_error;       /* on the scale of `tolerance` */
     char summary[400];          /* the same in words, naming what was not compared */
+    uint64_t reserved_[4];
 } cm_verification;
 
 typedef struct cm_export_options {
-    size_t size;
+    size_t struct_size;
     const char *const *outputs; /* "output", or "output_0" and so on for a tuple */
     int opset;                  /* 17; from 13 to 26 */
 
-    bool external_data;   /* put the weights in a file of their own, as happens past 2 GiB */
-    cm_buffer *to_memory; /* in place of a path; the bytes last as long as the current scope */
+    bool external_data; /* put the weights in a file of their own, as happens past 2 GiB */
+    cm_exported_bytes
+        *to_memory; /* in place of a path; the bytes last as long as the current scope */
 
     const char *producer, *producer_version; /* Cameo and its version */
     const char *domain, *doc;
@@ -67,21 +70,22 @@ typedef struct cm_export_options {
  * stay dynamic, and initializers are named by their paths. Equal weights give equal bytes. */
 #define cm_export(...) CM_EXPORT_(__VA_ARGS__, CM_SIZED_(cm_export_options))
 #define CM_EXPORT_(module, path, inputs, ...) \
-    cm_export_with(module, path, inputs, &(cm_export_options){__VA_ARGS__})
+    cm_export_with(module, path, inputs, CM_OPTIONS_(cm_export_options, __VA_ARGS__))
 CM_API cm_status cm_export_with(cm_module *module, const char *path, const cm_port inputs[],
                                 const cm_export_options *options);
 
 /* The same for a function of tensors. It may assign to variables only with `training`. */
 #define cm_export_function(...) CM_EXPORT_FUNCTION_(__VA_ARGS__, CM_SIZED_(cm_export_options))
 #define CM_EXPORT_FUNCTION_(callback, context, path, inputs, ...) \
-    cm_export_function_with(callback, context, path, inputs, &(cm_export_options){__VA_ARGS__})
+    cm_export_function_with(callback, context, path, inputs,      \
+                            CM_OPTIONS_(cm_export_options, __VA_ARGS__))
 CM_API cm_status cm_export_function_with(cm_callback *callback, void *context, const char *path,
                                          const cm_port inputs[], const cm_export_options *options);
 
 /* ---- Converting ---- */
 
 typedef struct cm_convert_options {
-    size_t size;
+    size_t struct_size;
     cm_dtype weights; /* as for cm_convert_weights; by default they stay as they are */
     int opset;        /* from 13 to 26; by default the file's, but at least 13 with `weights` */
     bool optimize;    /* fold constants, and drop nodes that repeat another or do nothing */
@@ -92,14 +96,15 @@ typedef struct cm_convert_options {
 /* Writes a file that loads to `to`, which may be the same, as an export would. It keeps its names,
  * dynamic axes and metadata, and each operator that the opset has. */
 #define cm_convert(...) CM_CONVERT_(__VA_ARGS__, CM_SIZED_(cm_convert_options))
-#define CM_CONVERT_(from, to, ...) cm_convert_with(from, to, &(cm_convert_options){__VA_ARGS__})
+#define CM_CONVERT_(from, to, ...) \
+    cm_convert_with(from, to, CM_OPTIONS_(cm_convert_options, __VA_ARGS__))
 CM_API cm_status cm_convert_with(const char *from, const char *to,
                                  const cm_convert_options *options);
 
 /* ---- Differentiating ---- */
 
 typedef struct cm_gradient_options {
-    size_t size;
+    size_t struct_size;
     /* Patterns for the names of float initializers and inputs, where `*` stands for any text. By
      * default, every float initializer that the outputs depend on differentiably. */
     const char *const *with_respect_to;
@@ -114,26 +119,27 @@ typedef struct cm_gradient_options {
  * input that is chosen. See docs/gradients.md. */
 #define cm_export_gradients(...) CM_GRADIENTS_(__VA_ARGS__, CM_SIZED_(cm_gradient_options))
 #define CM_GRADIENTS_(from, to, ...) \
-    cm_export_gradients_with(from, to, &(cm_gradient_options){__VA_ARGS__})
+    cm_export_gradients_with(from, to, CM_OPTIONS_(cm_gradient_options, __VA_ARGS__))
 CM_API cm_status cm_export_gradients_with(const char *from, const char *to,
                                           const cm_gradient_options *options);
 
 /* ---- Running ---- */
 
 #define cm_session_open(...) CM_SESSION_OPEN_(__VA_ARGS__, CM_SIZED_(cm_session_options))
-#define CM_SESSION_OPEN_(path, ...) cm_session_open_with(path, &(cm_session_options){__VA_ARGS__})
+#define CM_SESSION_OPEN_(path, ...) \
+    cm_session_open_with(path, CM_OPTIONS_(cm_session_options, __VA_ARGS__))
 CM_API cm_session *cm_session_open_with(const char *path, const cm_session_options *options);
 
 /* The bytes are copied. They cannot refer to external data. */
 #define cm_session_open_memory(...) \
     CM_SESSION_OPEN_MEMORY_(__VA_ARGS__, CM_SIZED_(cm_session_options))
 #define CM_SESSION_OPEN_MEMORY_(data, bytes, ...) \
-    cm_session_open_memory_with(data, bytes, &(cm_session_options){__VA_ARGS__})
+    cm_session_open_memory_with(data, bytes, CM_OPTIONS_(cm_session_options, __VA_ARGS__))
 CM_API cm_session *cm_session_open_memory_with(const void *data, size_t size,
                                                const cm_session_options *options);
 
 typedef struct cm_import_options {
-    size_t size;
+    size_t struct_size;
     /* These nodes follow cm_set_training, as layers do, whatever the file says. A batch norm then
      * updates its running statistics, for which it is untied. */
     bool train_batch_norm, train_dropout;
@@ -147,7 +153,7 @@ typedef struct cm_import_options {
  * their own names, except scalars, sizes, scales, running statistics and masks. An error names
  * every operator that is not supported. */
 #define cm_import(...) CM_IMPORT_(cm_import_with, __VA_ARGS__, CM_SIZED_(cm_import_options))
-#define CM_IMPORT_(function, from, ...) function(from, &(cm_import_options){__VA_ARGS__})
+#define CM_IMPORT_(function, from, ...) function(from, CM_OPTIONS_(cm_import_options, __VA_ARGS__))
 CM_API cm_module *cm_import_with(const char *path, const cm_import_options *options);
 
 /* ---- Looking inside ---- */
@@ -165,7 +171,7 @@ CM_API cm_model *cm_model_open_memory(const void *data, size_t size);
 CM_API cm_module *cm_model_module_with(cm_model *model, const cm_import_options *options);
 #define cm_model_session(...) CM_MODEL_SESSION_(__VA_ARGS__, CM_SIZED_(cm_session_options))
 #define CM_MODEL_SESSION_(model, ...) \
-    cm_model_session_with(model, &(cm_session_options){__VA_ARGS__})
+    cm_model_session_with(model, CM_OPTIONS_(cm_session_options, __VA_ARGS__))
 CM_API cm_session *cm_model_session_with(cm_model *model, const cm_session_options *options);
 
 typedef struct cm_tally {
@@ -178,6 +184,7 @@ typedef struct cm_model_node {
     const char *op;
     /* Those that it has, ending in NULL. Its inputs end with what its subgraphs read. */
     const char *const *inputs, *const *outputs;
+    uint64_t reserved_[4];
 } cm_model_node;
 
 /* Lists end in a NULL name. Later releases may add fields at the end. */

@@ -18,7 +18,7 @@ typedef struct cm_operator_node {
 } cm_operator_node;
 
 typedef struct cm_operator_options {
-    size_t size;
+    size_t struct_size;
     /* Either the operator in terms of ops, returning a tensor or a tuple, as for cm_custom_op_new.
      * It then runs on any provider, and has a gradient. */
     cm_tensor *(*body)(const cm_operator_node *node, cm_tensor *const inputs[]);
@@ -41,7 +41,7 @@ typedef struct cm_operator_options {
  * any of the same versions, and none to repeat one. A callback that fails calls cm_fail. */
 #define cm_register_operator(...) CM_REGISTER_OPERATOR_(__VA_ARGS__, CM_SIZED_(cm_operator_options))
 #define CM_REGISTER_OPERATOR_(domain, name, ...) \
-    cm_register_operator_with(domain, name, &(cm_operator_options){__VA_ARGS__})
+    cm_register_operator_with(domain, name, CM_OPTIONS_(cm_operator_options, __VA_ARGS__))
 CM_API cm_status cm_register_operator_with(const char *domain, const char *name,
                                            const cm_operator_options *options);
 

@@ -30,7 +30,7 @@ CM_API cm_tensor *cm_linear(cm_tensor *x, cm_tensor *weight, cm_tensor *bias);
 
 /* `.padding = 1` sets every spatial axis; a nonzero entry of `.paddings = {1, 0}` sets one. */
 typedef struct cm_window_options {
-    size_t size;
+    size_t struct_size;
     int stride;   /* 1 for a convolution, the kernel's size for a pool */
     int padding;  /* on both sides */
     int dilation; /* 1 */
@@ -47,12 +47,13 @@ typedef struct cm_window_options {
 /* weight (out, channels / groups, kernel...), and bias (out) or NULL. */
 #define cm_conv(...) CM_CONV_(__VA_ARGS__, CM_SIZED_(cm_window_options))
 #define CM_CONV_(x, weight, bias, ...) \
-    cm_conv_with(x, weight, bias, &(cm_window_options){__VA_ARGS__})
+    cm_conv_with(x, weight, bias, CM_OPTIONS_(cm_window_options, __VA_ARGS__))
 CM_API cm_tensor *cm_conv_with(cm_tensor *x, cm_tensor *weight, cm_tensor *bias,
                                const cm_window_options *options);
 
 #define cm_max_pool(...) CM_MAX_POOL_(__VA_ARGS__, CM_SIZED_(cm_window_options))
-#define CM_MAX_POOL_(x, kernel, ...) cm_max_pool_with(x, kernel, &(cm_window_options){__VA_ARGS__})
+#define CM_MAX_POOL_(x, kernel, ...) \
+    cm_max_pool_with(x, kernel, CM_OPTIONS_(cm_window_options, __VA_ARGS__))
 CM_API cm_tensor *cm_max_pool_with(cm_tensor *x, int kernel, const cm_window_options *options);
 
 /* ---- Probabilities ---- */
@@ -60,7 +61,8 @@ CM_API cm_tensor *cm_max_pool_with(cm_tensor *x, int kernel, const cm_window_opt
 CM_API cm_tensor *cm_softmax(cm_tensor *x, int axis);
 CM_API cm_tensor *cm_log_softmax(cm_tensor *x, int axis);
 
-/* Zeroes each element with the given probability, and scales the rest to keep the mean. */
+/* Zeroes each element with the given probability, and scales the rest to keep the mean. It does so
+ * in any mode: in a forward, use cm_nn_dropout or ask cm_is_training. */
 CM_API cm_tensor *cm_dropout(cm_tensor *x, double probability);
 
 #endif

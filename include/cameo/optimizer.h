@@ -28,15 +28,16 @@ typedef enum cm_rate_schedule {
  */
 typedef struct cm_parameter_group {
     const char *pattern;
-    double rate_factor;  /* multiplies the optimizer's rate: 1 */
+    double rate_factor;  /* multiplies the optimizer's rate: 1. For none, see cm_freeze */
     double weight_decay; /* the optimizer's */
     bool no_decay;
+    uint64_t reserved_[6];
 } cm_parameter_group;
 #define CM_GROUPS(...) ((const cm_parameter_group[]){__VA_ARGS__, {0}})
 
 /* Setting an option that the method does not have is an error. */
 typedef struct cm_optimizer_options {
-    size_t size;
+    size_t struct_size;
     double weight_decay; /* 0.01 for AdamW, else none */
     bool no_decay;       /* a weight decay of zero */
 
@@ -74,7 +75,7 @@ typedef struct cm_optimizer_options {
 } cm_optimizer_options;
 
 #define CM_OPTIMIZER_(function, module, rate, ...) \
-    function(module, rate, &(cm_optimizer_options){__VA_ARGS__})
+    function(module, rate, CM_OPTIONS_(cm_optimizer_options, __VA_ARGS__))
 
 #define cm_sgd(...) CM_OPTIMIZER_(cm_sgd_with, __VA_ARGS__, CM_SIZED_(cm_optimizer_options))
 CM_API cm_optimizer *cm_sgd_with(cm_module *module, double learning_rate,

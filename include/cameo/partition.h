@@ -15,7 +15,7 @@ CM_API const char *cm_registry_best(cm_registry *registry, const char *const ope
  * the names of their operators alone. */
 #define cm_model_placement(...) CM_MODEL_PLACEMENT_(__VA_ARGS__, CM_SIZED_(cm_session_options))
 #define CM_MODEL_PLACEMENT_(model, ...) \
-    cm_model_placement_with(model, &(cm_session_options){__VA_ARGS__})
+    cm_model_placement_with(model, CM_OPTIONS_(cm_session_options, __VA_ARGS__))
 CM_API const cm_placement *const *cm_model_placement_with(cm_model *model,
                                                           const cm_session_options *options);
 

@@ -23,7 +23,7 @@ typedef enum cm_pipeline_kind {
 
 /* Each but the first stands in for what a folder says. */
 typedef struct cm_pipeline_options {
-    size_t size;
+    size_t struct_size;
     const cm_session_options *session; /* as in CM_SESSION_OPTIONS(.provider = "vulkan") */
     cm_tokenizer *tokenizer;
     const char *const *labels;     /* a class without one is LABEL_n */
@@ -36,14 +36,14 @@ typedef struct cm_pipeline_options {
  * a `tokenizer` it may be any ONNX file, and then nothing else is read. */
 #define cm_pipeline_open(...) CM_PIPELINE_OPEN_(__VA_ARGS__, CM_SIZED_(cm_pipeline_options))
 #define CM_PIPELINE_OPEN_(kind, path, ...) \
-    cm_pipeline_open_with(kind, path, &(cm_pipeline_options){__VA_ARGS__})
+    cm_pipeline_open_with(kind, path, CM_OPTIONS_(cm_pipeline_options, __VA_ARGS__))
 CM_API cm_pipeline *cm_pipeline_open_with(cm_pipeline_kind kind, const char *path,
                                           const cm_pipeline_options *options);
 
 /* Around a session that is open already, such as one of a traced model. It needs a `tokenizer`. */
 #define cm_pipeline_new(...) CM_PIPELINE_NEW_(__VA_ARGS__, CM_SIZED_(cm_pipeline_options))
 #define CM_PIPELINE_NEW_(kind, session, ...) \
-    cm_pipeline_new_with(kind, session, &(cm_pipeline_options){__VA_ARGS__})
+    cm_pipeline_new_with(kind, session, CM_OPTIONS_(cm_pipeline_options, __VA_ARGS__))
 CM_API cm_pipeline *cm_pipeline_new_with(cm_pipeline_kind kind, cm_session *session,
                                          const cm_pipeline_options *options);
 
@@ -67,7 +67,7 @@ CM_API const cm_pipeline_info *cm_pipeline_describe(const cm_pipeline *pipeline)
 /* ---- Classifying ---- */
 
 typedef struct cm_classify_options {
-    size_t size;
+    size_t struct_size;
     const size_t *lengths, *second_lengths;
     bool truncate; /* the end of the longer text */
     const cm_run_options *run;
@@ -93,7 +93,7 @@ typedef struct cm_classification {
 #define CM_CLASSIFY_(pipeline, text, ...) CM_CLASSIFY_PAIR_(pipeline, text, NULL, __VA_ARGS__)
 #define cm_classify_pair(...) CM_CLASSIFY_PAIR_(__VA_ARGS__, CM_SIZED_(cm_classify_options))
 #define CM_CLASSIFY_PAIR_(pipeline, text, second, ...) \
-    cm_classify_with(pipeline, text, second, &(cm_classify_options){__VA_ARGS__})
+    cm_classify_with(pipeline, text, second, CM_OPTIONS_(cm_classify_options, __VA_ARGS__))
 CM_API const cm_classification *cm_classify_with(cm_pipeline *pipeline, const char *text,
                                                  const char *second,
                                                  const cm_classify_options *options);
@@ -101,7 +101,7 @@ CM_API const cm_classification *cm_classify_with(cm_pipeline *pipeline, const ch
 /* `seconds` is as for cm_encode_batch. The list ends in NULL. */
 #define cm_classify_batch(...) CM_CLASSIFY_BATCH_(__VA_ARGS__, CM_SIZED_(cm_classify_options))
 #define CM_CLASSIFY_BATCH_(pipeline, texts, seconds, ...) \
-    cm_classify_batch_with(pipeline, texts, seconds, &(cm_classify_options){__VA_ARGS__})
+    cm_classify_batch_with(pipeline, texts, seconds, CM_OPTIONS_(cm_classify_options, __VA_ARGS__))
 CM_API const cm_classification *const *cm_classify_batch_with(cm_pipeline *pipeline,
                                                               const char *const texts[],
                                                               const char *const seconds[],
@@ -117,7 +117,7 @@ typedef enum cm_pooling {
 } cm_pooling;
 
 typedef struct cm_embed_options {
-    size_t size;
+    size_t struct_size;
     cm_pooling pooling;
     bool no_normalize; /* to length 1 */
     const size_t *lengths;
@@ -129,13 +129,13 @@ typedef struct cm_embed_options {
 /* F32 [width], and F32 [texts, width], on the host. */
 #define cm_embed(...) CM_EMBED_(__VA_ARGS__, CM_SIZED_(cm_embed_options))
 #define CM_EMBED_(pipeline, text, ...) \
-    cm_embed_with(pipeline, text, &(cm_embed_options){__VA_ARGS__})
+    cm_embed_with(pipeline, text, CM_OPTIONS_(cm_embed_options, __VA_ARGS__))
 CM_API cm_tensor *cm_embed_with(cm_pipeline *pipeline, const char *text,
                                 const cm_embed_options *options);
 
 #define cm_embed_batch(...) CM_EMBED_BATCH_(__VA_ARGS__, CM_SIZED_(cm_embed_options))
 #define CM_EMBED_BATCH_(pipeline, texts, ...) \
-    cm_embed_batch_with(pipeline, texts, &(cm_embed_options){__VA_ARGS__})
+    cm_embed_batch_with(pipeline, texts, CM_OPTIONS_(cm_embed_options, __VA_ARGS__))
 CM_API cm_tensor *cm_embed_batch_with(cm_pipeline *pipeline, const char *const texts[],
                                       const cm_embed_options *options);
 
@@ -161,14 +161,14 @@ typedef struct cm_generated_token {
     cm_ending ending;
 } cm_generated_token;
 
-/* It runs on the caller's thread, for each new token. False ends that prompt, which is no error. */
+/* It runs on the caller's thread, for each new token. True stops that prompt, which is no error. */
 typedef bool cm_token_callback(void *context, const cm_generated_token *token);
 
 /* It takes the likeliest token, unless one of the first three is set. The steps come in the order
  * of transformers: the penalty, the temperature, top-k, top-p. */
 typedef struct cm_generate_options {
-    size_t size;
-    double temperature; /* 1 */
+    size_t struct_size;
+    double temperature; /* 1; so zero is greedy only without the next two */
     int64_t top_k;      /* keeps this many of the likeliest, and any that tie with the last */
     double top_p;       /* then the fewest of the likeliest that have this much probability */
     /* Above 1, it lowers the logits of the tokens in the prompt and the text so far. */
@@ -203,14 +203,14 @@ typedef struct cm_generation {
 
 #define cm_generate(...) CM_GENERATE_(__VA_ARGS__, CM_SIZED_(cm_generate_options))
 #define CM_GENERATE_(pipeline, prompt, ...) \
-    cm_generate_with(pipeline, prompt, &(cm_generate_options){__VA_ARGS__})
+    cm_generate_with(pipeline, prompt, CM_OPTIONS_(cm_generate_options, __VA_ARGS__))
 CM_API const cm_generation *cm_generate_with(cm_pipeline *pipeline, const char *prompt,
                                              const cm_generate_options *options);
 
 /* The list ends in NULL. */
 #define cm_generate_batch(...) CM_GENERATE_BATCH_(__VA_ARGS__, CM_SIZED_(cm_generate_options))
 #define CM_GENERATE_BATCH_(pipeline, prompts, ...) \
-    cm_generate_batch_with(pipeline, prompts, &(cm_generate_options){__VA_ARGS__})
+    cm_generate_batch_with(pipeline, prompts, CM_OPTIONS_(cm_generate_options, __VA_ARGS__))
 CM_API const cm_generation *const *cm_generate_batch_with(cm_pipeline *pipeline,
                                                           const char *const prompts[],
                                                           const cm_generate_options *options);
@@ -221,12 +221,11 @@ CM_API const cm_generation *const *cm_generate_batch_with(cm_pipeline *pipeline,
 CM_API cm_status cm_pipeline_warm_up(cm_pipeline *pipeline);
 
 /* A run is one call on the batch `texts`, or on a short text if that is NULL, tokenizing included.
- * A generator makes CM_BENCHMARK_TOKENS tokens for each, if its context has room. */
-enum { CM_BENCHMARK_TOKENS = 16 };
+ * A generator makes 16 tokens for each, if its context has room. */
 #define cm_pipeline_benchmark(...) \
     CM_PIPELINE_BENCHMARK_(__VA_ARGS__, CM_SIZED_(cm_benchmark_options))
 #define CM_PIPELINE_BENCHMARK_(pipeline, texts, ...) \
-    cm_pipeline_benchmark_with(pipeline, texts, &(cm_benchmark_options){__VA_ARGS__})
+    cm_pipeline_benchmark_with(pipeline, texts, CM_OPTIONS_(cm_benchmark_options, __VA_ARGS__))
 CM_API const cm_benchmark *cm_pipeline_benchmark_with(cm_pipeline *pipeline,
                                                       const char *const texts[],
                                                       const cm_benchmark_options *options);
@@ -240,7 +239,8 @@ CM_API const cm_memory_use *cm_pipeline_memory(cm_pipeline *pipeline);
 #define cm_manager_load_pipeline(...) \
     CM_MANAGER_LOAD_PIPELINE_(__VA_ARGS__, CM_SIZED_(cm_pipeline_options))
 #define CM_MANAGER_LOAD_PIPELINE_(manager, name, kind, path, ...) \
-    cm_manager_load_pipeline_with(manager, name, kind, path, &(cm_pipeline_options){__VA_ARGS__})
+    cm_manager_load_pipeline_with(manager, name, kind, path,      \
+                                  CM_OPTIONS_(cm_pipeline_options, __VA_ARGS__))
 CM_API cm_status cm_manager_load_pipeline_with(cm_manager *manager, const char *name,
                                                cm_pipeline_kind kind, const char *path,
                                                const cm_pipeline_options *options);

@@ -2,7 +2,7 @@
  *
  *     cm_profile *profile = cm_profile_new();
  *     cm_session_run(session, CM_TENSORS(x), .profile = profile);
- *     cm_profile_print(profile, stdout);
+ *     cm_print_profile(stdout, profile);
  *
  * A profile adds up all the runs that are given it, from any threads. Warm up first, or it includes
  * the building of shaders. A device's nodes are timed by its own clock, where it has one. */
@@ -34,7 +34,7 @@ typedef struct cm_profile_entry {
 CM_API const cm_profile_entry *const *cm_profile_entries(cm_profile *profile);
 
 /* Those as a table. */
-CM_API cm_status cm_profile_print(cm_profile *profile, FILE *stream);
+CM_API cm_status cm_print_profile(FILE *stream, cm_profile *profile);
 
 /* The first 200,000 calls as Chrome trace JSON, for ui.perfetto.dev or chrome://tracing. */
 CM_API cm_status cm_profile_save(cm_profile *profile, const char *path);

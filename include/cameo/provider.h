@@ -10,8 +10,7 @@
 #include <cameo/custom.h>
 #include <cameo/device.h>
 
-/* Later versions only add entries at the end of the table, and fields at the end of what the
- * library hands to them. */
+/* Later versions only add entries at the end of the table, and of cm_device_properties. */
 #define CM_PROVIDER_VERSION 1
 
 /* ---- What a provider is shown ---- */

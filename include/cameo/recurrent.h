@@ -9,7 +9,7 @@
 #include <cameo/module.h>
 
 typedef struct cm_recurrent_options {
-    size_t size;
+    size_t struct_size;
     int layers;     /* 1 */
     double dropout; /* between layers, in training mode */
     bool bidirectional;
@@ -23,7 +23,7 @@ typedef struct cm_recurrent_options {
 #define cm_nn_gru(...) \
     CM_NN_RECURRENT_(cm_nn_gru_with, __VA_ARGS__, CM_SIZED_(cm_recurrent_options))
 #define CM_NN_RECURRENT_(function, in, hidden, ...) \
-    function(in, hidden, &(cm_recurrent_options){__VA_ARGS__})
+    function(in, hidden, CM_OPTIONS_(cm_recurrent_options, __VA_ARGS__))
 CM_API cm_module *cm_nn_lstm_with(int64_t in, int64_t hidden, const cm_recurrent_options *options);
 CM_API cm_module *cm_nn_gru_with(int64_t in, int64_t hidden, const cm_recurrent_options *options);
 

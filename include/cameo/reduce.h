@@ -8,13 +8,13 @@
 /* ---- Reductions ---- */
 
 typedef struct cm_reduce_options {
-    size_t size;
+    size_t struct_size;
     cm_axes axes; /* all by default */
     bool keep_dims;
     char end_;
 } cm_reduce_options;
 
-#define CM_REDUCE_(function, x, ...) function(x, &(cm_reduce_options){__VA_ARGS__})
+#define CM_REDUCE_(function, x, ...) function(x, CM_OPTIONS_(cm_reduce_options, __VA_ARGS__))
 #define cm_sum(...) CM_REDUCE_(cm_sum_with, __VA_ARGS__, CM_SIZED_(cm_reduce_options))
 #define cm_prod(...) CM_REDUCE_(cm_prod_with, __VA_ARGS__, CM_SIZED_(cm_reduce_options))
 #define cm_mean(...) CM_REDUCE_(cm_mean_with, __VA_ARGS__, CM_SIZED_(cm_reduce_options))
@@ -41,11 +41,12 @@ CM_API cm_tensor *cm_logsumexp_with(cm_tensor *x, const cm_reduce_options *optio
  * gives the largest or least |x|, and 0 counts what is not zero. The gradient of a norm of zero is
  * zero. */
 #define cm_vector_norm(...) CM_VECTOR_NORM_(__VA_ARGS__, CM_SIZED_(cm_reduce_options))
-#define CM_VECTOR_NORM_(x, p, ...) cm_vector_norm_with(x, p, &(cm_reduce_options){__VA_ARGS__})
+#define CM_VECTOR_NORM_(x, p, ...) \
+    cm_vector_norm_with(x, p, CM_OPTIONS_(cm_reduce_options, __VA_ARGS__))
 CM_API cm_tensor *cm_vector_norm_with(cm_tensor *x, double p, const cm_reduce_options *options);
 
 typedef struct cm_variance_options {
-    size_t size;
+    size_t struct_size;
     cm_axes axes; /* all by default */
     bool keep_dims;
     bool biased;       /* a correction of 0 */
@@ -56,7 +57,7 @@ typedef struct cm_variance_options {
 /* sum((x - mean)^2) / max(count - correction, 0), and its root. */
 #define cm_var(...) CM_VARIANCE_(cm_var_with, __VA_ARGS__, CM_SIZED_(cm_variance_options))
 #define cm_std(...) CM_VARIANCE_(cm_std_with, __VA_ARGS__, CM_SIZED_(cm_variance_options))
-#define CM_VARIANCE_(function, x, ...) function(x, &(cm_variance_options){__VA_ARGS__})
+#define CM_VARIANCE_(function, x, ...) function(x, CM_OPTIONS_(cm_variance_options, __VA_ARGS__))
 CM_API cm_tensor *cm_var_with(cm_tensor *x, const cm_variance_options *options);
 CM_API cm_tensor *cm_std_with(cm_tensor *x, const cm_variance_options *options);
 
@@ -71,28 +72,30 @@ CM_API cm_tensor *cm_cumsum(cm_tensor *x, int axis);
  * Equal elements keep their order, and NaN is larger than any number. */
 
 typedef struct cm_sort_options {
-    size_t size;
+    size_t struct_size;
     bool descending;
     char end_;
 } cm_sort_options;
 
 #define cm_sort(...) CM_SORT_(cm_sort_with, __VA_ARGS__, CM_SIZED_(cm_sort_options))
 #define cm_argsort(...) CM_SORT_(cm_argsort_with, __VA_ARGS__, CM_SIZED_(cm_sort_options))
-#define CM_SORT_(function, x, axis, ...) function(x, axis, &(cm_sort_options){__VA_ARGS__})
+#define CM_SORT_(function, x, axis, ...) \
+    function(x, axis, CM_OPTIONS_(cm_sort_options, __VA_ARGS__))
 
 /* A tuple of the sorted values and the I64 positions that they came from; and those alone. */
 CM_API cm_tensor *cm_sort_with(cm_tensor *x, int axis, const cm_sort_options *options);
 CM_API cm_tensor *cm_argsort_with(cm_tensor *x, int axis, const cm_sort_options *options);
 
 typedef struct cm_topk_options {
-    size_t size;
+    size_t struct_size;
     bool smallest;
     char end_;
 } cm_topk_options;
 
 /* The same tuple for the `k` largest, the largest first. `k` is an integer or a cm_dim. */
 #define cm_topk(...) CM_TOPK_(__VA_ARGS__, CM_SIZED_(cm_topk_options))
-#define CM_TOPK_(x, k, axis, ...) cm_topk_with(x, CM_DIM(k), axis, &(cm_topk_options){__VA_ARGS__})
+#define CM_TOPK_(x, k, axis, ...) \
+    cm_topk_with(x, CM_DIM(k), axis, CM_OPTIONS_(cm_topk_options, __VA_ARGS__))
 CM_API cm_tensor *cm_topk_with(cm_tensor *x, cm_dim k, int axis, const cm_topk_options *options);
 
 #endif

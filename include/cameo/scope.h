@@ -5,7 +5,9 @@
  *     printf("%g\n", cm_item(cm_mean(cm_mul(x, x))));
  *     if (cm_scope_end(scope)) puts(cm_last_error());
  *
- * With no scope open, handles last until the thread exits. */
+ * With no scope open, handles last until the thread exits. A handle is a pointer to one of the
+ * opaque types, such as cm_tensor. Structs, lists and text that calls return are none: they cannot
+ * be retained, or asked for their status. */
 #ifndef CAMEO_SCOPE_H
 #define CAMEO_SCOPE_H
 

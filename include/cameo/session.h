@@ -17,7 +17,7 @@ typedef struct cm_session cm_session;
  * outputs are named as in an export: "output", or "output_0" and so on for a tuple. */
 #define cm_session_trace(...) CM_SESSION_TRACE_(__VA_ARGS__, CM_SIZED_(cm_session_options))
 #define CM_SESSION_TRACE_(callback, context, inputs, ...) \
-    cm_session_trace_with(callback, context, inputs, &(cm_session_options){__VA_ARGS__})
+    cm_session_trace_with(callback, context, inputs, CM_OPTIONS_(cm_session_options, __VA_ARGS__))
 CM_API cm_session *cm_session_trace_with(cm_callback *callback, void *context,
                                          const cm_port inputs[], const cm_session_options *options);
 
@@ -67,17 +67,17 @@ CM_API void cm_cancel(cm_canceller *canceller);
 /* CM_NAMED({"image", x}, ...) ends in a NULL name. */
 #define CM_NAMED(...) ((const cm_named[]){__VA_ARGS__, {0}})
 
-/* CM_BUFFERS({scores, sizeof scores}, ...) ends in NULL data. */
+/* CM_OUTPUT_BUFFERS({scores, sizeof scores}, ...) ends in NULL data. */
 typedef struct cm_output_buffer {
     void *data;
     size_t size;
 } cm_output_buffer;
-#define CM_BUFFERS(...) ((const cm_output_buffer[]){__VA_ARGS__, {0}})
+#define CM_OUTPUT_BUFFERS(...) ((const cm_output_buffer[]){__VA_ARGS__, {0}})
 
 /* The first run with other initializers, `outputs` or `provider` compiles for them. The session
  * keeps the last 16 such choices, which share their weights. */
 typedef struct cm_run_options {
-    size_t size;
+    size_t struct_size;
     /* Inputs, and initializers to override. Those without a name fill the other inputs in order. */
     const cm_named *inputs;
     /* What to compute, in place of all the outputs: any value of the file or, of a traced function,
@@ -102,7 +102,7 @@ typedef struct cm_run_options {
  * or a tuple of them; cm_at reads either. A cache stays on its device: see docs/sessions.md. */
 #define cm_session_run(...) CM_SESSION_RUN_(__VA_ARGS__, CM_SIZED_(cm_run_options))
 #define CM_SESSION_RUN_(session, list, ...) \
-    cm_session_run_with(session, list, &(cm_run_options){__VA_ARGS__})
+    cm_session_run_with(session, list, CM_OPTIONS_(cm_run_options, __VA_ARGS__))
 CM_API cm_tensor *cm_session_run_with(cm_session *session, cm_tensor *const inputs[],
                                       const cm_run_options *options);
 
@@ -119,7 +119,8 @@ typedef void cm_job_callback(void *context, cm_tensor *result);
  * if this call fails. */
 #define cm_session_start(...) CM_SESSION_START_(__VA_ARGS__, CM_SIZED_(cm_run_options))
 #define CM_SESSION_START_(session, list, callback, context, ...) \
-    cm_session_start_with(session, list, callback, context, &(cm_run_options){__VA_ARGS__})
+    cm_session_start_with(session, list, callback, context,      \
+                          CM_OPTIONS_(cm_run_options, __VA_ARGS__))
 CM_API cm_job *cm_session_start_with(cm_session *session, cm_tensor *const inputs[],
                                      cm_job_callback *callback, void *context,
                                      const cm_run_options *options);

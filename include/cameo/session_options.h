@@ -38,7 +38,7 @@ typedef enum cm_preset {
 } cm_preset;
 
 typedef struct cm_session_options {
-    size_t size;
+    size_t struct_size;
     /* A chain of providers, each with its options, as for cm_registry_open: by default a real GPU,
      * else the CPU. A node goes to the first that takes it, or else falls back to the CPU. */
     const char *provider;
@@ -61,28 +61,29 @@ typedef struct cm_session_options {
     const char *log_id;
     cm_log_level log_level;
 
-    /* As in CM_SETTINGS(CM_INT("time_limit_ms", 50)). Any other key is an error, and 0 is off.
-     *   time_limit_ms       cancels a run that takes longer
-     *   memory_limit_bytes  fails a run, or the opening, that needs more beside weights and inputs
-     *   loop_limit          cancels a run whose loops take more steps, all counted together
-     *   check_nan           with 1, a run fails at the first node that gives a NaN */
+    /* As in CM_SETTINGS(CM_INT_SETTING("time_limit_ms", 50)). Any other key is an error, and 0 is
+     * off. time_limit_ms       cancels a run that takes longer memory_limit_bytes  fails a run, or
+     * the opening, that needs more beside weights and inputs loop_limit          cancels a run
+     * whose loops take more steps, all counted together check_nan           with 1, a run fails at
+     * the first node that gives a NaN */
     const cm_setting *settings;
     char end_;
 } cm_session_options;
 
 /* ---- As JSON: an object whose keys are the fields above, less `registry` and the log's callback.
- * Text and options last as long as the current scope, and are NULL on failure. An unknown key, or a
- * value of the wrong kind, is an error.
+ * Reading sets the fields that have a key or, on failure, none. An unknown key, or a value of the
+ * wrong kind, is an error. Text, in those fields too, lasts as long as the current scope.
  *
  *     {"provider": "vulkan", "optimization": "basic", "settings": {"time_limit_ms": 50}} */
 
+/* NULL on failure. */
 CM_API const char *cm_session_options_to_json(const cm_session_options *options);
-CM_API cm_session_options *cm_session_options_from_json(const char *text);
+CM_API cm_status cm_session_options_from_json(cm_session_options *options, const char *text);
 
 CM_API cm_status cm_session_options_save(const cm_session_options *options, const char *path);
-CM_API cm_session_options *cm_session_options_load(const char *path);
+CM_API cm_status cm_session_options_load(cm_session_options *options, const char *path);
 
 /* For those, and for the functions that end in _with: CM_SESSION_OPTIONS(.threads = 2). */
-#define CM_SESSION_OPTIONS(...) (&(cm_session_options){CM_SIZED_(cm_session_options), __VA_ARGS__})
+#define CM_SESSION_OPTIONS(...) CM_GIVEN_(cm_session_options, __VA_ARGS__)
 
 #endif

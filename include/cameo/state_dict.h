@@ -11,12 +11,12 @@
 CM_API const cm_named *cm_read_safetensors(const char *path);
 
 typedef struct cm_save_options {
-    size_t size;
+    size_t struct_size;
     cm_dtype dtype; /* what floats are written as, such as CM_F16; by default their own types */
     char end_;
 } cm_save_options;
 
-#define CM_SAVE_(function, a, b, ...) function(a, b, &(cm_save_options){__VA_ARGS__})
+#define CM_SAVE_(function, a, b, ...) function(a, b, CM_OPTIONS_(cm_save_options, __VA_ARGS__))
 
 /* `tensors` ends in a NULL name. They go out one at a time, and the file is replaced atomically. */
 #define cm_write_safetensors(...) \
@@ -36,10 +36,11 @@ CM_API cm_status cm_save_state_with(cm_module *module, const char *path,
 typedef struct cm_load_report {
     const char *const *missing;    /* paths of the module that were given no value */
     const char *const *unexpected; /* keys that the module has no path for */
+    uint64_t reserved_[4];
 } cm_load_report;
 
 typedef struct cm_load_options {
-    size_t size;
+    size_t struct_size;
     const char *prefix; /* what the keys have in front of the module's paths, such as "encoder." */
     bool allow_missing, allow_unexpected; /* either is otherwise an error */
     cm_load_report *report;               /* filled in even when that error is raised */
@@ -47,7 +48,7 @@ typedef struct cm_load_options {
 } cm_load_options;
 
 #define CM_LOAD_(function, module, from, ...) \
-    function(module, from, &(cm_load_options){__VA_ARGS__})
+    function(module, from, CM_OPTIONS_(cm_load_options, __VA_ARGS__))
 
 /* Assigns to all the variables that the file has values for or, on failure, to none. Shapes must
  * match; floats take each variable's own type, and its device. A tied variable may be under any of

@@ -14,14 +14,14 @@
 
 #include <cameo/module.h>
 
-typedef struct cm_storage_options {
-    size_t size;
+typedef struct cm_store_options {
+    size_t struct_size;
     int block; /* Q8: elements that share a scale; 32 */
     /* Q8: lets the CPU round both factors of a product to 16-bit integers, where that is faster. It
      * adds far less error than the weights have. */
     bool quantize_activations;
     char end_;
-} cm_storage_options;
+} cm_store_options;
 
 /* Stores a module's float parameters as CM_F32, CM_F16, CM_BF16 or CM_Q8: all of them or, on
  * failure, none. They stay the same variables, so tied weights stay tied. Compiled functions that
@@ -30,19 +30,19 @@ typedef struct cm_storage_options {
  * It leaves alone a parameter whose values the storage cannot hold, such as a mask of -1e9 as F16.
  * Q8 is for parameters with two axes longer than 1 and rows of 4 or more: not biases and norms. */
 #define cm_convert_weights(...) \
-    CM_STORAGE_(cm_convert_weights_with, __VA_ARGS__, CM_SIZED_(cm_storage_options))
-#define CM_STORAGE_(function, what, storage, ...) \
-    function(what, storage, &(cm_storage_options){__VA_ARGS__})
+    CM_STORE_(cm_convert_weights_with, __VA_ARGS__, CM_SIZED_(cm_store_options))
+#define CM_STORE_(function, what, storage, ...) \
+    function(what, storage, CM_OPTIONS_(cm_store_options, __VA_ARGS__))
 CM_API cm_status cm_convert_weights_with(cm_module *module, cm_dtype storage,
-                                         const cm_storage_options *options);
+                                         const cm_store_options *options);
 
 /* The same for one variable, which it returns. Values that do not fit are an error. */
-#define cm_store_as(...) CM_STORAGE_(cm_store_as_with, __VA_ARGS__, CM_SIZED_(cm_storage_options))
+#define cm_store_as(...) CM_STORE_(cm_store_as_with, __VA_ARGS__, CM_SIZED_(cm_store_options))
 CM_API cm_tensor *cm_store_as_with(cm_tensor *variable, cm_dtype storage,
-                                   const cm_storage_options *options);
+                                   const cm_store_options *options);
 
 /* How a variable is stored, and in how many bytes. Of another tensor, its type and its size. */
-CM_API cm_dtype cm_storage_of(const cm_tensor *x);
-CM_API int64_t cm_storage_bytes(const cm_tensor *x);
+CM_API cm_dtype cm_stored_as(const cm_tensor *x);
+CM_API int64_t cm_stored_bytes(const cm_tensor *x);
 
 #endif

@@ -39,7 +39,7 @@ typedef enum cm_truncation {
 } cm_truncation;
 
 typedef struct cm_encode_options {
-    size_t size;
+    size_t struct_size;
     /* In bytes, one for each text, which may then hold NUL and need not end in it. */
     const size_t *lengths, *second_lengths;
     bool no_special_tokens; /* add none, such as [CLS] and [SEP], around the text */
@@ -74,7 +74,7 @@ typedef struct cm_encoding {
 #define CM_ENCODE_(tokenizer, text, ...) CM_ENCODE_PAIR_(tokenizer, text, NULL, __VA_ARGS__)
 #define cm_encode_pair(...) CM_ENCODE_PAIR_(__VA_ARGS__, CM_SIZED_(cm_encode_options))
 #define CM_ENCODE_PAIR_(tokenizer, text, second, ...) \
-    cm_encode_with(tokenizer, text, second, &(cm_encode_options){__VA_ARGS__})
+    cm_encode_with(tokenizer, text, second, CM_OPTIONS_(cm_encode_options, __VA_ARGS__))
 CM_API const cm_encoding *cm_encode_with(cm_tokenizer *tokenizer, const char *text,
                                          const char *second, const cm_encode_options *options);
 
@@ -87,7 +87,7 @@ typedef struct cm_encoded_batch {
 /* `seconds` is NULL, or has an element for each text: its second, or NULL if it has none. */
 #define cm_encode_batch(...) CM_ENCODE_BATCH_(__VA_ARGS__, CM_SIZED_(cm_encode_options))
 #define CM_ENCODE_BATCH_(tokenizer, texts, seconds, ...) \
-    cm_encode_batch_with(tokenizer, texts, seconds, &(cm_encode_options){__VA_ARGS__})
+    cm_encode_batch_with(tokenizer, texts, seconds, CM_OPTIONS_(cm_encode_options, __VA_ARGS__))
 CM_API const cm_encoded_batch *cm_encode_batch_with(cm_tokenizer *tokenizer,
                                                     const char *const texts[],
                                                     const char *const seconds[],
@@ -97,7 +97,7 @@ CM_API const cm_encoded_batch *cm_encode_batch_with(cm_tokenizer *tokenizer,
  * vocabulary gives no text, since models often have spare ones; a negative id is an error. ---- */
 
 typedef struct cm_decode_options {
-    size_t size;
+    size_t struct_size;
     bool keep_special_tokens;
     size_t *length; /* where each call puts its text's length, since text can hold NUL */
     char end_;
@@ -105,7 +105,7 @@ typedef struct cm_decode_options {
 
 #define cm_decode(...) CM_DECODE_(__VA_ARGS__, CM_SIZED_(cm_decode_options))
 #define CM_DECODE_(tokenizer, ids, count, ...) \
-    cm_decode_with(tokenizer, ids, count, &(cm_decode_options){__VA_ARGS__})
+    cm_decode_with(tokenizer, ids, count, CM_OPTIONS_(cm_decode_options, __VA_ARGS__))
 CM_API const char *cm_decode_with(cm_tokenizer *tokenizer, const int64_t ids[], int64_t count,
                                   const cm_decode_options *options);
 
@@ -115,7 +115,7 @@ typedef struct cm_text_stream cm_text_stream;
 
 #define cm_text_stream_new(...) CM_TEXT_STREAM_NEW_(__VA_ARGS__, CM_SIZED_(cm_decode_options))
 #define CM_TEXT_STREAM_NEW_(tokenizer, ...) \
-    cm_text_stream_new_with(tokenizer, &(cm_decode_options){__VA_ARGS__})
+    cm_text_stream_new_with(tokenizer, CM_OPTIONS_(cm_decode_options, __VA_ARGS__))
 CM_API cm_text_stream *cm_text_stream_new_with(cm_tokenizer *tokenizer,
                                                const cm_decode_options *options);
 
@@ -142,7 +142,7 @@ typedef size_t cm_decode_callback(void *context, const int64_t ids[], int64_t co
                                   size_t capacity);
 
 typedef struct cm_tokenizer_options {
-    size_t size;
+    size_t struct_size;
     void *context;
     void (*release)(void *context); /* runs when the tokenizer is freed, or cannot be made */
     cm_decode_callback *decode;     /* by default, the tokens with nothing between */
@@ -158,7 +158,7 @@ typedef struct cm_tokenizer_options {
 /* It copies `vocabulary`, which lists the tokens by id. */
 #define cm_tokenizer_new(...) CM_TOKENIZER_NEW_(__VA_ARGS__, CM_SIZED_(cm_tokenizer_options))
 #define CM_TOKENIZER_NEW_(vocabulary, encode, ...) \
-    cm_tokenizer_new_with(vocabulary, encode, &(cm_tokenizer_options){__VA_ARGS__})
+    cm_tokenizer_new_with(vocabulary, encode, CM_OPTIONS_(cm_tokenizer_options, __VA_ARGS__))
 CM_API cm_tokenizer *cm_tokenizer_new_with(const char *const vocabulary[],
                                            cm_encode_callback *encode,
                                            const cm_tokenizer_options *options);

@@ -35,13 +35,14 @@ typedef struct cm_metric {
     const char *name;
     cm_metric_function *compute;
     void *context; /* it must outlive the trainer */
+    uint64_t reserved_[3];
 } cm_metric;
 
 /* CM_METRICS({"accuracy"}, {"top_5", top_5}) ends in a NULL name. */
 #define CM_METRICS(...) ((const cm_metric[]){__VA_ARGS__, {0}})
 
 typedef struct cm_trainer_options {
-    size_t size;
+    size_t struct_size;
     cm_metric loss; /* required; one with `compute` needs no name */
     const cm_metric *metrics;
     /* For the built-in ones: the output's name, by default the first; and the axis of its classes,
@@ -56,7 +57,7 @@ typedef struct cm_trainer_options {
 
     /* Evaluates and exports in place of the model. Each of its variables that has the path of one
      * of the model's is replaced by that one, for good. */
-    cm_module *eval_model;
+    cm_module *eval_module;
 
     cm_dtype autocast; /* as in precision.h */
     bool eager;        /* run op by op, as happens by itself to a model that cannot be traced */
@@ -70,8 +71,8 @@ typedef struct cm_trainer_options {
 /* Without an optimizer, it can only evaluate. */
 #define cm_trainer_new(...) CM_TRAINER_NEW_(__VA_ARGS__, CM_SIZED_(cm_trainer_options))
 #define CM_TRAINER_NEW_(model, optimizer, ...) \
-    cm_trainer_new_with(model, optimizer, &(cm_trainer_options){__VA_ARGS__})
-CM_API cm_trainer *cm_trainer_new_with(cm_module *model, cm_optimizer *optimizer,
+    cm_trainer_new_with(model, optimizer, CM_OPTIONS_(cm_trainer_options, __VA_ARGS__))
+CM_API cm_trainer *cm_trainer_new_with(cm_module *module, cm_optimizer *optimizer,
                                        const cm_trainer_options *options);
 
 /* ---- Steps ----
@@ -85,15 +86,16 @@ CM_API cm_tensor *cm_train_on_batch(cm_trainer *trainer, cm_tensor *const batch[
 /* The same in parts, to accumulate. The first adds a batch to the gradients, which cm_grad shows:
  * the mean over all rows, or all class labels, since the last reset. The reset is lazy, so it costs
  * nothing and keeps their memory. See also cm_scheduler_step. */
-CM_API cm_tensor *cm_train_step(cm_trainer *trainer, cm_tensor *const batch[]);
+CM_API cm_tensor *cm_accumulate_gradients(cm_trainer *trainer, cm_tensor *const batch[]);
 CM_API cm_status cm_apply_gradients(cm_trainer *trainer);
 CM_API cm_status cm_reset_gradients(cm_trainer *trainer);
 
 /* Gives a tuple of the loss, each metric, and then the model's outputs. */
-CM_API cm_tensor *cm_eval_step(cm_trainer *trainer, cm_tensor *const batch[]);
+CM_API cm_tensor *cm_eval_on_batch(cm_trainer *trainer, cm_tensor *const batch[]);
 
 /* The names of what a training or an evaluation step takes and gives. "labels" stands for whatever
- * follows the model's inputs. The lists end in NULL, and last as long as the trainer. */
+ * follows the model's inputs. The lists end in NULL, are empty on failure, and last as long as the
+ * trainer. */
 typedef enum cm_trainer_graph { CM_TRAINING_GRAPH, CM_EVALUATION_GRAPH } cm_trainer_graph;
 CM_API const char *const *cm_trainer_inputs(const cm_trainer *trainer, cm_trainer_graph graph);
 CM_API const char *const *cm_trainer_outputs(const cm_trainer *trainer, cm_trainer_graph graph);
@@ -103,7 +105,7 @@ CM_API const char *const *cm_trainer_outputs(const cm_trainer *trainer, cm_train
  * unless an option or an inner value calls for a trace. */
 #define cm_trainer_export(...) CM_TRAINER_EXPORT_(__VA_ARGS__, CM_SIZED_(cm_export_options))
 #define CM_TRAINER_EXPORT_(trainer, path, ...) \
-    cm_trainer_export_with(trainer, path, &(cm_export_options){__VA_ARGS__})
+    cm_trainer_export_with(trainer, path, CM_OPTIONS_(cm_export_options, __VA_ARGS__))
 CM_API cm_status cm_trainer_export_with(cm_trainer *trainer, const char *path,
                                         const cm_export_options *options);
 
@@ -112,8 +114,9 @@ CM_API cm_status cm_trainer_export_with(cm_trainer *trainer, const char *path,
  * changes is an input NAME and an output NAME.next. Unless `state` is NULL, the present values of
  * those inputs go to that safetensors file. */
 #define cm_trainer_export_step(...) CM_EXPORT_STEP_(__VA_ARGS__, CM_SIZED_(cm_export_options))
-#define CM_EXPORT_STEP_(trainer, batch, path, state, ...) \
-    cm_trainer_export_step_with(trainer, batch, path, state, &(cm_export_options){__VA_ARGS__})
+#define CM_EXPORT_STEP_(trainer, batch, path, state, ...)    \
+    cm_trainer_export_step_with(trainer, batch, path, state, \
+                                CM_OPTIONS_(cm_export_options, __VA_ARGS__))
 CM_API cm_status cm_trainer_export_step_with(cm_trainer *trainer, cm_tensor *const batch[],
                                              const char *path, const char *state,
                                              const cm_export_options *options);
@@ -149,7 +152,7 @@ typedef struct cm_fit_state {
 typedef bool cm_fit_callback(void *context, const cm_fit_state *state);
 
 typedef struct cm_fit_options {
-    size_t size;
+    size_t struct_size;
     int64_t epochs;        /* 1 */
     int64_t accumulate;    /* batches to a step: 1 */
     cm_loader *validation; /* scored after each epoch */
@@ -162,9 +165,9 @@ typedef struct cm_fit_options {
     bool maximize;       /* higher is better, as it always is for accuracy */
     bool restore_best;   /* end with the best epoch's variables, unless a callback stops it */
 
-    FILE *progress;   /* for a bar, and a line for each epoch */
-    const char *log;  /* a CSV file, with a row for each epoch */
-    const char *plot; /* an SVG file of the loss */
+    FILE *progress;      /* for a bar, and a line for each epoch */
+    const char *history; /* a CSV file, with a row for each epoch */
+    const char *plot;    /* an SVG file of the loss */
 
     const char *checkpoint;   /* a file, written after each epoch and on stopping */
     int64_t checkpoint_steps; /* and after every so many steps */
@@ -179,7 +182,8 @@ typedef struct cm_fit_options {
 
 /* Returns the last state, which lasts as long as the current scope, or NULL on failure. */
 #define cm_fit(...) CM_FIT_(__VA_ARGS__, CM_SIZED_(cm_fit_options))
-#define CM_FIT_(trainer, loader, ...) cm_fit_with(trainer, loader, &(cm_fit_options){__VA_ARGS__})
+#define CM_FIT_(trainer, loader, ...) \
+    cm_fit_with(trainer, loader, CM_OPTIONS_(cm_fit_options, __VA_ARGS__))
 CM_API const cm_fit_state *cm_fit_with(cm_trainer *trainer, cm_loader *loader,
                                        const cm_fit_options *options);
 

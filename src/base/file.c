@@ -200,8 +200,8 @@ static char *follow_links(const char *path) {
         if (length <= 0) return at;
         const char *slash = *target == '/' ? NULL : strrchr(at, '/');
         char *next = NULL;
-        if (links == MOST_LINKS || asprintf(&next, "%.*s%.*s", slash ? (int)(slash - at) + 1 : 0, at,
-                                            (int)length, target) < 0)
+        if (links == MOST_LINKS || asprintf(&next, "%.*s%.*s", slash ? (int)(slash - at) + 1 : 0,
+                                            at, (int)length, target) < 0)
             next = NULL;
         free(at);
         at = next;

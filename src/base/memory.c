@@ -58,8 +58,3 @@ bool cm_grow_to(void *items_address, size_t *capacity, size_t item_size, size_t 
     *capacity = half;
     return true;
 }
-
-void cm_read_options(void *options, size_t size, const void *given) {
-    if (given) memcpy(options, given, CM_MIN(*(const size_t *)given, size));
-    *(size_t *)options = size;
-}

@@ -46,11 +46,4 @@ bool cm_grow(void *items_address, size_t *capacity, size_t item_size);
      cm_grow_to(&(vector)->items, &(vector)->capacity, sizeof *(vector)->items, wanted))
 bool cm_grow_to(void *items_address, size_t *capacity, size_t item_size, size_t wanted);
 
-/* Declares `name`: the caller's options, with zero in the fields that the caller does not know. */
-#define CM_READ_OPTIONS(type, name, given) \
-    type name = {0};                       \
-    cm_read_options(&(name), CM_OPTIONS_SIZE(type), given)
-
-void cm_read_options(void *options, size_t size, const void *given);
-
 #endif

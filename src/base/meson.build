@@ -9,6 +9,7 @@ library_sources += files(
   'map.c',
   'memory.c',
   'object.c',
+  'options.c',
   'pattern.c',
   'quota.c',
   'scope.c',

@@ -17,8 +17,8 @@ void cm_append(cm_text *text, const char *format, ...) {
 
 static bool is_shown(int32_t code) {
     static const int32_t hidden[][2] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
-                                         {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069},
-                                         {0xfffe, 0xffff}};
+                                        {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069},
+                                        {0xfffe, 0xffff}};
     for (size_t i = 0; i < sizeof hidden / sizeof *hidden && code >= hidden[i][0]; i++)
         if (code <= hidden[i][1]) return false;
     return true;

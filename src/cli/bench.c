@@ -112,7 +112,7 @@ static void print_table(json_t *object) {
 static const cm_benchmark *time_runs(const struct step *step, cm_tensor *const inputs[],
                                      cm_benchmark_options options, cm_profile *profile) {
     cm_run_options run = {CM_OPTIONS_SIZE(cm_run_options), .profile = profile};
-    options.size = CM_OPTIONS_SIZE(cm_benchmark_options);
+    options.struct_size = CM_OPTIONS_SIZE(cm_benchmark_options);
     options.no_warmup = !options.warmup;
     options.run = &run;
     if (trains) return cm_function_benchmark_with(step->function, inputs, &options);
@@ -144,7 +144,7 @@ static cm_status measure(const struct step *step, cm_tensor *const inputs[], dou
     (as_json ? print_json : print_table)(figures);
     if (as_json || !profile) return CM_OK;
     print_line("%s", "");
-    return cm_profile_print(profile, stdout);
+    return cm_print_profile(stdout, profile);
 }
 
 static cm_status bench(struct words operands) {

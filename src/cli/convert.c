@@ -4,7 +4,7 @@
 #include <strings.h>
 
 static const char *output, *weights;
-static cm_convert_options options = {.size = CM_OPTIONS_SIZE(cm_convert_options)};
+static cm_convert_options options = {.struct_size = CM_OPTIONS_SIZE(cm_convert_options)};
 
 static const struct flag flags[] = {
     {"output", "FILE", "the file to write, which may be MODEL", .text = &output, .letter = 'o'},

@@ -86,7 +86,7 @@ static cm_tensor *with_table(const char *argument, cm_dtype dtype,
     char *path = path_of(argument), *list = format_text("%s", colon ? colon + 1 + excepts : "");
     const char **names = or_exit(calloc(strlen(list) + 2, sizeof *names)), **next = names;
     for (char *rest = list; rest;) *next++ = strsep(&rest, ",");
-    if (colon) *(excepts ? &options.except : &options.columns) = names;
+    if (colon) *(excepts ? &options.exclude : &options.columns) = names;
     cm_tensor *table = read(path, &options);
     free(path);
     free(list);

@@ -62,7 +62,7 @@ static bool on_token(void *context, const cm_generated_token *token) {
     call->latest = now;
     call->has_started[token->prompt] = true;
     if (!wants_json_results()) print_piece(token->piece, token->length);
-    return !printing_has_failed();
+    return printing_has_failed();
 }
 
 static void print_as_json(const cm_generation *result) {

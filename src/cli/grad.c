@@ -5,7 +5,7 @@
 
 static const char *output;
 static struct words patterns;
-static cm_gradient_options options = {.size = CM_OPTIONS_SIZE(cm_gradient_options)};
+static cm_gradient_options options = {.struct_size = CM_OPTIONS_SIZE(cm_gradient_options)};
 
 static const struct flag flags[] = {
     {"output", "FILE", "the file to write", .text = &output, .letter = 'o'},

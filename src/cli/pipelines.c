@@ -40,5 +40,5 @@ cm_status run_pipeline(cm_pipeline_kind kind, struct words operands, struct text
     TRY(each_text(operands, &job));
     if (!profile_path) return CM_OK;
     TRY(cm_profile_save(run.profile, profile_path));
-    return cm_profile_print(run.profile, stderr);
+    return cm_print_profile(stderr, run.profile);
 }

@@ -70,9 +70,7 @@ cm_status start_runtime(void) {
         wrong_usage("--optimization takes none, basic, extended or all, not '%s'", optimization);
     if (log_level && !number_in(log_levels, log_level))
         wrong_usage("--log takes verbose, info, warning, error or off, not '%s'", log_level);
-    const cm_session_options *saved = options_path ? cm_session_options_load(options_path) : NULL;
-    TRY(cm_scope_status());
-    if (saved) options = *saved;
+    if (options_path) TRY(cm_session_options_load(&options, options_path));
     if (provider) options.provider = provider;
     if (threads) options.threads = threads;
     if (optimization) options.optimization = find_level(optimization);

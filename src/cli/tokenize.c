@@ -13,7 +13,7 @@ static const struct flag flags[] = {
     {"no-special-tokens", NULL, "put no [CLS], </s> or the like around the text",
      .on = &adds_nothing},
     {"plain", NULL, "read special tokens inside the text as plain text", .on = &as_plain_text},
-    {"truncate", "N", "cut to N tokens", .count = &max_length},
+    {"max-length", "N", "cut to N tokens", .count = &max_length},
     {0},
 };
 

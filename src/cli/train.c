@@ -32,7 +32,7 @@ static const struct flag flags[] = {
     {"patience", "N", "stop after N epochs without gain; keep the best", .count = &patience},
 
     {"optimizer", "NAME", "adamw, adam, sgd or nesterov (adamw)", .text = &method_name},
-    {"rate", "X", "the learning rate (0.001)", .real = &rate},
+    {"learning-rate", "X", "before any schedule (0.001)", .real = &rate},
     {"momentum", "X", "of sgd (0) or nesterov (0.9)", .real = &momentum, .may_be_zero = true},
     {"weight-decay", "X", "(0.01 for adamw, else 0)", .real = &weight_decay, .may_be_zero = true},
     {"clip-norm", "X", "hold the gradients' norm within this", .real = &clip_norm},
@@ -42,7 +42,8 @@ static const struct flag flags[] = {
     {"decay-steps", "N", "of the schedule (all that follow; a third for step)",
      .count = &decay_steps},
 
-    {"train", "PATTERN", "train only the parameters that match, as in 'fc.*'", .repeated = &thawed},
+    {"trainable", "PATTERN", "train only the parameters that match, as in 'fc.*'",
+     .repeated = &thawed},
     {"freeze", "PATTERN", "leave those that match as they are", .repeated = &frozen},
     {"lora", "PATTERN", "train adapters on the matrices that match", .repeated = &adapted},
     {"lora-rank", "N", "(8)", .count = &lora_rank},
@@ -258,10 +259,11 @@ static void add_patterns(char **text, const char *flag, struct words patterns) {
 
 /* The flags that a checkpoint's state depends on, or overrides. For the caller to free. */
 static char *describe_settings(const struct dataset *dataset) {
-    char *text = format_text(
-        "--loss %s --loss-output %s --optimizer %s --rate %g --schedule %s --warmup-steps %d",
-        dataset->loss, dataset->output, method_name, rate, schedule_name, warmup_steps);
-    add_patterns(&text, " --train ", thawed);
+    char *text =
+        format_text("--loss %s --loss-output %s --optimizer %s --learning-rate %g --schedule %s "
+                    "--warmup-steps %d",
+                    dataset->loss, dataset->output, method_name, rate, schedule_name, warmup_steps);
+    add_patterns(&text, " --trainable ", thawed);
     add_patterns(&text, " --freeze ", frozen);
     add_patterns(&text, " --lora ", adapted);
     if (!adapted.count) return text;
@@ -368,7 +370,7 @@ static cm_status fit(const struct job *job, const char *checkpoint, char *settin
     const cm_fit_state *state =
         cm_fit(job->trainer, job->dataset.loader, .epochs = epochs, .accumulate = accumulate,
                .validation = job->validation, .patience = patience, .restore_best = patience,
-               .progress = stderr, .log = log_path, .plot = plot_path, .checkpoint = checkpoint,
+               .progress = stderr, .history = log_path, .plot = plot_path, .checkpoint = checkpoint,
                .checkpoint_steps = checkpoint_steps, .resume = resume, .on_step = is_interrupted,
                .on_epoch = is_interrupted, .on_checkpoint = note_settings, .context = settings);
     if (!state) return cm_last_status();

@@ -104,6 +104,16 @@ static _Noreturn void show_help(void) {
     finish(EXIT_SUCCESS);
 }
 
+/* getopt_long takes any clear abbreviation, which a later release's flag could make unclear. */
+static void require_full_name(const char *argument, const struct option options[]) {
+    if (strncmp(argument, "--", 2) != 0) return;
+    size_t length = strcspn(argument + 2, "=");
+    for (; options->name; options++)
+        if (strlen(options->name) == length && !strncmp(options->name, argument + 2, length))
+            return;
+    wrong_usage("%s has no option '%s'", current->name, argument);
+}
+
 struct words parse_arguments(const struct command *command, int argc, char **argv) {
     static struct words operands;
     current = command;
@@ -124,7 +134,9 @@ struct words parse_arguments(const struct command *command, int argc, char **arg
     }
     options[count] = (struct option){"help", no_argument, NULL, 'h'};
 
-    for (int found; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+    for (int found, at = optind; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;
+         at = optind) {
+        require_full_name(argv[at], options);
         for (int i = 0; i < count; i++)
             if (flags[i]->letter && found == flags[i]->letter) found = FIRST_FLAG + i;
         if (found == 'h') show_help();
@@ -136,10 +148,8 @@ struct words parse_arguments(const struct command *command, int argc, char **arg
         else if (optopt >= FIRST_FLAG || optopt == 'h')
             wrong_usage("%.*s takes no value", (int)strcspn(argv[optind - 1], "="),
                         argv[optind - 1]);
-        else if (optopt)
-            wrong_usage("%s has no option '-%c'", command->name, optopt);
         else
-            wrong_usage("%s has no option '%s'", command->name, argv[optind - 1]);
+            wrong_usage("%s has no option '-%c'", command->name, optopt);
     }
     while (optind < argc) add_word(&operands, argv[optind++]);
 

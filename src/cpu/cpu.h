@@ -29,8 +29,8 @@ cm_cpu_kernel cm_cpu_stored, cm_cpu_stored_conv, cm_cpu_packed, cm_cpu_forest, c
 
 cm_cpu_kernel cm_cpu_argsort, cm_cpu_cumsum;
 
-/* For the types without a tuned kernel. The first adds to its result, which must start as zeros,
- * and the second leaves the gradient to the op's body. */
+/* For what has no tuned kernel. The first adds to its result, which must start as zeros. The
+ * second has a gradient only in F32. */
 void cm_plain_conv(const cm_geometry *g, cm_conv_variant variant, double *x, double *w,
                    const double *bias, double *y);
 void cm_plain_pool(const cm_geometry *g, cm_pool_variant variant, cm_dtype dtype, const char *x,

@@ -19,8 +19,8 @@ cm_status cm_refuse_foreign(const char *path, cm_bytes contents, const char *wan
 /* Raises "'PATH' is cut off", with how that shows and what to do. */
 cm_status cm_refuse_cut_off(const char *path, const char *format, ...) CM_PRINTF_(2, 3);
 
-/* As cm_read_file, for a file that `is_it` knows by its first bytes. One of another kind, or of over `most`
- * bytes, is refused with little of it read. */
+/* As cm_read_file, for a file that `is_it` knows by its first bytes. One of another kind, or of
+ * over `most` bytes, is refused with little of it read. */
 cm_status cm_read_file_as(const char *path, const char *wanted, bool (*is_it)(cm_bytes start),
                           size_t most, cm_bytes *contents);
 

@@ -101,15 +101,15 @@ static cm_status scan_word_or_number(cm_json_scanner *scanner, int flags, json_t
     size_t left = (size_t)(scanner->end - scanner->at);
     for (size_t i = 0; i < CM_COUNT(words); i++) {
         size_t length = strlen(words[i].text), known = CM_MIN(length, left);
-        if (words[i].needed_flag & ~flags || memcmp(scanner->at, words[i].text, known) != 0) continue;
+        if (words[i].needed_flag & ~flags || memcmp(scanner->at, words[i].text, known) != 0)
+            continue;
         scanner->at += known;
         if (known < length) break;
         *value = words[i].make();
         return CM_OK;
     }
     char first = cm_json_peek(scanner);
-    if (first == '-' || (first >= '0' && first <= '9'))
-        return scan_number(scanner, flags, value);
+    if (first == '-' || (first >= '0' && first <= '9')) return scan_number(scanner, flags, value);
     return cm_json_fail(scanner, "expected a value");
 }
 
@@ -121,7 +121,8 @@ static cm_status scan_item(cm_json_scanner *scanner, void *context) {
 }
 
 static cm_status scan_keyed(cm_json_scanner *scanner, const struct container *object) {
-    if (memchr(scanner->string, 0, scanner->length)) return cm_json_fail(scanner, "a key holds NUL");
+    if (memchr(scanner->string, 0, scanner->length))
+        return cm_json_fail(scanner, "a key holds NUL");
     char *key = copy_of(scanner->string, scanner->length);
     if (!key) return CM_ERROR_MEMORY;
     json_t *value = NULL;

@@ -132,8 +132,7 @@ cm_status cm_json_scan_number(cm_json_scanner *scanner, cm_json_number *number) 
         is_number &= scan_digits(scanner, &power);
         exponent += sign * (int64_t)CM_MIN(power.value, (uint64_t)MOST_EXPONENT);
     }
-    *number =
-        (cm_json_number){digits.value, exponent, is_negative, scanner->at == point};
+    *number = (cm_json_number){digits.value, exponent, is_negative, scanner->at == point};
     return is_number ? CM_OK : cm_json_fail(scanner, "expected a number");
 }
 

@@ -30,8 +30,9 @@ static inline bool cm_json_take(cm_json_scanner *scanner, char wanted) {
     return is_there;
 }
 
-#define CM_JSON_EXPECT(scanner, wanted) \
-    CM_TRY(cm_json_take(scanner, *(wanted)) ? CM_OK : cm_json_fail(scanner, "expected '" wanted "'"))
+#define CM_JSON_EXPECT(scanner, wanted)             \
+    CM_TRY(cm_json_take(scanner, *(wanted)) ? CM_OK \
+                                            : cm_json_fail(scanner, "expected '" wanted "'"))
 
 /* A key is a string and its colon. */
 cm_status cm_json_scan_string(cm_json_scanner *scanner);

@@ -2,6 +2,7 @@
  * which are therefore the whole state; batches read ahead can be thrown away at any time. */
 #include "io/loader.h"
 
+#include "base/options.h"
 #include "base/worker.h"
 #include "ops/random.h"
 #include "trace/provider.h"
@@ -240,7 +241,7 @@ static cm_loader *make(cm_source *source, int64_t batch_size, cm_loader_options 
 
 cm_loader *cm_loader_over(cm_source *source, int64_t batch_size, const cm_loader_options *given,
                           const char *function) {
-    CM_READ_OPTIONS(cm_loader_options, options, given);
+    CM_READ_OPTIONS(cm_loader_options, options, given, cm_failure());
     CM_REQUIRE(cm_pass(source));
     if (!options.device) options.device = cm_cpu();
     CM_REQUIRE(cm_check(options.device, &cm_device_class, function));

@@ -162,7 +162,8 @@ cm_tensor *cm_read_npy(const char *path) {
     cm_scope scope = cm_scope_begin();
     struct parser parser = {.path = path};
     cm_bytes file;
-    if (cm_read_file_as(path, "a .npy file", is_npy, SIZE_MAX, &file) || read_header(&parser, &file))
+    if (cm_read_file_as(path, "a .npy file", is_npy, SIZE_MAX, &file) ||
+        read_header(&parser, &file))
         return cm_scope_return(scope, NULL);
     return cm_scope_return(scope, cm_array_decode(path, &parser.header, file));
 }

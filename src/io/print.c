@@ -1,5 +1,6 @@
 /* Printing goes over the elements that are shown three times: to choose a notation for all of them,
  * to find the widest, and to write. */
+#include "base/options.h"
 #include "tensor/values.h"
 #include "trace/apply.h"
 #include "trace/provider.h"
@@ -180,7 +181,7 @@ static void print_value(FILE *stream, cm_tensor *value, const cm_print_options *
 }
 
 cm_status cm_print_with(FILE *stream, cm_tensor *x, const cm_print_options *options) {
-    CM_READ_OPTIONS(cm_print_options, style, options);
+    CM_READ_OPTIONS(cm_print_options, style, options, cm_last_status());
     if (!cm_is_tuple(x)) CM_TRY(cm_check_value(x, "cm_print"));
     if (!stream) return cm_raise(CM_ERROR_ARGUMENT, "cm_print: the stream is NULL");
     if (style.precision < 0 || style.precision > MOST_PRECISION)

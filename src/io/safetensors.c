@@ -3,9 +3,10 @@
  * and "data_offsets" from the end of the header. */
 #include "io/safetensors.h"
 
+#include "base/options.h"
+#include "base/utf8.h"
 #include "io/array.h"
 #include "io/foreign.h"
-#include "base/utf8.h"
 #include "io/json.h"
 #include "trace/apply.h"
 
@@ -277,7 +278,7 @@ cm_status cm_write_annotated(const char *path, const cm_named tensors[], cm_dtyp
 
 cm_status cm_write_safetensors_with(const char *path, const cm_named tensors[],
                                     const cm_save_options *given) {
-    CM_READ_OPTIONS(cm_save_options, options, given);
+    CM_READ_OPTIONS(cm_save_options, options, given, cm_last_status());
     cm_scope scope = cm_scope_begin();
     cm_no_grad();
     /* A file's own errors name it already. */

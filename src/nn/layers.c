@@ -1,5 +1,6 @@
 #include "nn/layers.h"
 
+#include "base/options.h"
 #include "nn/module.h"
 #include "ops/embedding.h"
 #include "ops/window.h"
@@ -36,28 +37,30 @@ static cm_tensor *linear(cm_module *self, cm_tensor *const x[]) {
 }
 
 cm_module *cm_nn_linear_with(int64_t in, int64_t out, const cm_linear_options *given) {
-    CM_READ_OPTIONS(cm_linear_options, options, given);
+    CM_READ_OPTIONS(cm_linear_options, options, given, cm_failure());
     return with_weights("Linear", linear, NULL, 0, CM_SHAPE(out, in), options.no_bias ? -1 : out);
 }
 
 static cm_tensor *conv(cm_module *self, cm_tensor *const x[]) {
     return cm_conv_with(x[0], cm_member(self, "weight"), cm_optional_member(self, "bias"),
-                        cm_module_settings(self));
+                        cm_module_data(self));
 }
 
 static cm_tensor *conv_transpose(cm_module *self, cm_tensor *const x[]) {
     return cm_conv_transpose_with(x[0], cm_member(self, "weight"), cm_optional_member(self, "bias"),
-                                  cm_module_settings(self));
+                                  cm_module_data(self));
 }
 
 static cm_module *convolution(bool transposed, int spatial_axes, int64_t in, int64_t out,
                               int kernel, const cm_window_options *given) {
-    CM_READ_OPTIONS(cm_window_options, options, given);
     if (spatial_axes < 1 || spatial_axes > CM_MAX_SPATIAL)
         return cm_fail(CM_ERROR_ARGUMENT, "a convolution has 1 to 3 spatial axes, not %d",
                        spatial_axes);
     cm_text type = {0};
     cm_append(&type, "Conv%s%dd", transposed ? "Transpose" : "", spatial_axes);
+    unsigned taker = CM_FOR_CONV_LAYER | (transposed ? CM_FOR_TRANSPOSE : CM_FOR_CONV);
+    cm_window_options options;
+    CM_REQUIRE(cm_read_window_options(&options, given, taker, type.chars));
     cm_window window = cm_window_from(&options, kernel);
     if (window.groups < 1 || in % window.groups || out % window.groups)
         return cm_fail(CM_ERROR_ARGUMENT, "%s: %lld and %lld channels do not make %d groups",
@@ -65,8 +68,10 @@ static cm_module *convolution(bool transposed, int spatial_axes, int64_t in, int
     cm_shape shape =
         transposed ? CM_SHAPE(in, out / window.groups) : CM_SHAPE(out, in / window.groups);
     for (int i = 0; i < spatial_axes; i++) shape.dims[shape.rank++] = cm_fixed(window.kernels[i]);
+    int64_t biases = options.no_bias ? -1 : out;
+    options.no_bias = false;
     return with_weights(type.chars, transposed ? conv_transpose : conv, &options, sizeof options,
-                        shape, options.no_bias ? -1 : out);
+                        shape, biases);
 }
 
 cm_module *cm_nn_conv_with(int spatial_axes, int64_t in, int64_t out, int kernel,
@@ -80,11 +85,11 @@ cm_module *cm_nn_conv_transpose_with(int spatial_axes, int64_t in, int64_t out, 
 }
 
 static cm_tensor *embedding(cm_module *self, cm_tensor *const x[]) {
-    return cm_embedding_with(x[0], cm_member(self, "weight"), cm_module_settings(self));
+    return cm_embedding_with(x[0], cm_member(self, "weight"), cm_module_data(self));
 }
 
 cm_module *cm_nn_embedding_with(int64_t count, int64_t width, const cm_embedding_options *given) {
-    CM_READ_OPTIONS(cm_embedding_options, options, given);
+    CM_READ_OPTIONS(cm_embedding_options, options, given, cm_failure());
     cm_shape shape = CM_SHAPE(count, width);
     CM_REQUIRE(cm_check_type(&(cm_type){CM_F32, shape}, "Embedding") ||
                cm_resolve_padding_index(&options.padding_index, cm_fixed(count)));
@@ -108,33 +113,35 @@ struct pool {
 };
 
 static cm_tensor *pool_forward(cm_module *self, cm_tensor *const x[]) {
-    const struct pool *pool = cm_module_settings(self);
+    const struct pool *pool = cm_module_data(self);
     return pool->function(x[0], pool->kernel, &pool->options);
 }
 
 cm_module *cm_nn_max_pool_with(int kernel, const cm_window_options *given) {
-    CM_READ_OPTIONS(cm_window_options, options, given);
+    cm_window_options options;
+    CM_REQUIRE(cm_read_window_options(&options, given, CM_FOR_MAX_POOL, "MaxPool"));
     struct pool pool = {cm_max_pool_with, kernel, options};
     return cm_module_new("MaxPool", pool_forward, &pool, sizeof pool);
 }
 
 cm_module *cm_nn_avg_pool_with(int kernel, const cm_window_options *given) {
-    CM_READ_OPTIONS(cm_window_options, options, given);
+    cm_window_options options;
+    CM_REQUIRE(cm_read_window_options(&options, given, CM_FOR_AVERAGE_POOL, "AvgPool"));
     struct pool pool = {cm_avg_pool_with, kernel, options};
     return cm_module_new("AvgPool", pool_forward, &pool, sizeof pool);
 }
 
 static cm_tensor *upsample(cm_module *self, cm_tensor *const x[]) {
-    return cm_interpolate_with(x[0], cm_module_settings(self));
+    return cm_interpolate_with(x[0], cm_module_data(self));
 }
 
 cm_module *cm_nn_upsample_with(const cm_interpolate_options *given) {
-    CM_READ_OPTIONS(cm_interpolate_options, options, given);
+    CM_READ_OPTIONS(cm_interpolate_options, options, given, cm_failure());
     return cm_module_new("Upsample", upsample, &options, sizeof options);
 }
 
 static cm_tensor *dropout(cm_module *self, cm_tensor *const x[]) {
-    return cm_dropout(x[0], cm_is_training(self) ? *(const double *)cm_module_settings(self) : 0);
+    return cm_dropout(x[0], cm_is_training(self) ? *(const double *)cm_module_data(self) : 0);
 }
 
 cm_module *cm_nn_dropout(double probability) {
@@ -170,7 +177,7 @@ PLAIN_LAYER(sigmoid, "Sigmoid", cm_sigmoid(x[0]))
 /* A layer that is cm_NAME(x, setting). */
 #define LAYER_WITH(name, type, setting_type, setting)                            \
     static cm_tensor *name##_forward(cm_module *self, cm_tensor *const x[]) {    \
-        return cm_##name(x[0], *(const setting_type *)cm_module_settings(self)); \
+        return cm_##name(x[0], *(const setting_type *)cm_module_data(self));     \
     }                                                                            \
     cm_module *cm_nn_##name(setting_type setting) {                              \
         return cm_module_new(type, name##_forward, &(setting), sizeof(setting)); \
@@ -189,7 +196,7 @@ struct unflatten {
 };
 
 static cm_tensor *unflatten(cm_module *self, cm_tensor *const x[]) {
-    const struct unflatten *settings = cm_module_settings(self);
+    const struct unflatten *settings = cm_module_data(self);
     return cm_unflatten(x[0], settings->axis, settings->sizes);
 }
 

@@ -72,7 +72,7 @@ cm_module *cm_module_new(const char *type, cm_forward_function *forward, const v
     return module->type ? module : cm_failure();
 }
 
-const void *cm_module_settings(const cm_module *module) {
+const void *cm_module_data(const cm_module *module) {
     return cm_check(module, &module_class, __func__) ? NULL : module->settings;
 }
 

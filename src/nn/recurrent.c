@@ -1,4 +1,5 @@
 #include "ops/recurrent.h"
+#include "base/options.h"
 #include "nn/layers.h"
 #include "nn/module.h"
 #include "ops/view.h"
@@ -22,7 +23,7 @@ static cm_text member_name(const char *kind, int layer, int direction) {
 
 /* (G H, ...) with PyTorch's gates becomes (1, G H, ...) with ONNX's. */
 static cm_tensor *reordered(cm_module *self, const char *kind, int layer, int direction) {
-    const struct recurrent *recurrent = cm_module_settings(self);
+    const struct recurrent *recurrent = cm_module_data(self);
     static const int64_t lstm_order[] = {0, 3, 1, 2}, gru_order[] = {1, 0, 2};
     int count = cm_gate_count(recurrent->op);
     cm_tensor *x = cm_member(self, member_name(kind, layer, direction).chars);
@@ -34,7 +35,7 @@ static cm_tensor *reordered(cm_module *self, const char *kind, int layer, int di
 
 static cm_tensor *run_direction(cm_module *self, cm_tensor *x, cm_tensor *const states[], int layer,
                                 int direction) {
-    const struct recurrent *recurrent = cm_module_settings(self);
+    const struct recurrent *recurrent = cm_module_data(self);
     cm_tensor *inputs[CM_RECURRENT_STATES + 2] = {x, reordered(self, "weight_ih", layer, direction),
                                                   reordered(self, "weight_hh", layer, direction)};
     if (!recurrent->options.no_bias)
@@ -71,7 +72,7 @@ static cm_tensor *joined(cm_tensor *const parts[], int axis) {
 }
 
 static cm_tensor *forward(cm_module *self, cm_tensor *const inputs[]) {
-    const struct recurrent *recurrent = cm_module_settings(self);
+    const struct recurrent *recurrent = cm_module_data(self);
     const cm_recurrent_options *options = &recurrent->options;
     int directions = 1 + options->bidirectional, count = options->layers * directions;
     CM_REQUIRE(check_inputs(recurrent, inputs, count));
@@ -97,7 +98,7 @@ static cm_tensor *forward(cm_module *self, cm_tensor *const inputs[]) {
 
 static cm_module *make(const cm_op *op, const char *type, int64_t in, int64_t hidden,
                        const cm_recurrent_options *given) {
-    CM_READ_OPTIONS(cm_recurrent_options, options, given);
+    CM_READ_OPTIONS(cm_recurrent_options, options, given, cm_failure());
     if (in < 1 || hidden < 1 || hidden > INT32_MAX || options.layers < 0 ||
         options.layers > INT16_MAX)
         return cm_fail(CM_ERROR_ARGUMENT, "%s: its sizes and its number of layers must be positive",

@@ -1,5 +1,6 @@
 #include "nn/storage.h"
 
+#include "base/options.h"
 #include "nn/module.h"
 #include "trace/deferred.h"
 #include "trace/provider.h"
@@ -89,7 +90,7 @@ static cm_tensor *decode(const cm_tensor *variable) {
 
 static cm_tensor *encode(const cm_tensor *variable, cm_tensor *value) {
     int64_t block = cm_packing_of(variable)->block;
-    if (!block) return cm_cast(value, cm_storage_of(variable));
+    if (!block) return cm_cast(value, cm_stored_as(variable));
     if (cm_tracing())
         return cm_fail(CM_ERROR_TRACE, "cm_assign: a traced function cannot change a Q8 variable");
     cm_tensor *parts = quantize(value, block);
@@ -97,7 +98,7 @@ static cm_tensor *encode(const cm_tensor *variable, cm_tensor *value) {
 }
 
 static bool is_like(const cm_tensor *variable, const cm_tensor *other) {
-    return cm_storage_of(variable) == cm_storage_of(other) &&
+    return cm_stored_as(variable) == cm_stored_as(other) &&
            cm_packing_of(variable)->block == cm_packing_of(other)->block &&
            variable->type.dtype == other->type.dtype &&
            cm_shape_same(&variable->type.shape, &other->type.shape);
@@ -134,24 +135,24 @@ cm_tensor *cm_stored_variable(const cm_packing *packing, cm_tensor *const parts[
     return variable;
 }
 
-cm_dtype cm_storage_of(const cm_tensor *x) {
+cm_dtype cm_stored_as(const cm_tensor *x) {
     if (cm_check_tensor(x, __func__)) return CM_NO_DTYPE;
     if (!cm_packing_of(x)) return x->type.dtype;
     return cm_packing_of(x)->block ? CM_Q8 : x->slot->store->parts[0]->type.dtype;
 }
 
-int64_t cm_storage_bytes(const cm_tensor *x) {
+int64_t cm_stored_bytes(const cm_tensor *x) {
     if (cm_check_tensor(x, __func__)) return 0;
     if (!cm_packing_of(x)) return cm_element_count(x) * (int64_t)cm_dtype_size(x->type.dtype);
     int64_t bytes = 0;
     for (int i = 0; i < x->slot->store->count; i++)
-        bytes += cm_storage_bytes(x->slot->store->parts[i]);
+        bytes += cm_stored_bytes(x->slot->store->parts[i]);
     return bytes;
 }
 
 /* ---- Converting ---- */
 
-static cm_status check_request(cm_dtype storage, const cm_storage_options *options,
+static cm_status check_request(cm_dtype storage, const cm_store_options *options,
                                const char *function) {
     if (cm_tracing()) return cm_raise(CM_ERROR_TRACE, "%s: convert before tracing", function);
     if (storage != CM_Q8 && storage != CM_F32 && !cm_dtype_is_half(storage))
@@ -170,8 +171,7 @@ static int64_t row_length(const cm_tensor *x) {
 }
 
 /* What the slot is to hold: a store, or a tensor of its own type. NULL if the values do not fit. */
-static void *new_contents(cm_tensor *variable, cm_dtype storage,
-                          const cm_storage_options *options) {
+static void *new_contents(cm_tensor *variable, cm_dtype storage, const cm_store_options *options) {
     cm_device *device = cm_device_of(variable);
     cm_packing packing = {0, options->quantize_activations};
     if (storage == CM_Q8)
@@ -191,7 +191,7 @@ static void *new_contents(cm_tensor *variable, cm_dtype storage,
 }
 
 /* The same, in a scope that lets go of the steps on the way. */
-static void *convert(cm_tensor *variable, cm_dtype storage, const cm_storage_options *options) {
+static void *convert(cm_tensor *variable, cm_dtype storage, const cm_store_options *options) {
     cm_scope scope = cm_scope_begin();
     cm_no_grad();
     return cm_scope_return(scope, new_contents(variable, storage, options));
@@ -202,10 +202,9 @@ static void restock(cm_tensor *variable, void *contents) {
     cm_variable_restock(variable, plain ? contents : NULL, plain ? NULL : contents);
 }
 
-cm_tensor *cm_store_as_with(cm_tensor *variable, cm_dtype storage,
-                            const cm_storage_options *given) {
+cm_tensor *cm_store_as_with(cm_tensor *variable, cm_dtype storage, const cm_store_options *given) {
     const char *function = "cm_store_as";
-    CM_READ_OPTIONS(cm_storage_options, options, given);
+    CM_READ_OPTIONS(cm_store_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_variable(variable, function) || check_request(storage, &options, function));
     if (!cm_dtype_is_float(variable->type.dtype) ||
         (storage == CM_Q8 && variable->type.shape.rank < 2))
@@ -221,7 +220,7 @@ cm_tensor *cm_store_as_with(cm_tensor *variable, cm_dtype storage,
 
 static bool is_wanted(const cm_tensor *x, cm_dtype storage) {
     if (!cm_dtype_is_float(x->type.dtype)) return false;
-    if (storage != CM_Q8) return cm_storage_of(x) != storage;
+    if (storage != CM_Q8) return cm_stored_as(x) != storage;
     /* A file may shape a bias or a norm as (1, channels, 1, 1). */
     int long_axes = 0;
     for (int axis = 0; axis < x->type.shape.rank; axis++)
@@ -230,7 +229,7 @@ static bool is_wanted(const cm_tensor *x, cm_dtype storage) {
 }
 
 static cm_status convert_all(const cm_named parameters[], cm_dtype storage,
-                             const cm_storage_options *options) {
+                             const cm_store_options *options) {
     size_t count = 0;
     while (parameters[count].name) count++;
     void **contents = cm_temporary(count, sizeof *contents);
@@ -246,8 +245,8 @@ static cm_status convert_all(const cm_named parameters[], cm_dtype storage,
 }
 
 cm_status cm_convert_weights_with(cm_module *module, cm_dtype storage,
-                                  const cm_storage_options *given) {
-    CM_READ_OPTIONS(cm_storage_options, options, given);
+                                  const cm_store_options *given) {
+    CM_READ_OPTIONS(cm_store_options, options, given, cm_last_status());
     CM_TRY(cm_check_module(module, "cm_convert_weights"));
     CM_TRY(check_request(storage, &options, "cm_convert_weights"));
     cm_scope scope = cm_scope_begin();

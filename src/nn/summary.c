@@ -31,9 +31,9 @@ static cm_status add_variable(struct table *table, const cm_member_entry *member
     cm_tensor *variable = member->handle;
     bool tied = cm_map_get(&table->seen, variable->id);
     if (!cm_map_put(&table->seen, variable->id, variable)) return CM_ERROR_MEMORY;
-    if (!tied) table->bytes += cm_storage_bytes(variable);
+    if (!tied) table->bytes += cm_stored_bytes(variable);
     if (member->role != CM_MEMBER_PARAMETER) return CM_OK;
-    cm_dtype storage = cm_storage_of(variable);
+    cm_dtype storage = cm_stored_as(variable);
     bool trainable = cm_variable_is_trainable(variable);
     cm_append(shapes, "%s%s %s%s%s%s", shapes->length ? ", " : "",
               cm_printable_text(member->name).chars,
@@ -103,7 +103,7 @@ static cm_status summarize(struct table *table, const cm_module *module, FILE *s
     return cm_raise(CM_ERROR_FILE, "cannot print the summary: %s", strerror(errno));
 }
 
-cm_status cm_print_summary(cm_module *module, FILE *stream) {
+cm_status cm_print_summary(FILE *stream, cm_module *module) {
     CM_TRY(cm_check_module(module, __func__));
     if (!stream) return cm_raise(CM_ERROR_ARGUMENT, "cm_print_summary: the stream is NULL");
     struct table table = {0};

@@ -1,4 +1,5 @@
 /* Multi-head attention, and the block around it. */
+#include "base/options.h"
 #include "nn/layers.h"
 #include "nn/module.h"
 #include "ops/view.h"
@@ -14,9 +15,22 @@ struct settings {
     cm_transformer_options options;
 };
 
+enum { ATTENTION = 1, BLOCK = 2 };
+
 static cm_status settle(struct settings *settings, const char *type, int64_t width, int heads,
-                        const cm_transformer_options *given) {
-    CM_READ_OPTIONS(cm_transformer_options, options, given);
+                        const cm_transformer_options *given, unsigned taker) {
+#define RULE(field, takers) CM_OPTION_RULE(cm_transformer_options, field, takers)
+    static const cm_option_rule rules[] = {
+        RULE(cross, ATTENTION),
+        RULE(norm_first, BLOCK),
+        RULE(rms_norm, BLOCK),
+        RULE(epsilon, BLOCK),
+        RULE(activation, BLOCK),
+        RULE(gated, BLOCK),
+        {0},
+    };
+    CM_READ_OPTIONS(cm_transformer_options, options, given, cm_last_status());
+    CM_TRY(cm_check_taken(rules, &options, taker, type));
     int kv_heads = options.kv_heads ? options.kv_heads : heads;
     if (width < 1 || width > INT32_MAX || heads < 1 || width % heads)
         return cm_raise(CM_ERROR_ARGUMENT, "%s: a width of %lld does not make %d heads", type,
@@ -103,7 +117,7 @@ static cm_tensor *extended(cm_tensor *past, cm_tensor *x) {
 }
 
 static cm_tensor *attention(cm_module *self, cm_tensor *const inputs[]) {
-    const struct settings *settings = cm_module_settings(self);
+    const struct settings *settings = cm_module_data(self);
     struct call call;
     CM_REQUIRE(read_call(&call, inputs, settings));
     int64_t width = settings->width, each = settings->head_width,
@@ -127,11 +141,11 @@ static cm_tensor *attention(cm_module *self, cm_tensor *const inputs[]) {
     return call.past_key ? cm_tuple(y, key, value) : y;
 }
 
-cm_module *cm_nn_multihead_attention_with(int64_t width, int heads,
-                                          const cm_transformer_options *options) {
+static cm_module *new_attention(int64_t width, int heads, const cm_transformer_options *options,
+                                unsigned taker) {
     const char *type = "MultiheadAttention";
     struct settings settings;
-    CM_REQUIRE(settle(&settings, type, width, heads, options));
+    CM_REQUIRE(settle(&settings, type, width, heads, options, taker));
     int64_t rows = width + 2 * settings.kv_heads * settings.head_width;
     cm_scope scope = cm_scope_begin();
     cm_module *layer = cm_module_new(type, attention, &settings, sizeof settings);
@@ -143,6 +157,11 @@ cm_module *cm_nn_multihead_attention_with(int64_t width, int heads,
         cm_add_parameter(out, "bias", cm_zeros(CM_SHAPE(width)));
     }
     return cm_scope_return(scope, layer);
+}
+
+cm_module *cm_nn_multihead_attention_with(int64_t width, int heads,
+                                          const cm_transformer_options *options) {
+    return new_attention(width, heads, options, ATTENTION);
 }
 
 /* ---- The block ---- */
@@ -162,7 +181,7 @@ static cm_tensor *feed_forward(cm_module *self, const cm_transformer_options *op
 }
 
 static cm_tensor *block(cm_module *self, cm_tensor *const inputs[]) {
-    const struct settings *settings = cm_module_settings(self);
+    const struct settings *settings = cm_module_data(self);
     int count = cm_list_length(inputs);
     if (count < 1 || count > MOST_INPUTS)
         return cm_fail(CM_ERROR_ARGUMENT, "TransformerBlock takes 1 to 4 inputs, not %d", count);
@@ -191,15 +210,13 @@ cm_module *cm_nn_transformer_block_with(int64_t width, int heads, int64_t hidden
                                         const cm_transformer_options *given) {
     const char *type = "TransformerBlock";
     struct settings settings;
-    CM_REQUIRE(settle(&settings, type, width, heads, given));
+    CM_REQUIRE(settle(&settings, type, width, heads, given, BLOCK));
     cm_transformer_options *options = &settings.options;
-    if (options->cross)
-        return cm_fail(CM_ERROR_ARGUMENT, "%s: `cross` is for attention alone", type);
     if (!options->activation) options->activation = cm_relu;
     bool no_bias = options->no_bias;
     cm_scope scope = cm_scope_begin();
     cm_module *layer = cm_module_new(type, block, &settings, sizeof settings);
-    cm_add_child(layer, "self_attn", cm_nn_multihead_attention_with(width, heads, given));
+    cm_add_child(layer, "self_attn", new_attention(width, heads, given, BLOCK));
     if (options->gated)
         cm_add_child(layer, "gate", cm_nn_linear(width, hidden, .no_bias = no_bias));
     cm_add_child(layer, "linear1", cm_nn_linear(width, hidden, .no_bias = no_bias));

@@ -99,7 +99,7 @@ UNARY(cm_sinh, CM_SINH)
 UNARY(cm_cosh, CM_COSH)
 UNARY(cm_isnan, CM_IS_NAN)
 UNARY(cm_isinf, CM_IS_INFINITE)
-UNARY(cm_not, CM_NOT)
+UNARY(cm_logical_not, CM_NOT)
 BINARY(cm_add, CM_ADD, a, b)
 BINARY(cm_sub, CM_SUB, a, b)
 BINARY(cm_mul, CM_MUL, a, b)
@@ -111,9 +111,9 @@ BINARY(cm_less, CM_LESS, a, b)
 BINARY(cm_less_equal, CM_LESS_EQUAL, a, b)
 BINARY(cm_greater, CM_LESS, b, a)
 BINARY(cm_greater_equal, CM_LESS_EQUAL, b, a)
-BINARY(cm_and, CM_AND, a, b)
-BINARY(cm_or, CM_OR, a, b)
-BINARY(cm_xor, CM_XOR, a, b)
+BINARY(cm_logical_and, CM_AND, a, b)
+BINARY(cm_logical_or, CM_OR, a, b)
+BINARY(cm_logical_xor, CM_XOR, a, b)
 
 cm_tensor *cm_atan2(cm_tensor *y, cm_tensor *x) {
     return binary(CM_ATAN2, y, x, __func__);
@@ -137,7 +137,7 @@ cm_tensor *cm_pow(cm_tensor *base, cm_tensor *exponent) {
 }
 
 cm_tensor *cm_not_equal(cm_tensor *a, cm_tensor *b) {
-    return cm_not(binary(CM_EQUAL, a, b, __func__));
+    return cm_logical_not(binary(CM_EQUAL, a, b, __func__));
 }
 
 /* Integers are already whole. */
@@ -177,8 +177,8 @@ static cm_tensor *truncated_rest(cm_tensor *a, cm_tensor *b) {
 /* Where rounding toward zero has rounded up. */
 static cm_tensor *overshoots(cm_tensor *rest, cm_tensor *b) {
     cm_tensor *zero = cm_scalar(0);
-    return cm_or(cm_and(cm_less(rest, zero), cm_greater(b, zero)),
-                 cm_and(cm_greater(rest, zero), cm_less(b, zero)));
+    return cm_logical_or(cm_logical_and(cm_less(rest, zero), cm_greater(b, zero)),
+                         cm_logical_and(cm_greater(rest, zero), cm_less(b, zero)));
 }
 
 static cm_tensor *floored_rest(cm_tensor *a, cm_tensor *b) {

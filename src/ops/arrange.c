@@ -110,9 +110,9 @@ cm_tensor *cm_repeat(cm_tensor *x, cm_shape counts) {
 static const char *check_edge(cm_edge_mode mode, cm_dim count, cm_dim size) {
     if (is_negative(count)) return "a count is negative";
     if (count.expression || size.expression || !count.size) return NULL;
-    if (mode == CM_REFLECT && count.size >= size.size)
+    if (mode == CM_PAD_REFLECT && count.size >= size.size)
         return "a reflection must be shorter than its axis";
-    if (mode == CM_CIRCULAR && count.size > size.size) return "it can wrap around only once";
+    if (mode == CM_PAD_CIRCULAR && count.size > size.size) return "it can wrap around only once";
     return size.size ? NULL : "an empty axis has no edge";
 }
 
@@ -132,12 +132,13 @@ static const char *infer_pad_edges(const cm_signature *signature, cm_type output
 
 /* The `count` elements that go before an axis, or after it. */
 static cm_tensor *margin(cm_tensor *x, int axis, cm_edge_mode mode, cm_dim count, bool after) {
-    cm_dim inset = cm_fixed(mode == CM_REFLECT),
-           length = mode == CM_REPLICATE ? cm_fixed(1) : count;
-    bool from_end = after != (mode == CM_CIRCULAR);
+    cm_dim inset = cm_fixed(mode == CM_PAD_REFLECT),
+           length = mode == CM_PAD_REPLICATE ? cm_fixed(1) : count;
+    bool from_end = after != (mode == CM_PAD_CIRCULAR);
     cm_dim start = from_end ? cm_dim_sub(cm_dim_of(x, axis), cm_dim_add(inset, length)) : inset;
     cm_tensor *strip = cm_narrow(x, axis, start, length);
-    if (mode != CM_REPLICATE) return mode == CM_REFLECT ? cm_flip(strip, CM_AXES(axis)) : strip;
+    if (mode != CM_PAD_REPLICATE)
+        return mode == CM_PAD_REFLECT ? cm_flip(strip, CM_AXES(axis)) : strip;
     return cm_expand(strip, cm_shape_splice(cm_shape_of(x), axis, 1, CM_SHAPE(count)));
 }
 
@@ -168,7 +169,7 @@ const cm_op cm_op_pad_edges = {
 cm_tensor *cm_pad_edges(cm_tensor *x, cm_shape before, cm_shape after, cm_edge_mode mode) {
     CM_REQUIRE_TENSOR(x);
     int rank = x->type.shape.rank;
-    if ((unsigned)mode > CM_CIRCULAR)
+    if ((unsigned)mode > CM_PAD_CIRCULAR)
         return cm_fail(CM_ERROR_ARGUMENT, "cm_pad_edges: %d is not a mode", mode);
     if (before.rank != after.rank || before.rank < 0 || before.rank > rank)
         return cm_fail(CM_ERROR_SHAPE, "pad_edges of %s: there are %d counts before and %d after",

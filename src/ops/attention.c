@@ -1,5 +1,6 @@
 #include "ops/attention.h"
 
+#include "base/options.h"
 #include "ops/softmax.h"
 #include "ops/view.h"
 #include "trace/provider.h"
@@ -214,7 +215,7 @@ static cm_tensor *attend_with_dropout(const cm_request *request, double dropout)
 
 cm_tensor *cm_attention_with(cm_tensor *query, cm_tensor *key, cm_tensor *value,
                              const cm_attention_options *given) {
-    CM_READ_OPTIONS(cm_attention_options, options, given);
+    CM_READ_OPTIONS(cm_attention_options, options, given, cm_failure());
     cm_tensor *inputs[] = {query, key, value, options.mask};
     int count = options.mask ? 4 : 3;
     for (int i = 0; i < count; i++) CM_REQUIRE(cm_check_tensor(inputs[i], "cm_attention"));
@@ -281,7 +282,7 @@ static cm_tensor *frequencies(cm_dtype dtype, int64_t pairs, double base) {
 }
 
 cm_tensor *cm_rotary_with(cm_tensor *x, cm_tensor *positions, const cm_rotary_options *given) {
-    CM_READ_OPTIONS(cm_rotary_options, options, given);
+    CM_READ_OPTIONS(cm_rotary_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_tensor(x, "cm_rotary") || cm_check_tensor(positions, "cm_rotary"));
     double base = options.base == 0 ? 10000 : options.base;
     if (!(base > 0))

@@ -111,8 +111,9 @@ const cm_op cm_op_average_pool_gradient =
     AVERAGE("average_pool_gradient", CM_POOL_AVERAGE_GRADIENT);
 
 cm_tensor *cm_avg_pool_with(cm_tensor *x, int kernel, const cm_window_options *given) {
-    CM_READ_OPTIONS(cm_window_options, options, given);
-    cm_window window = cm_window_from(given, kernel);
+    cm_window_options options;
+    CM_REQUIRE(cm_read_window_options(&options, given, CM_FOR_AVERAGE_POOL, "cm_avg_pool"));
+    cm_window window = cm_window_from(&options, kernel);
     for (int i = 0; i < CM_MAX_SPATIAL; i++)
         window.counts_padding |= window.before[i] && !options.exclude_padding;
     return CM_APPLY(&cm_op_average_pool, &window, x);

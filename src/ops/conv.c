@@ -107,9 +107,10 @@ const cm_op cm_op_conv_weight_gradient =
          .gradient = weight_gradient_gradient);
 
 cm_tensor *cm_conv_with(cm_tensor *x, cm_tensor *weight, cm_tensor *bias,
-                        const cm_window_options *options) {
-    cm_window window = cm_window_from(options, 0);
-    if (window.ceil_mode) return cm_fail(CM_ERROR_ARGUMENT, "cm_conv: ceil_mode is for pools");
+                        const cm_window_options *given) {
+    cm_window_options options;
+    CM_REQUIRE(cm_read_window_options(&options, given, CM_FOR_CONV, "cm_conv"));
+    cm_window window = cm_window_from(&options, 0);
     cm_tensor *inputs[] = {x, cm_beside(weight, x), cm_beside(bias, x)};
     return cm_apply(&cm_op_conv, &window, inputs, bias ? 3 : 2);
 }
@@ -160,9 +161,10 @@ static const char *spread_window(cm_window *window, const cm_window_options *opt
 cm_tensor *cm_conv_transpose_with(cm_tensor *x, cm_tensor *weight, cm_tensor *bias,
                                   const cm_window_options *given) {
     const char *name = "cm_conv_transpose";
-    CM_READ_OPTIONS(cm_window_options, options, given);
+    cm_window_options options;
+    CM_REQUIRE(cm_read_window_options(&options, given, CM_FOR_TRANSPOSE, name));
     CM_REQUIRE(cm_check_tensor(x, name) || cm_check_tensor(weight, name));
-    cm_window window = cm_window_from(given, 0);
+    cm_window window = cm_window_from(&options, 0);
     const char *problem = spread_window(&window, &options, &x->type.shape, &weight->type.shape);
     if (problem)
         return cm_fail(CM_ERROR_SHAPE, "conv_transpose of %s and %s: %s",

@@ -1,6 +1,7 @@
 #include "ops/custom.h"
 
 #include "base/folder.h"
+#include "base/options.h"
 #include "trace/apply.h"
 
 #include <cameo/ops.h>
@@ -86,7 +87,7 @@ static cm_custom_op *define(const char *name, cm_callback *body, void *context,
     op->full_name = domain ? keep_text(op, cm_format("%s.%s", domain, name)) : NULL;
     op->body = body;
     op->context = context;
-    op->options = (cm_custom_options){options.size, options.gradient, keep_text(op, domain),
+    op->options = (cm_custom_options){options.struct_size, options.gradient, keep_text(op, domain),
                                       CM_MAX(options.version, 1), settings};
     CM_REQUIRE(cm_scope_status());
     for (size_t i = 0; i < count; i++) CM_REQUIRE(keep_setting(op, &settings[i]));
@@ -95,7 +96,7 @@ static cm_custom_op *define(const char *name, cm_callback *body, void *context,
 
 cm_custom_op *cm_custom_op_new_with(const char *name, cm_callback *body, void *context,
                                     const cm_custom_options *given) {
-    CM_READ_OPTIONS(cm_custom_options, options, given);
+    CM_READ_OPTIONS(cm_custom_options, options, given, cm_failure());
     cm_scope scope = cm_scope_begin();
     return cm_scope_return(scope, define(name, body, context, options));
 }

@@ -1,5 +1,6 @@
 #include "ops/embedding.h"
 
+#include "base/options.h"
 #include "ops/index.h"
 
 #include <cameo/autograd.h>
@@ -26,7 +27,7 @@ cm_tensor *cm_index_equals(cm_tensor *indices, int64_t value) {
     return cm_equal(indices, cm_tensor_new(CM_I64, CM_SCALAR_SHAPE, &value));
 }
 
-cm_status cm_resolve_padding_index(cm_optional_index *index, cm_dim count) {
+cm_status cm_resolve_padding_index(cm_optional_int *index, cm_dim count) {
     index->is_set = cm_index_is_set(*index);
     if (!index->is_set || (count.expression && index->value >= 0)) return CM_OK;
     int64_t row = index->value < 0 ? index->value + count.size : index->value;
@@ -39,7 +40,7 @@ cm_status cm_resolve_padding_index(cm_optional_index *index, cm_dim count) {
 
 cm_tensor *cm_embedding_with(cm_tensor *indices, cm_tensor *weight,
                              const cm_embedding_options *given) {
-    CM_READ_OPTIONS(cm_embedding_options, options, given);
+    CM_READ_OPTIONS(cm_embedding_options, options, given, cm_failure());
     indices = cm_as_index(indices, "cm_embedding");
     CM_REQUIRE(cm_status_of(indices) || cm_check_tensor(weight, "cm_embedding"));
     if (weight->type.shape.rank != 2 || indices->type.dtype != CM_I64)

@@ -14,7 +14,7 @@ typedef struct cm_row_number_attributes {
 extern const cm_op cm_op_row_number;
 
 /* A caller may have written a plain number, without CM_INDEX. */
-static inline bool cm_index_is_set(cm_optional_index index) {
+static inline bool cm_index_is_set(cm_optional_int index) {
     return index.is_set || index.value;
 }
 
@@ -22,6 +22,6 @@ static inline bool cm_index_is_set(cm_optional_index index) {
 cm_tensor *cm_index_equals(cm_tensor *indices, int64_t value);
 
 /* Turns a negative padding index around, or raises an error if it is out of range. */
-cm_status cm_resolve_padding_index(cm_optional_index *index, cm_dim count);
+cm_status cm_resolve_padding_index(cm_optional_int *index, cm_dim count);
 
 #endif

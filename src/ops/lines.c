@@ -1,5 +1,7 @@
 #include "ops/lines.h"
 
+#include "base/options.h"
+
 #include <cameo/ops.h>
 
 /* ---- Sorting ---- */
@@ -37,17 +39,17 @@ static cm_tensor *with_values(cm_tensor *x, int axis, cm_tensor *places) {
 }
 
 cm_tensor *cm_argsort_with(cm_tensor *x, int axis, const cm_sort_options *options) {
-    CM_READ_OPTIONS(cm_sort_options, sort, options);
+    CM_READ_OPTIONS(cm_sort_options, sort, options, cm_failure());
     return order(x, axis, sort.descending, NULL, "cm_argsort");
 }
 
 cm_tensor *cm_sort_with(cm_tensor *x, int axis, const cm_sort_options *options) {
-    CM_READ_OPTIONS(cm_sort_options, sort, options);
+    CM_READ_OPTIONS(cm_sort_options, sort, options, cm_failure());
     return with_values(x, axis, order(x, axis, sort.descending, NULL, "cm_sort"));
 }
 
 cm_tensor *cm_topk_with(cm_tensor *x, cm_dim k, int axis, const cm_topk_options *options) {
-    CM_READ_OPTIONS(cm_topk_options, top, options);
+    CM_READ_OPTIONS(cm_topk_options, top, options, cm_failure());
     return with_values(x, axis, order(x, axis, !top.smallest, &k, "cm_topk"));
 }
 

@@ -1,3 +1,4 @@
+#include "base/options.h"
 #include "ops/embedding.h"
 #include "ops/index.h"
 #include "ops/softmax.h"
@@ -15,21 +16,18 @@
 enum { WEIGHT = 1, IGNORING = 2, SMOOTHING = 4, POSITIVE_WEIGHT = 8, DELTA = 16, LOG_TARGET = 32 };
 
 static cm_status check_options(const cm_loss_options *options, unsigned takes, const char *name) {
-    const struct {
-        unsigned bit;
-        bool is_set;
-        const char *name;
-    } fields[] = {
-        {WEIGHT, options->weight != NULL, "weight"},
-        {IGNORING, cm_index_is_set(options->ignore_index), "ignore_index"},
-        {SMOOTHING, options->label_smoothing != 0, "label_smoothing"},
-        {POSITIVE_WEIGHT, options->positive_weight != NULL, "positive_weight"},
-        {DELTA, options->delta != 0, "delta"},
-        {LOG_TARGET, options->log_target, "log_target"},
+#define RULE(field, takers) CM_OPTION_RULE(cm_loss_options, field, takers)
+    static const cm_option_rule rules[] = {
+        RULE(weight, WEIGHT),
+        RULE(ignore_index.is_set, IGNORING),
+        RULE(ignore_index.value, IGNORING),
+        RULE(label_smoothing, SMOOTHING),
+        RULE(positive_weight, POSITIVE_WEIGHT),
+        RULE(delta, DELTA),
+        RULE(log_target, LOG_TARGET),
+        {0},
     };
-    for (size_t i = 0; i < CM_COUNT(fields); i++)
-        if (fields[i].is_set && !(takes & fields[i].bit))
-            return cm_raise(CM_ERROR_ARGUMENT, "%s does not take '%s'", name, fields[i].name);
+    CM_TRY(cm_check_taken(rules, options, takes, name));
     if (!(options->label_smoothing >= 0 && options->label_smoothing <= 1))
         return cm_raise(CM_ERROR_ARGUMENT, "%s: the label smoothing %g is not within 0 and 1", name,
                         options->label_smoothing);
@@ -40,10 +38,10 @@ static cm_status check_options(const cm_loss_options *options, unsigned takes, c
 }
 
 static cm_tensor *reduced(cm_tensor *losses, cm_reduction reduction) {
-    if (reduction == CM_MEAN) return cm_mean(losses);
-    if (reduction == CM_SUM) return cm_sum(losses);
-    if (reduction == CM_NO_REDUCTION) return losses;
-    if (reduction != CM_BATCH_MEAN)
+    if (reduction == CM_REDUCTION_MEAN) return cm_mean(losses);
+    if (reduction == CM_REDUCTION_SUM) return cm_sum(losses);
+    if (reduction == CM_REDUCTION_NONE) return losses;
+    if (reduction != CM_REDUCTION_BATCH_MEAN)
         return cm_fail(CM_ERROR_ARGUMENT, "%d is not a reduction", reduction);
     return cm_rank(losses) ? cm_div(cm_sum(losses), cm_dim_tensor(cm_dim_of(losses, 0))) : losses;
 }
@@ -177,14 +175,15 @@ static cm_tensor *against_labels(cm_tensor *logits, cm_tensor *labels, cm_shape 
         losses = cm_where(ignored, ZERO, losses);
         weights = cm_where(ignored, ZERO, weights ? weights : cm_constant(loss_dtype(logits), 1));
     }
-    if (weights && options->reduction == CM_MEAN) return cm_div(cm_sum(losses), cm_sum(weights));
+    if (weights && options->reduction == CM_REDUCTION_MEAN)
+        return cm_div(cm_sum(losses), cm_sum(weights));
     return reduced(cm_reshape(losses, leading), options->reduction);
 }
 
 cm_tensor *cm_cross_entropy_with(cm_tensor *logits, cm_tensor *labels,
                                  const cm_loss_options *given) {
     const char *name = "cm_cross_entropy";
-    CM_READ_OPTIONS(cm_loss_options, options, given);
+    CM_READ_OPTIONS(cm_loss_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_tensor(logits, name) || cm_check_tensor(labels, name) ||
                (options.weight && cm_check_tensor(options.weight, name)));
     cm_shape leading = logits->type.shape;
@@ -252,7 +251,7 @@ static cm_tensor *divergence(cm_tensor *x, cm_tensor *target, const cm_loss_opti
 
 static cm_tensor *loss_of(formula *each, unsigned takes, const char *name, cm_tensor *x,
                           cm_tensor *target, const cm_loss_options *given) {
-    CM_READ_OPTIONS(cm_loss_options, options, given);
+    CM_READ_OPTIONS(cm_loss_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_tensor(x, name) || cm_check_tensor(target, name) ||
                check_options(&options, takes, name));
     /* Broadcasting (N, 1) against (N) is a mistake that would train quietly. */

@@ -1,5 +1,6 @@
 #include "ops/norm.h"
 
+#include "base/options.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 #include "trace/casts.h"
@@ -264,10 +265,29 @@ cm_tensor *cm_normalize(const cm_op *op, cm_norm_attributes attributes, cm_tenso
 /* ---- Public functions ---- */
 
 /* Puts the defaults in. */
+cm_status cm_read_norm_options(cm_norm_options *options, const cm_norm_options *given,
+                               unsigned taker, const char *function) {
+#define RULE(field, takers) CM_OPTION_RULE(cm_norm_options, field, takers)
+    static const cm_option_rule rules[] = {
+        RULE(shape.rank, CM_FOR_LAST_AXES),
+        RULE(momentum, CM_FOR_BATCH),
+        RULE(training, CM_FOR_BATCH_FUNCTION),
+        RULE(frozen, CM_FOR_BATCH_LAYER),
+        RULE(no_affine, CM_FOR_NORM_LAYER),
+        RULE(no_bias, CM_FOR_NORM_LAYER),
+        {0},
+    };
+    CM_READ_OPTIONS(cm_norm_options, known, given, cm_last_status());
+    *options = known;
+    return cm_check_taken(rules, options, taker, function);
+}
+
 static cm_status read_options(cm_norm_options *options, const cm_norm_options *given,
                               const cm_op *op) {
-    *options = (cm_norm_options){0};
-    cm_read_options(options, CM_OPTIONS_SIZE(cm_norm_options), given);
+    unsigned taker = op == &cm_op_batch_norm ? CM_FOR_BATCH | CM_FOR_BATCH_FUNCTION
+                     : op == &cm_op_layer_norm || op == &cm_op_rms_norm ? CM_FOR_LAST_AXES
+                                                                        : 0;
+    CM_TRY(cm_read_norm_options(options, given, taker, op->name));
     if (options->epsilon == 0) options->epsilon = op == &cm_op_rms_norm ? FLT_EPSILON : 1e-5;
     if (options->momentum == 0) options->momentum = 0.1;
     if (!(options->epsilon > 0))

@@ -5,6 +5,8 @@
 
 #include "trace/apply.h"
 
+#include <cameo/functional.h>
+
 typedef struct cm_norm_attributes {
     double epsilon;
     int64_t axis;   /* layer and RMS norms: the first of those that are normalized together */
@@ -47,5 +49,17 @@ cm_tensor *cm_moments_from(cm_tensor *x, int axis, double epsilon);
 
 /* (channels) as (channels, 1, ...), to broadcast against a tensor of that rank. */
 cm_tensor *cm_by_channel(cm_tensor *values, int rank);
+
+enum {
+    CM_FOR_LAST_AXES = 1,
+    CM_FOR_BATCH = 2,
+    CM_FOR_BATCH_FUNCTION = 4,
+    CM_FOR_BATCH_LAYER = 8,
+    CM_FOR_NORM_LAYER = 16,
+};
+
+/* Reads a caller's, and refuses those that are for none of the bits of `taker`. */
+cm_status cm_read_norm_options(cm_norm_options *options, const cm_norm_options *given,
+                               unsigned taker, const char *function);
 
 #endif

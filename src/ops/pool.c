@@ -58,7 +58,9 @@ const cm_op cm_op_max_pool_gradient = {
     .body = gradient_body,
 };
 
-cm_tensor *cm_max_pool_with(cm_tensor *x, int kernel, const cm_window_options *options) {
-    cm_window window = cm_window_from(options, kernel);
+cm_tensor *cm_max_pool_with(cm_tensor *x, int kernel, const cm_window_options *given) {
+    cm_window_options options;
+    CM_REQUIRE(cm_read_window_options(&options, given, CM_FOR_MAX_POOL, "cm_max_pool"));
+    cm_window window = cm_window_from(&options, kernel);
     return CM_APPLY(&cm_op_max_pool, &window, x);
 }

@@ -1,5 +1,6 @@
 #include "ops/reduce.h"
 
+#include "base/options.h"
 #include "ops/view.h"
 #include "trace/casts.h"
 
@@ -222,7 +223,7 @@ static cm_status read_axes(const cm_tensor *x, cm_axes axes, const char *name, i
 
 static cm_tensor *reduce_as(const char *name, const cm_op *op, cm_tensor *x,
                             const cm_reduce_options *given) {
-    CM_READ_OPTIONS(cm_reduce_options, options, given);
+    CM_READ_OPTIONS(cm_reduce_options, options, given, cm_failure());
     cm_reduce_attributes attributes = {.keep_dims = options.keep_dims};
     CM_REQUIRE(read_axes(x, options.axes, name, &attributes.axes));
     return CM_APPLY(op, &attributes, x);
@@ -312,7 +313,7 @@ cm_tensor *cm_vector_norm_with(cm_tensor *x, double p, const cm_reduce_options *
 }
 
 static cm_tensor *spread(cm_tensor *x, bool root, const cm_variance_options *given) {
-    CM_READ_OPTIONS(cm_variance_options, options, given);
+    CM_READ_OPTIONS(cm_variance_options, options, given, cm_failure());
     const char *name = root ? "cm_std" : "cm_var";
     if (options.biased && options.correction != 0)
         return cm_fail(CM_ERROR_ARGUMENT, "%s: a biased estimate takes no correction", name);

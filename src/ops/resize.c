@@ -1,5 +1,6 @@
 #include "ops/resize.h"
 
+#include "base/options.h"
 #include "ops/elementwise.h"
 
 #include <cameo/functional.h>
@@ -132,15 +133,15 @@ cm_status cm_check_spatial_sizes(const cm_tensor *x, const cm_shape *sizes, cons
 
 cm_tensor *cm_interpolate_with(cm_tensor *x, const cm_interpolate_options *given) {
     const char *name = "cm_interpolate";
-    CM_READ_OPTIONS(cm_interpolate_options, options, given);
+    CM_READ_OPTIONS(cm_interpolate_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_tensor(x, name));
-    bool blends = options.mode == CM_LINEAR;
+    bool blends = options.mode == CM_INTERPOLATE_LINEAR;
     if (!options.sizes.rank == (options.scale == 0))
         return cm_fail(CM_ERROR_ARGUMENT, "%s: give either a scale or sizes", name);
-    if (!blends && options.mode != CM_NEAREST)
+    if (!blends && options.mode != CM_INTERPOLATE_NEAREST)
         return cm_fail(CM_ERROR_ARGUMENT, "%s: %d is not a mode", name, options.mode);
     if (!blends && options.align_corners)
-        return cm_fail(CM_ERROR_ARGUMENT, "%s: align_corners is for CM_LINEAR", name);
+        return cm_fail(CM_ERROR_ARGUMENT, "%s: align_corners is for CM_INTERPOLATE_LINEAR", name);
     const cm_shape *shape = &x->type.shape;
     if (shape->rank < 3)
         return cm_fail(CM_ERROR_SHAPE, "%s of %s: it needs a batch axis, a channel axis and more",

@@ -1,5 +1,7 @@
 #include "ops/window.h"
 
+#include "base/options.h"
+
 const cm_field cm_window_fields[] = {
     CM_FIELD(cm_window, INTEGER, strides),        CM_FIELD(cm_window, INTEGER, dilations),
     CM_FIELD(cm_window, INTEGER, before),         CM_FIELD(cm_window, INTEGER, after),
@@ -12,8 +14,25 @@ static int64_t first_set(int64_t own, int64_t common, int64_t otherwise) {
     return own ? own : common ? common : otherwise;
 }
 
+cm_status cm_read_window_options(cm_window_options *options, const cm_window_options *given,
+                                 unsigned taker, const char *function) {
+#define RULE(field, takers) CM_OPTION_RULE(cm_window_options, field, takers)
+    static const cm_option_rule rules[] = {
+        RULE(groups, CM_FOR_CONV | CM_FOR_TRANSPOSE),
+        RULE(no_bias, CM_FOR_CONV_LAYER),
+        RULE(ceil_mode, CM_FOR_MAX_POOL | CM_FOR_AVERAGE_POOL),
+        RULE(exclude_padding, CM_FOR_AVERAGE_POOL),
+        RULE(output_padding, CM_FOR_TRANSPOSE),
+        RULE(output_paddings, CM_FOR_TRANSPOSE),
+        {0},
+    };
+    CM_READ_OPTIONS(cm_window_options, known, given, cm_last_status());
+    *options = known;
+    return cm_check_taken(rules, options, taker, function);
+}
+
 cm_window cm_window_from(const cm_window_options *given, int kernel) {
-    CM_READ_OPTIONS(cm_window_options, options, given);
+    cm_window_options options = given ? *given : (cm_window_options){0};
     cm_window window = {.groups = first_set(options.groups, 0, 1), .ceil_mode = options.ceil_mode};
     for (int i = 0; i < CM_MAX_SPATIAL; i++) {
         window.kernels[i] = first_set(options.kernels[i], kernel, 0);

@@ -48,6 +48,18 @@ extern const cm_op cm_op_average_pool, cm_op_average_pool_gradient;
 /* A composite without attributes, which averages each plane. */
 extern const cm_op cm_op_global_average_pool;
 
+enum {
+    CM_FOR_CONV = 1,
+    CM_FOR_TRANSPOSE = 2,
+    CM_FOR_CONV_LAYER = 4, /* with one of those two */
+    CM_FOR_MAX_POOL = 8,
+    CM_FOR_AVERAGE_POOL = 16,
+};
+
+/* Reads a caller's, and refuses those that are not for `taker`. */
+cm_status cm_read_window_options(cm_window_options *options, const cm_window_options *given,
+                                 unsigned taker, const char *function);
+
 /* `kernel` is zero for a convolution. */
 cm_window cm_window_from(const cm_window_options *given, int kernel);
 

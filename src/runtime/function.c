@@ -1,6 +1,7 @@
 #include "runtime/function.h"
 
 #include "base/budget.h"
+#include "base/options.h"
 #include "ops/control.h"
 #include "ops/view.h"
 #include "trace/apply.h"
@@ -282,7 +283,7 @@ cm_status cm_check_function(const cm_function *function, const char *name) {
 
 cm_function *cm_compile_with(cm_callback *callback, void *context,
                              const cm_compile_options *given) {
-    CM_READ_OPTIONS(cm_compile_options, options, given);
+    CM_READ_OPTIONS(cm_compile_options, options, given, cm_failure());
     if (!callback) return cm_fail(CM_ERROR_ARGUMENT, "the function to compile is NULL");
     cm_function *function = cm_function_new(&function_class, callback, context, options.inputs);
     if (!cm_status_of(function)) function->target.no_fallback = options.no_fallback;

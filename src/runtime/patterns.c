@@ -212,7 +212,7 @@ static const cm_request *unmasked(cm_tensor *scores, double *scale, cm_tensor **
         cm_rank(input(choice, filled)) > cm_rank(input(choice, 3 - filled)))
         return NULL;
     *scale = 1;
-    *mask = filled == 1 ? cm_not(input(choice, 0)) : input(choice, 0);
+    *mask = filled == 1 ? cm_logical_not(input(choice, 0)) : input(choice, 0);
     return made_by(unscaled(input(choice, 3 - filled), scale), &cm_op_matmul);
 }
 

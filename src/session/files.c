@@ -77,7 +77,7 @@ cm_session *cm_survey_model(cm_model *model, const cm_session_options *options) 
 }
 
 /* Saving uses up a model, so it reads the file, or else `bytes`, again. */
-static cm_status save(const cm_session *session, const cm_buffer *bytes) {
+static cm_status save(const cm_session *session, const cm_exported_bytes *bytes) {
     if (!session->options.optimized_path) return CM_OK;
     if (bytes) return cm_save_optimized(session, cm_model_open_memory(bytes->data, bytes->size));
     if (session->model->is_file)
@@ -86,7 +86,7 @@ static cm_status save(const cm_session *session, const cm_buffer *bytes) {
                     "`optimized_path` needs a whole model from a file, or cm_session_open_memory");
 }
 
-static cm_session *open_session(cm_model *model, const cm_buffer *bytes,
+static cm_session *open_session(cm_model *model, const cm_exported_bytes *bytes,
                                 const cm_session_options *options, const char *function) {
     CM_REQUIRE(cm_check_model(model, function));
     cm_scope scope = cm_scope_begin();
@@ -110,6 +110,7 @@ cm_session *cm_session_open_with(const char *path, const cm_session_options *opt
 cm_session *cm_session_open_memory_with(const void *data, size_t size,
                                         const cm_session_options *options) {
     cm_scope scope = cm_scope_begin();
-    return cm_scope_return(scope, open_session(cm_model_open_memory(data, size),
-                                               &(cm_buffer){data, size}, options, __func__));
+    return cm_scope_return(scope,
+                           open_session(cm_model_open_memory(data, size),
+                                        &(cm_exported_bytes){data, size}, options, __func__));
 }

@@ -1,4 +1,5 @@
 /* Runs in the background: one queue for the process, and threads that end when it stays empty. */
+#include "base/options.h"
 #include "base/system.h"
 #include "session/session.h"
 
@@ -156,7 +157,7 @@ static cm_status keep_options(cm_job *job) {
 cm_job *cm_session_start_with(cm_session *session, cm_tensor *const inputs[],
                               cm_job_callback *callback, void *context,
                               const cm_run_options *given) {
-    CM_READ_OPTIONS(cm_run_options, options, given);
+    CM_READ_OPTIONS(cm_run_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_session(session, "cm_session_start") ||
                cm_check_run_options(session, &options, &(cm_limits){0}));
     cm_scope scope = cm_scope_begin();

@@ -2,6 +2,7 @@
 #include "session/manager.h"
 
 #include "base/folder.h"
+#include "base/options.h"
 #include "session/session.h"
 
 #include <stdlib.h>
@@ -36,7 +37,7 @@ static void destroy_manager(void *object) {
 static const cm_class manager_class = {"manager", destroy_manager};
 
 cm_manager *cm_manager_new_with(const cm_session_options *given) {
-    CM_READ_OPTIONS(cm_session_options, defaults, given);
+    CM_READ_OPTIONS(cm_session_options, defaults, given, cm_failure());
     CM_REQUIRE(cm_check_options(&defaults) || cm_pass(defaults.registry));
     if (defaults.optimized_path)
         return cm_fail(CM_ERROR_ARGUMENT, "a manager's models cannot share an `optimized_path`");
@@ -101,7 +102,7 @@ cm_status cm_manager_prepare(cm_manager *manager, const char *name, cm_session_o
 
 cm_status cm_manager_load_with(cm_manager *manager, const char *name, const char *path,
                                const cm_session_options *given) {
-    CM_READ_OPTIONS(cm_session_options, options, given);
+    CM_READ_OPTIONS(cm_session_options, options, given, cm_last_status());
     CM_TRY(cm_manager_prepare(manager, name, &options, "cm_manager_load"));
     cm_scope scope = cm_scope_begin();
     cm_manager_add(manager, name, cm_session_open_with(path, &options));
@@ -202,7 +203,7 @@ const cm_managed *const *cm_manager_list(cm_manager *manager) {
 
 const cm_managed *const *cm_manager_benchmark_with(cm_manager *manager,
                                                    const cm_benchmark_options *given) {
-    CM_READ_OPTIONS(cm_benchmark_options, options, given);
+    CM_READ_OPTIONS(cm_benchmark_options, options, given, NULL);
     if (cm_check(manager, &manager_class, "cm_manager_benchmark") ||
         cm_complete_benchmark_options(&options))
         return NULL;

@@ -1,3 +1,4 @@
+#include "base/options.h"
 #include "base/system.h"
 #include "runtime/profile.h"
 #include "session/session.h"
@@ -142,8 +143,8 @@ cm_status cm_complete_benchmark_options(cm_benchmark_options *options) {
 }
 
 static const cm_benchmark *benchmark(struct subject subject, const cm_benchmark_options *given) {
-    CM_READ_OPTIONS(cm_benchmark_options, options, given);
-    CM_READ_OPTIONS(cm_run_options, run, options.run);
+    CM_READ_OPTIONS(cm_benchmark_options, options, given, NULL);
+    CM_READ_OPTIONS(cm_run_options, run, options.run, NULL);
     subject.run = &run;
     if (cm_complete_benchmark_options(&options) ||
         (run.profile && cm_check_profile(run.profile, "the option 'profile'")))

@@ -1,6 +1,7 @@
 /* A session's options as a JSON object, whose keys are the fields' names. */
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/options.h"
 #include "base/utf8.h"
 #include "io/foreign.h"
 #include "io/json.h"
@@ -41,7 +42,7 @@ static bool put_settings(json_t *object, const cm_setting settings[]) {
 }
 
 static const char *to_json(const cm_session_options *given) {
-    CM_READ_OPTIONS(cm_session_options, options, given);
+    CM_READ_OPTIONS(cm_session_options, options, given, NULL);
     json_t *object = cm_check_options(&options) ? NULL : cm_json_own(json_object());
     if (!object) return NULL;
     bool is_whole = true;
@@ -49,7 +50,8 @@ static const char *to_json(const cm_session_options *given) {
         const char *at = (const char *)&options + field->offset;
         const char *text = field->kind == CM_OPTION_TEXT ? *(const char *const *)at : NULL;
         if (text && !cm_is_utf8(text)) {
-            cm_fail(CM_ERROR_ARGUMENT, "the option '%s' is not UTF-8, as JSON must be", field->name);
+            cm_fail(CM_ERROR_ARGUMENT, "the option '%s' is not UTF-8, as JSON must be",
+                    field->name);
             return NULL;
         }
         is_whole &= put_field(object, field, at);
@@ -140,34 +142,32 @@ static cm_status read_option(cm_session_options *options, const char *key, json_
                     known.chars);
 }
 
-static cm_session_options *parse(cm_bytes text) {
+static cm_status read_into(cm_session_options *given, cm_bytes text) {
+    CM_READ_OPTIONS(cm_session_options, options, given, cm_last_status());
     json_t *object = cm_json_parse(text.data, text.size, CM_JSON_UNIQUE_KEYS | CM_JSON_NO_NUL);
-    if (!object) return NULL;
-    if (!json_is_object(object)) {
-        cm_fail(CM_ERROR_FORMAT, "the options must be a JSON object");
-        return NULL;
-    }
-    cm_session_options *options = cm_temporary(1, sizeof *options);
-    if (!options) return NULL;
-    options->size = CM_OPTIONS_SIZE(cm_session_options);
+    if (!object) return cm_last_status();
+    if (!json_is_object(object))
+        return cm_raise(CM_ERROR_FORMAT, "the options must be a JSON object");
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value) {
-        if (read_option(options, key, value)) return NULL;
-    }
-    return cm_check_options(options) ? NULL : options;
+    json_object_foreach(object, key, value) CM_TRY(read_option(&options, key, value));
+    CM_TRY(cm_check_options(&options));
+    /* The caller's struct may be that of an earlier release. */
+    size_t size = given->struct_size;
+    CM_TRY(
+        cm_read_options(given, CM_MIN(size, options.struct_size), &options, "cm_session_options"));
+    given->struct_size = size;
+    return CM_OK;
 }
 
-cm_session_options *cm_session_options_from_json(const char *text) {
-    if (text) return parse(cm_skip_order_mark((cm_bytes){(const uint8_t *)text, strlen(text)}));
-    cm_fail(CM_ERROR_ARGUMENT, "%s: the text is NULL", __func__);
-    return NULL;
+cm_status cm_session_options_from_json(cm_session_options *options, const char *text) {
+    if (!options || !text) return cm_raise(CM_ERROR_ARGUMENT, "%s: an argument is NULL", __func__);
+    return read_into(options, cm_skip_order_mark((cm_bytes){(const uint8_t *)text, strlen(text)}));
 }
 
-cm_session_options *cm_session_options_load(const char *path) {
+cm_status cm_session_options_load(cm_session_options *options, const char *path) {
+    if (!options) return cm_raise(CM_ERROR_ARGUMENT, "%s: the options are NULL", __func__);
     cm_bytes bytes;
-    if (cm_read_json_text(path, "a JSON object of options", &bytes)) return NULL;
-    cm_session_options *options = parse(bytes);
-    if (!options) cm_explain("cannot read the options in '%s'", path);
-    return options;
+    CM_TRY(cm_read_json_text(path, "a JSON object of options", &bytes));
+    return read_into(options, bytes) ? cm_explain("cannot read the options in '%s'", path) : CM_OK;
 }

@@ -1,5 +1,6 @@
 /* Telling which provider takes each node, of a session and of a model. */
 #include "base/folder.h"
+#include "base/options.h"
 #include "onnx/import/operators.h"
 #include "runtime/profile.h"
 #include "session/session.h"
@@ -88,7 +89,7 @@ static const cm_placement *const *place_by_name(const cm_model *model,
 
 const cm_placement *const *cm_model_placement_with(cm_model *model,
                                                    const cm_session_options *given) {
-    CM_READ_OPTIONS(cm_session_options, options, given);
+    CM_READ_OPTIONS(cm_session_options, options, given, NULL);
     if (cm_check_model(model, "cm_model_placement") || cm_check_options(&options)) return NULL;
     cm_apply_preset(&options);
     options.log = NULL;

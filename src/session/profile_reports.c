@@ -42,7 +42,7 @@ static cm_status print_table(const cm_profile_entry *const entries[], FILE *stre
     return fine ? CM_OK : cm_raise(CM_ERROR_FILE, "cannot print the profile: %s", strerror(errno));
 }
 
-cm_status cm_profile_print(cm_profile *profile, FILE *stream) {
+cm_status cm_print_profile(FILE *stream, cm_profile *profile) {
     CM_TRY(cm_check_profile(profile, __func__));
     if (!stream) return cm_raise(CM_ERROR_ARGUMENT, "%s: the stream is NULL", __func__);
     cm_scope scope = cm_scope_begin();

@@ -1,4 +1,5 @@
 /* One run of a session. Once warm, it allocates nothing. */
+#include "base/options.h"
 #include "base/system.h"
 #include "runtime/cache.h"
 #include "runtime/profile.h"
@@ -251,7 +252,7 @@ cm_tensor *cm_session_run_with(cm_session *session, cm_tensor *const inputs[],
     if (cm_tracing())
         return cm_fail(CM_ERROR_TRACE,
                        "cm_session_run: a session cannot be traced; its module can");
-    CM_READ_OPTIONS(cm_run_options, options, given);
+    CM_READ_OPTIONS(cm_run_options, options, given, cm_failure());
     double start = cm_seconds();
     cm_run run = cm_session_logger(session);
     run.tag = options.tag;

@@ -1,6 +1,7 @@
 /* What all sessions share: their life, what they tell of themselves, and their variants. */
 #include "session/session.h"
 
+#include "base/options.h"
 #include "base/system.h"
 #include "trace/registry.h"
 
@@ -25,7 +26,7 @@ cm_status cm_check_session(const cm_session *session, const char *function) {
 }
 
 cm_session *cm_session_new(const cm_session_options *given) {
-    CM_READ_OPTIONS(cm_session_options, options, given);
+    CM_READ_OPTIONS(cm_session_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_options(&options));
     if (options.registry)
         CM_REQUIRE(cm_status_of(cm_registry_resolve(options.registry, "the option 'registry'")));

@@ -124,7 +124,7 @@ static cm_status trace(cm_session *session, cm_callback *callback, void *context
     CM_TRY(count_parameters(session));
     CM_TRY(cm_session_compile(session));
     if (!session->options.optimized_path) return CM_OK;
-    cm_buffer file;
+    cm_exported_bytes file;
     CM_TRY(cm_export_function(callback, context, NULL, given, .to_memory = &file));
     return cm_save_optimized(session, cm_model_open_memory(file.data, file.size));
 }

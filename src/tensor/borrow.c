@@ -1,4 +1,5 @@
 /* Tensors over memory that belongs to the program. */
+#include "base/options.h"
 #include "tensor/narrow.h"
 #include "tensor/tensor.h"
 
@@ -74,7 +75,7 @@ static cm_tensor *over_loan(cm_storage *storage, const cm_type *type, const void
 
 cm_tensor *cm_tensor_borrow_with(cm_dtype dtype, cm_shape shape, const void *elements,
                                  const cm_borrow_options *options) {
-    CM_READ_OPTIONS(cm_borrow_options, terms, options);
+    CM_READ_OPTIONS(cm_borrow_options, terms, options, cm_failure());
     struct loan *loan = cm_allocate(1, sizeof *loan);
     if (!loan) {
         if (terms.release) terms.release(terms.context);

@@ -1,6 +1,7 @@
 #include "train/checkpoint.h"
 
 #include "base/folder.h"
+#include "base/options.h"
 #include "base/utf8.h"
 #include "io/loader.h"
 #include "nn/module.h"
@@ -158,7 +159,7 @@ static cm_checkpoint *take(cm_module *module, const cm_checkpoint_options *optio
 }
 
 cm_checkpoint *cm_checkpoint_new_with(cm_module *module, const cm_checkpoint_options *given) {
-    CM_READ_OPTIONS(cm_checkpoint_options, options, given);
+    CM_READ_OPTIONS(cm_checkpoint_options, options, given, cm_failure());
     cm_scope scope = cm_scope_begin();
     return cm_scope_return(scope, take(module, &options));
 }
@@ -250,7 +251,7 @@ static cm_status restore(struct restoration *job, cm_module *module,
 
 cm_status cm_checkpoint_restore_with(cm_checkpoint *checkpoint, cm_module *module,
                                      const cm_checkpoint_options *given) {
-    CM_READ_OPTIONS(cm_checkpoint_options, options, given);
+    CM_READ_OPTIONS(cm_checkpoint_options, options, given, cm_last_status());
     CM_TRY(cm_check(checkpoint, &cm_checkpoint_class, "cm_checkpoint_restore"));
     cm_scope scope = cm_scope_begin();
     struct restoration job = {checkpoint};

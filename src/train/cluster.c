@@ -2,6 +2,7 @@
 
 #include "base/folder.h"
 #include "base/library.h"
+#include "base/options.h"
 #include "trace/provider.h"
 #include "trace/trace.h"
 
@@ -16,7 +17,7 @@ static void destroy_cluster(void *object) {
 static const cm_class cluster_class = {"cluster", destroy_cluster};
 
 cm_cluster *cm_cluster_new(const cm_transport *given) {
-    CM_READ_OPTIONS(cm_transport, transport, given);
+    CM_READ_OPTIONS(cm_transport, transport, given, cm_failure());
     cm_scope scope = cm_scope_begin();
     cm_cluster *cluster = cm_object_new(&cluster_class, sizeof *cluster);
     if (!cluster) {

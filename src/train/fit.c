@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/map.h"
+#include "base/options.h"
 #include "base/system.h"
 #include "io/loader.h"
 #include "tensor/tensor.h"
@@ -106,7 +107,7 @@ static cm_status check_batches(cm_loader *loader) {
 static cm_status add_epoch(cm_trainer *trainer, cm_loader *loader, cm_sums *sums) {
     for (cm_tensor *const *batch; (batch = cm_loader_next(loader));) {
         cm_scope scope = cm_scope_begin();
-        add_batch(trainer, sums, batch, cm_eval_step(trainer, batch));
+        add_batch(trainer, sums, batch, cm_eval_on_batch(trainer, batch));
         CM_TRY(cm_scope_leave(scope));
     }
     return cm_scope_status();
@@ -244,7 +245,7 @@ static cm_text scores_text(const cm_score scores[], int count) {
 }
 
 static cm_status write_reports(const struct fit *fit) {
-    if (fit->options.log) CM_TRY(cm_write_log(&fit->history, fit->options.log));
+    if (fit->options.history) CM_TRY(cm_write_log(&fit->history, fit->options.history));
     return fit->options.plot ? cm_write_plot(&fit->history, fit->options.plot) : CM_OK;
 }
 
@@ -290,7 +291,8 @@ static cm_status take_step(struct fit *fit, int64_t count, cm_progress *bar) {
         cm_scope scope = cm_scope_begin();
         double loss = 0;
         add_batches(trainer, &history->epoch, batch,
-                    (is_whole ? cm_train_on_batch : cm_train_step)(trainer, batch), &loss);
+                    (is_whole ? cm_train_on_batch : cm_accumulate_gradients)(trainer, batch),
+                    &loss);
         CM_TRY(cm_scope_leave(scope));
         total += loss;
         cm_set_means(history->scores, &history->epoch);
@@ -408,7 +410,7 @@ static cm_status set_up(struct fit *fit) {
     fit->writes = !cm_cluster_rank(fit->trainer->cluster);
     if (!fit->writes) {
         options->progress = NULL;
-        options->log = options->plot = NULL;
+        options->history = options->plot = NULL;
     }
     CM_TRY(check_batches(fit->loader));
     if (options->validation && check_batches(options->validation)) return cm_explain("validation");
@@ -421,7 +423,7 @@ static cm_status set_up(struct fit *fit) {
 
 const cm_fit_state *cm_fit_with(cm_trainer *trainer, cm_loader *loader,
                                 const cm_fit_options *given) {
-    CM_READ_OPTIONS(cm_fit_options, options, given);
+    CM_READ_OPTIONS(cm_fit_options, options, given, NULL);
     if (cm_check(trainer, &cm_trainer_class, "cm_fit")) return NULL;
     struct fit fit = {trainer, trainer->sides[CM_TRAINING_GRAPH].model, loader, options,
                       .state = cm_temporary(1, sizeof(cm_fit_state))};

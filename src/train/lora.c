@@ -1,6 +1,7 @@
 /* Choosing the weights that get an update of low rank. Reading one is in trace/variable.c, and
  * multiplying by one in ops/low_rank.c. */
 #include "base/folder.h"
+#include "base/options.h"
 #include "base/pattern.h"
 #include "nn/layers.h"
 #include "nn/module.h"
@@ -190,7 +191,7 @@ static cm_status attach(const struct search *search, cm_module *module, int rank
 
 cm_status cm_add_lora_with(cm_module *module, const char *const patterns[], int rank,
                            const cm_lora_options *given) {
-    CM_READ_OPTIONS(cm_lora_options, options, given);
+    CM_READ_OPTIONS(cm_lora_options, options, given, cm_last_status());
     CM_TRY(cm_check_module(module, "cm_add_lora"));
     const char *problem = NULL;
     if (!patterns || !*patterns) problem = "there are no patterns";

@@ -1,4 +1,5 @@
 /* From an optimizer's options to its method. */
+#include "base/options.h"
 #include "train/optimizer.h"
 
 #include <float.h>
@@ -96,7 +97,7 @@ static cm_optimizer *make(unsigned kind, cm_module *module, double rate,
         [CM_UPDATE_MOMENTUM] = {"sgd with momentum", {"momentum_buffer"}},
         [CM_UPDATE_ADAM] = {"adam", {"exp_avg", "exp_avg_sq"}},
     };
-    CM_READ_OPTIONS(cm_optimizer_options, options, given);
+    CM_READ_OPTIONS(cm_optimizer_options, options, given, cm_failure());
     CM_REQUIRE(check_ranges(&options, kind, function));
     const char *conflict = conflict_in(&options);
     if (conflict) return cm_fail(CM_ERROR_ARGUMENT, "%s: %s", function, conflict);

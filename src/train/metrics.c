@@ -65,7 +65,7 @@ static cm_tensor *cross_entropy(cm_tensor *x, cm_tensor *labels, const cm_loss_o
     if (cm_dtype_is_float(cm_dtype_of(labels))) return cm_cross_entropy(x, labels);
     labels = cm_cast(labels, CM_I64);
     /* A batch with nothing to learn from has no loss, where the mean would be NaN. */
-    cm_tensor *mean = cm_cross_entropy(x, labels, .ignore_index = CM_INDEX(IGNORED_CLASS));
+    cm_tensor *mean = cm_cross_entropy(x, labels, .ignore_index = CM_SOME(IGNORED_CLASS));
     return cm_where(cm_any(is_counted(labels)), mean, cm_scalar(0));
 }
 
@@ -107,7 +107,8 @@ static cm_tensor *compute_loss(void *context, cm_tensor *x, cm_tensor *const lab
 
 static cm_tensor *share_of(cm_tensor *right, cm_tensor *counted) {
     cm_tensor *total = cm_sum(cm_cast(counted, CM_F32));
-    return cm_div(cm_sum(cm_cast(cm_and(right, counted), CM_F32)), cm_maximum(total, cm_scalar(1)));
+    return cm_div(cm_sum(cm_cast(cm_logical_and(right, counted), CM_F32)),
+                  cm_maximum(total, cm_scalar(1)));
 }
 
 static cm_tensor *compute_accuracy(void *context, cm_tensor *x, cm_tensor *const given[]) {

@@ -117,7 +117,7 @@ static cm_status apply_groups(cm_optimizer *optimizer, const cm_parameter_group 
 static const cm_named *parameters_of(cm_module *module) {
     cm_named *list = (cm_named *)cm_parameters(module), *end = list;
     for (const cm_named *named = list; named->name; named++)
-        if (cm_storage_of(named->tensor) != CM_Q8) *end++ = *named;
+        if (cm_stored_as(named->tensor) != CM_Q8) *end++ = *named;
     if (end->name) end->name = NULL;
     return list;
 }

@@ -97,7 +97,7 @@ static cm_tensor *if_finite(const cm_optimizer *optimizer, cm_tensor *loss, cm_t
     cm_tensor *tested = loss;
     if (!optimizer->controls[CM_STEP_SCALE])
         tested = cm_add(loss, cm_to(cm_member_at(controls, CM_STEP_NORM), cm_device_of(loss)));
-    cm_tensor *index = cm_cast(cm_not(cm_isfinite(tested)), CM_I64);
+    cm_tensor *index = cm_cast(cm_logical_not(cm_isfinite(tested)), CM_I64);
     return cm_squeeze(cm_gather(loss, 0, index), 0);
 }
 

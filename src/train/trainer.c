@@ -1,6 +1,7 @@
 #include "train/trainer.h"
 
 #include "base/folder.h"
+#include "base/options.h"
 #include "nn/module.h"
 #include "onnx/import/module.h"
 #include "onnx/model.h"
@@ -58,18 +59,18 @@ static cm_status find_ties(struct ties *ties, cm_module *module, const char *pre
 }
 
 /* One that shares nothing would score the same for ever. */
-static cm_status share_variables(cm_module *eval_model, cm_module *model) {
+static cm_status share_variables(cm_module *eval_module, cm_module *model) {
     struct ties ties = {model};
-    cm_status status = find_ties(&ties, eval_model, "");
+    cm_status status = find_ties(&ties, eval_module, "");
     for (size_t i = 0; !status && i < ties.found.count; i++)
         cm_replace(&ties.found.items[i].entry->handle, ties.found.items[i].variable);
     free(ties.found.items);
     CM_TRY(status);
     const cm_named *parameters = cm_parameters(model);
-    for (const cm_named *own = cm_variables(eval_model); own->name; own++)
+    for (const cm_named *own = cm_variables(eval_module); own->name; own++)
         for (const cm_named *other = parameters; other->name; other++)
             if (own->tensor == other->tensor) return CM_OK;
-    return cm_raise(CM_ERROR_ARGUMENT, "the eval_model shares no parameter with the model");
+    return cm_raise(CM_ERROR_ARGUMENT, "the eval_module shares no parameter with the model");
 }
 
 /* ---- Names ---- */
@@ -201,10 +202,10 @@ static cm_status set_up(cm_trainer *trainer, cm_module *model, cm_optimizer *opt
     trainer->arena = cm_retain(cm_arena_new());
     if (!trainer->arena) return CM_ERROR_MEMORY;
     CM_TRY(add_metrics(trainer, options));
-    cm_module *eval_model = options->eval_model ? options->eval_model : model;
+    cm_module *eval_module = options->eval_module ? options->eval_module : model;
     CM_TRY(set_up_side(trainer, CM_TRAINING_GRAPH, model, options));
-    CM_TRY(set_up_side(trainer, CM_EVALUATION_GRAPH, eval_model, options));
-    if (eval_model != model) CM_TRY(share_variables(eval_model, model));
+    CM_TRY(set_up_side(trainer, CM_EVALUATION_GRAPH, eval_module, options));
+    if (eval_module != model) CM_TRY(share_variables(eval_module, model));
     trainer->cluster =
         cm_retain(options->cluster || !optimizer ? options->cluster : optimizer->cluster);
     return cm_distribute(trainer->cluster, model, optimizer, NULL);
@@ -212,7 +213,7 @@ static cm_status set_up(cm_trainer *trainer, cm_module *model, cm_optimizer *opt
 
 cm_trainer *cm_trainer_new_with(cm_module *model, cm_optimizer *optimizer,
                                 const cm_trainer_options *given) {
-    CM_READ_OPTIONS(cm_trainer_options, options, given);
+    CM_READ_OPTIONS(cm_trainer_options, options, given, cm_failure());
     cm_scope scope = cm_scope_begin();
     cm_trainer *trainer = cm_object_new(&cm_trainer_class, sizeof *trainer);
     if (trainer) set_up(trainer, model, optimizer, &options);

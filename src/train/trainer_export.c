@@ -1,5 +1,6 @@
 /* Exporting a trainer's model for inference, or its training step. */
 #include "base/folder.h"
+#include "base/options.h"
 #include "nn/storage.h"
 #include "onnx/convert/weights.h"
 #include "onnx/import/module.h"
@@ -103,14 +104,14 @@ static cm_status export_side(const cm_trainer_side *side, const char *path,
         choose(&choice, options.outputs, options.outputs);
     }
     if (side->file) inherit(&options, side->file);
-    options.size = CM_OPTIONS_SIZE(cm_export_options);
+    options.struct_size = CM_OPTIONS_SIZE(cm_export_options);
     options.module = choice.module;
     return cm_export_function_with(chosen_outputs, &choice, path, side->ports, &options);
 }
 
 cm_status cm_trainer_export_with(cm_trainer *trainer, const char *path,
                                  const cm_export_options *given) {
-    CM_READ_OPTIONS(cm_export_options, options, given);
+    CM_READ_OPTIONS(cm_export_options, options, given, cm_last_status());
     CM_TRY(cm_check(trainer, &cm_trainer_class, "cm_trainer_export"));
     cm_scope scope = cm_scope_begin();
     export_side(&trainer->sides[CM_EVALUATION_GRAPH], path, options);
@@ -200,7 +201,7 @@ static cm_status export_step(cm_trainer *trainer, cm_tensor *const batch[], cons
     if ((options.verify || options.test_layout) && !options.examples && !options.sizes)
         options.examples = examples;
     if (!options.outputs) options.outputs = side->output_names;
-    options.size = CM_OPTIONS_SIZE(cm_export_options);
+    options.struct_size = CM_OPTIONS_SIZE(cm_export_options);
     options.training = true;
     options.module = side->model;
     options.variables = cm_optimizer_variables(trainer->optimizer);
@@ -212,7 +213,7 @@ static cm_status export_step(cm_trainer *trainer, cm_tensor *const batch[], cons
 cm_status cm_trainer_export_step_with(cm_trainer *trainer, cm_tensor *const batch[],
                                       const char *path, const char *state,
                                       const cm_export_options *given) {
-    CM_READ_OPTIONS(cm_export_options, options, given);
+    CM_READ_OPTIONS(cm_export_options, options, given, cm_last_status());
     CM_TRY(cm_check_batch(trainer, CM_WHOLE_STEP, batch, "cm_trainer_export_step"));
     cm_scope scope = cm_scope_begin();
     export_step(trainer, batch, path, state, options);

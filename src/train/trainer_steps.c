@@ -319,7 +319,7 @@ static cm_tensor *gather(cm_trainer *trainer, cm_tensor *const batch[]) {
     return results;
 }
 
-cm_tensor *cm_train_step(cm_trainer *trainer, cm_tensor *const batch[]) {
+cm_tensor *cm_accumulate_gradients(cm_trainer *trainer, cm_tensor *const batch[]) {
     CM_REQUIRE(cm_check_batch(trainer, CM_GRADIENT_STEP, batch, __func__));
     cm_scope scope = cm_scope_begin();
     return cm_scope_return(scope, gather(trainer, batch));
@@ -329,7 +329,8 @@ cm_status cm_apply_gradients(cm_trainer *trainer) {
     CM_TRY(check_trainer(trainer, CM_OPTIMIZER_STEP, __func__));
     if (!trainer->gathered.batches)
         return cm_raise(CM_ERROR_ARGUMENT,
-                        "%s: there has been no cm_train_step since the last reset", __func__);
+                        "%s: there has been no cm_accumulate_gradients since the last reset",
+                        __func__);
     cm_scope scope = cm_scope_begin();
     if (!cm_status_of(run(trainer, CM_OPTIMIZER_STEP, (cm_tensor *const[]){NULL})))
         trainer->updates++;
@@ -360,7 +361,7 @@ static cm_status note_modes(struct modes *modes, cm_module *module) {
     return CM_OK;
 }
 
-cm_tensor *cm_eval_step(cm_trainer *trainer, cm_tensor *const batch[]) {
+cm_tensor *cm_eval_on_batch(cm_trainer *trainer, cm_tensor *const batch[]) {
     CM_REQUIRE(cm_check_batch(trainer, CM_EVALUATION_STEP, batch, __func__));
     cm_module *model = trainer->sides[CM_EVALUATION_GRAPH].model;
     struct modes modes = {0};

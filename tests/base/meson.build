@@ -1,1 +1,3 @@
-check_programs += {'base': {'sources': files('files.c', 'map.c', 'scopes.c', 'system.c', 'threads.c')}}
+check_programs += {
+  'base': {'sources': files('files.c', 'map.c', 'options.c', 'scopes.c', 'system.c', 'threads.c')},
+}

@@ -33,7 +33,7 @@ class Tokenize(CommandTest):
             (["one", "--pair", "two"], "1 3 2 4 2"),
             (["one [SEP]", "--no-special-tokens"], "3 2"),
             (["one[SEP]", "--plain"], "1 0 2"),
-            (["one two one", "--truncate", "4"], "1 3 4 2"),
+            (["one two one", "--max-length", "4"], "1 3 4 2"),
         ]:
             self.assertEqual(self.tokenize(*arguments, text=b"two\n").stdout, ids + "\n")
         self.assertEqual(
@@ -97,7 +97,7 @@ class Tokenize(CommandTest):
                 b'"one"\n"\\ud800"\n',
                 "line 2: it is not a JSON string: invalid Unicode",
             ),
-            (["--jsonl", "--truncate", "2"], b'""\n["", ""]', "line 2: a max_length of 2"),
+            (["--jsonl", "--max-length", "2"], b'""\n["", ""]', "line 2: a max_length of 2"),
         ]:
             done = self.tokenize(*flags, text=text, status=1)
             self.assertIn(cause, done.stderr)

@@ -77,7 +77,16 @@ class Train(CommandTest):
         network()
         x, labels = problem()
         done = self.train(
-            *["--epochs", "15", "--rate", "0.05", "--schedule", "cosine", "--validation", "0.2"],
+            *[
+                "--epochs",
+                "15",
+                "--learning-rate",
+                "0.05",
+                "--schedule",
+                "cosine",
+                "--validation",
+                "0.2",
+            ],
             *["--history", "history.csv", "--plot", "loss.svg"],
         )
         self.assertGreater(np.mean(predict(x).argmax(1) == labels), 0.9)
@@ -108,7 +117,7 @@ class Train(CommandTest):
                 hidden = np.tanh(x @ w["body.weight"].T + w["body.bias"])
                 shares = np.exp(hidden @ w["head.weight"].T + w["head.bias"])
                 error = shares / shares.sum(1, keepdims=True) - np.eye(3)[labels]
-                self.train("--optimizer", "sgd", "--rate", "0.5", "--batch-size", *flags)
+                self.train("--optimizer", "sgd", "--learning-rate", "0.5", "--batch-size", *flags)
                 expected = w["head.weight"] - 0.5 * error.T @ hidden / 90
                 np.testing.assert_allclose(weights_of()["head.weight"], expected, atol=1e-5)
 
@@ -146,16 +155,16 @@ class Train(CommandTest):
         before = network()
         problem()
         cases = [
-            (["--train", "head.*"], ["head.weight", "head.bias"]),
+            (["--trainable", "head.*"], ["head.weight", "head.bias"]),
             (["--freeze", "*.weight"], ["body.bias", "head.bias"]),
-            (["--train", "*.weight", "--freeze", "head*"], ["body.weight"]),
+            (["--trainable", "*.weight", "--freeze", "head*"], ["body.weight"]),
         ]
         for flags, names in cases:
             listed = [line for line in self.train(*flags).stdout.splitlines() if line[0] == " "]
             self.assertEqual([line.split(":")[0].strip() for line in listed], names)
             self.assertEqual(self.changed(before), set(names))
 
-        done = self.train("--lora", "body.weight", "--lora-rank", "2", "--train", "head.bias")
+        done = self.train("--lora", "body.weight", "--lora-rank", "2", "--trainable", "head.bias")
         self.assertIn("body.weight.lora_A: F32 [2, 4]", done.stdout)
         self.assertEqual(self.changed(before), {"body.weight", "head.bias"})
         self.assertEqual(set(weights_of()), set(before))
@@ -193,7 +202,7 @@ class Train(CommandTest):
         self.assertIn("the model has no Dropout node", done.stderr)
         self.assertIn("training 27 of 67", done.stdout)
         self.assertEqual(self.changed(before), {"head.weight", "head.bias"})
-        self.assert_fails([*TRAIN, "-o", "out.onnx", "--train", "body.*"], "nothing is left")
+        self.assert_fails([*TRAIN, "-o", "out.onnx", "--trainable", "body.*"], "nothing is left")
 
     def test_the_last_operator_is_the_one_that_leads_to_the_output(self):
         x, _ = problem()
@@ -233,7 +242,9 @@ class Train(CommandTest):
         save_model("model.onnx", nodes, *ports, weights)
         losses = []
         for flags in [[], ["--mixed"]]:
-            self.train(*flags, "--epochs", "3", "--rate", "0.02", "--history", "history.csv")
+            self.train(
+                *flags, "--epochs", "3", "--learning-rate", "0.02", "--history", "history.csv"
+            )
             losses.append([float(row["loss"]) for row in history()])
         self.assertLess(losses[1][-1], 0.9 * losses[1][0])
         self.assertNotEqual(*losses)
@@ -271,7 +282,7 @@ class Train(CommandTest):
         for storage, kept in [("f16", np.float16), ("q8", np.int8)]:
             network()
             self.cameo("convert", "model.onnx", "--weights", storage, "-o", "model.onnx")
-            flags = ["--lora", "body.weight", "--batch-size", "90", "--rate", "0.05"]
+            flags = ["--lora", "body.weight", "--batch-size", "90", "--learning-rate", "0.05"]
             self.train(*flags, "--epochs", "4", "--history", "history.csv")
             self.train(*flags, "--epochs", "3")
             self.assertEqual(weights_of()["head.weight"].dtype, kept)
@@ -299,7 +310,7 @@ class Train(CommandTest):
         ]
         outputs = [("scores", FLOAT, ["n", 3]), ("places", INT64, [2, "found"])]
         save_model("model.onnx", nodes, [("x", FLOAT, ["n", 4])], outputs, weights)
-        flags = ["--batch-size", "90", "--rate", "0.05"]
+        flags = ["--batch-size", "90", "--learning-rate", "0.05"]
         self.train(*flags, "--epochs", "3", "--history", "history.csv")
         self.train(*flags, "--epochs", "2")
         self.assertAlmostEqual(written_loss(x), float(history()[2]["loss"]), 5)
@@ -337,7 +348,7 @@ class Train(CommandTest):
         network()
         problem()
         save_array("y.npy", np.random.default_rng(2).integers(0, 3, 90), np.int64)
-        flags = ["--rate", "0.05", "--validation", "0.3", "--history", "history.csv"]
+        flags = ["--learning-rate", "0.05", "--validation", "0.3", "--history", "history.csv"]
         done = self.train(*flags, "--epochs", "99", "--patience", "3")
         best = np.argmin([float(row["val_loss"]) for row in history()]) + 1
         self.assertIn(f"epoch {best} of {best + 3} was the best", done.stdout)
@@ -360,7 +371,9 @@ class Train(CommandTest):
 
         flags += ["--epochs", str(len(history()) + 2)]
         self.assert_fails([*TRAIN, "-o", "out.onnx"], "exists: go on from it with --resume")
-        self.assert_fails([*TRAIN, "-o", "out.onnx", "--resume", "--rate", "1"], "--rate 0.001")
+        self.assert_fails(
+            [*TRAIN, "-o", "out.onnx", "--resume", "--learning-rate", "1"], "--learning-rate 0.001"
+        )
         self.assertIn("going on after step", self.train(*flags, "--resume").stderr)
         resumed = Path("out.onnx").read_bytes(), history()
         self.train(*flags)

@@ -39,6 +39,8 @@ class Usage(CommandTest):
             ("test", "needs a DIR"),
             ("inspect a b", "takes one MODEL"),
             ("inspect a --threads 2", "no option '--threads'"),
+            ("inspect a --js", "no option '--js'"),
+            ("run a --thr=2", "no option '--thr=2'"),
             ("inspect a -x", "no option '-x'"),
             ("inspect a --json=yes", "--json takes no value"),
             ("run a --input", "--input needs a value"),

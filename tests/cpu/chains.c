@@ -73,7 +73,8 @@ static cm_tensor *random_step(uint64_t *state, cm_tensor *const values[], size_t
     cm_tensor *a = values[count - 1 - pick(state, 2)],
               *b = values[pick(state, pick(state, 2) ? GIVEN : count)];
     if (cm_dtype_of(b) == CM_BOOL)
-        return cm_dtype_of(a) == CM_BOOL ? cm_or(a, cm_not(b)) : cm_where(b, a, values[0]);
+        return cm_dtype_of(a) == CM_BOOL ? cm_logical_or(a, cm_logical_not(b))
+                                         : cm_where(b, a, values[0]);
     if (cm_dtype_of(a) == CM_BOOL) return cm_where(a, b, cm_scalar(2));
     switch (pick(state, 8)) {
     case 0:

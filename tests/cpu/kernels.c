@@ -92,6 +92,15 @@ TEST_EACH(pools_and_their_winners, kernel_count()) {
     }
 }
 
+/* Each window then holds a whole row of x, as it does with less padding. */
+TEST(a_window_that_is_nearly_all_padding) {
+    cm_tensor *x = cm_watch(cm_randn(CM_SHAPE(2, 3, 5))), *g = cm_randn(CM_SHAPE(2, 3, 5));
+    cm_tensor *y = cm_max_pool(x, 2000000001, .stride = 1, .padding = 1000000000);
+    cm_tensor *expected = cm_max_pool(x, 9, .stride = 1, .padding = 4);
+    assert_equal(y, expected);
+    assert_close(cm_gradient(cm_mul(y, g), x), cm_gradient(cm_mul(expected, g), x), 1e-6);
+}
+
 static cm_tensor *window_results(const struct trial *trial, bool pool, cm_dtype dtype) {
     cm_tensor *x = cm_cast(trial->x, dtype), *w = cm_cast(trial->w, dtype);
     cm_tensor *y = pool ? CM_APPLY(&cm_op_max_pool, &trial->window, x)

@@ -41,7 +41,7 @@ static cm_tensor *softmaxes(cm_tensor *const x[], const void *axis) {
 }
 
 static cm_tensor *losses(cm_tensor *const x[], const void *labels) {
-    return cm_cross_entropy(x[0], (cm_tensor *)labels, .reduction = CM_NO_REDUCTION);
+    return cm_cross_entropy(x[0], (cm_tensor *)labels, .reduction = CM_REDUCTION_NONE);
 }
 
 static cm_tensor *norms(cm_tensor *const x[], const void *unused) {

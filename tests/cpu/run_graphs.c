@@ -38,7 +38,7 @@ static void unmap(void *mapping) {
 }
 
 static cm_tensor *fenced(cm_tensor *x) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = (size_t)cm_storage_bytes(x);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = (size_t)cm_stored_bytes(x);
     size_t fence = (bytes / page + 2) * page;
     char *mapping =
         mmap(NULL, fence + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -6,7 +6,7 @@
 TEST(the_shortcut_gives_the_bits_of_the_long_way) {
     cm_cpu();
     cm_tensor *(*const functions[])(cm_tensor *, cm_tensor *) = {
-        cm_add, cm_sub, cm_mul, cm_div, cm_pow, cm_minimum, cm_atan2, cm_less, cm_and};
+        cm_add, cm_sub, cm_mul, cm_div, cm_pow, cm_minimum, cm_atan2, cm_less, cm_logical_and};
     cm_tensor *all = cm_randn(CM_SHAPE(3, 37)), *a = cm_select(all, 0, 1),
               *b = cm_select(all, 0, 2);
     for (size_t i = 0; i < COUNT(functions); i++) {

@@ -1,6 +1,6 @@
 /* The kernels for weights in small storage, in every set that this processor runs, at awkward
  * sizes, against plain references. */
-#include "cpu/kernels.h"
+#include "cpu/trials.h"
 #include "nn/storage.h"
 #include "support/references.h"
 #include "support/test.h"
@@ -11,12 +11,6 @@ static const struct form {
     cm_dtype storage;
     int block;
 } forms[] = {{CM_F16}, {CM_BF16}, {CM_Q8, 32}, {CM_Q8, 1}, {CM_Q8, 7}, {CM_Q8, 75}};
-
-static int kernel_count(void) {
-    int count = 0;
-    while (cm_kernels_at((size_t)count)) count++;
-    return count;
-}
 
 #define TRIALS (kernel_count() * (int)COUNT(forms))
 

@@ -6,14 +6,16 @@
 #include <string.h>
 
 /* Returns the result, or NULL on failure. */
-static cm_tensor *attempt(const struct work *work, struct world *world, const shortage *kind, cm_status *status) {
+static cm_tensor *attempt(const struct work *work, struct world *world, const shortage *kind,
+                          cm_status *status) {
     cm_scope scope = cm_scope_begin();
     if (kind) begin_shortage(*kind);
     cm_tensor *result = cm_retain(work->run(world));
     end_shortage();
     *status = cm_scope_end(scope);
     cm_tensor *kept = NULL;
-    if (!*status) kept = result ? cm_scope_return(cm_scope_begin(), result) : weights_of(world->net);
+    if (!*status)
+        kept = result ? cm_scope_return(cm_scope_begin(), result) : weights_of(world->net);
     cm_release(result);
     return kept;
 }

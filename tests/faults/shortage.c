@@ -60,13 +60,13 @@ bool end_shortage(void) {
 
 /* Each stands in front of the sanitizer's function if there is one, or else of the C library's. A
  * sanitizer calls them before it is ready to check anything. */
-#define REPLACE(type, name, parameters, arguments, in_libc)                                     \
-    type sanitizers_##name parameters __asm__("__interceptor_" #name) __attribute__((weak));    \
-    type systems_##name parameters __asm__(in_libc);                                            \
-    __attribute__((visibility("default"), no_sanitize("address", "thread"))) type name          \
-        parameters {                                                                            \
-        if (is_on && fails(__builtin_return_address(0))) return NULL; \
-        return sanitizers_##name ? sanitizers_##name arguments : systems_##name arguments;      \
+#define REPLACE(type, name, parameters, arguments, in_libc)                                  \
+    type sanitizers_##name parameters __asm__("__interceptor_" #name) __attribute__((weak)); \
+    type systems_##name parameters __asm__(in_libc);                                         \
+    __attribute__((visibility("default"), no_sanitize("address", "thread")))                 \
+    type name parameters {                                                                   \
+        if (is_on && fails(__builtin_return_address(0))) return NULL;                        \
+        return sanitizers_##name ? sanitizers_##name arguments : systems_##name arguments;   \
     }
 REPLACE(void *, malloc, (size_t size), (size), "__libc_malloc")
 REPLACE(void *, calloc, (size_t items, size_t size), (items, size), "__libc_calloc")

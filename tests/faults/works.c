@@ -64,7 +64,7 @@ static cm_tensor *fit(struct world *world) {
     cm_module *net = cm_import("net.onnx");
     cm_loader *loader = cm_loader_new(CM_TENSORS(world->images, world->labels), 4);
     cm_trainer *trainer = cm_trainer_new(net, cm_sgd(net, 0.1), .loss = {"cross_entropy"});
-    const cm_fit_state *state = cm_fit(trainer, loader, .log = "log.csv", .plot = "loss.svg",
+    const cm_fit_state *state = cm_fit(trainer, loader, .history = "log.csv", .plot = "loss.svg",
                                        .checkpoint = "run", .restore_best = true);
     return state ? cm_scalar(state->loss) : NULL;
 }
@@ -76,10 +76,12 @@ static cm_tensor *convert(struct world *world) {
 }
 
 static cm_tensor *serve(struct world *world) {
-    const cm_session_options *options = cm_session_options_from_json(
-        "{\"provider\": \"cpu\", \"settings\": {\"memory_limit_bytes\": 1000000000000000}}");
-    if (!options || cm_session_options_save(options, "options.json")) return NULL;
-    if (!(options = cm_session_options_load("options.json"))) return NULL;
+    static const char text[] =
+        "{\"provider\": \"cpu\", \"settings\": {\"memory_limit_bytes\": 1000000000000000}}";
+    cm_session_options *options = CM_SESSION_OPTIONS(.threads = 1);
+    if (cm_session_options_from_json(options, text) || cm_session_options_save(options, "o.json") ||
+        cm_session_options_load(options, "o.json"))
+        return NULL;
     cm_manager *manager = cm_manager_new_with(options);
     if (cm_manager_load(manager, "net", "net.onnx")) return NULL;
     cm_profile *profile = cm_profile_new();
@@ -95,7 +97,11 @@ static cm_tensor *serve(struct world *world) {
 static void write_data(void) {
     static const char table[] = "\xef\xbb\xbfwidth;\"the height\";kind\n1,5;2;cat\n3;4,25;dog\n";
     save_bytes("table.csv", table, strlen(table));
-    save_bytes("wide.csv", "\xff\xfe" "1\0\t\0" "2\0\n", 10);
+    save_bytes("wide.csv",
+               "\xff\xfe"
+               "1\0\t\0"
+               "2\0\n",
+               10);
     gzFile idx = gzopen("numbers.gz", "wb");
     ck_assert(gzwrite(idx, "\0\0\b\1\0\0\0\2ab", 10) && gzclose(idx) == Z_OK);
     save_png("set/cat/a.png", SIDE, 7);
@@ -106,7 +112,7 @@ static cm_tensor *read_tables(struct world *world) {
     (void)world;
     const char *const *classes = cm_csv_classes("table.csv", .column = "kind");
     if (!*classes) return NULL;
-    return cm_tuple(cm_read_csv("table.csv", .except = CM_NAMES("kind")), cm_read_csv("wide.csv"),
+    return cm_tuple(cm_read_csv("table.csv", .exclude = CM_NAMES("kind")), cm_read_csv("wide.csv"),
                     cm_read_csv("table.csv", .column = "kind", .classes = classes));
 }
 
@@ -175,7 +181,8 @@ static cm_tensor *generate(struct world *world) {
 }
 #endif
 
-#define WORK(name, prepare) {#name, name, prepare}
+#define WORK(name, prepare) \
+    { #name, name, prepare }
 const struct work works[] = {
     WORK(build, NULL),
     WORK(train_eagerly, NULL),

@@ -44,7 +44,8 @@ static cm_status save_options(struct world *world) {
 }
 
 static cm_status save_optimized(struct world *world) {
-    return cm_status_of(cm_session_open(model_of(world), .provider = "cpu", .optimized_path = "file"));
+    return cm_status_of(
+        cm_session_open(model_of(world), .provider = "cpu", .optimized_path = "file"));
 }
 
 /* Its times never change, since it is made once. */
@@ -58,8 +59,8 @@ static cm_status save_profile(struct world *world) {
 }
 
 static cm_status (*const writers[])(struct world *) = {
-    export, convert, export_gradients, save_state, save_checkpoint, write_npy, write_proto,
-    save_options, save_optimized, save_profile,
+    export,    convert,     export_gradients, save_state,     save_checkpoint,
+    write_npy, write_proto, save_options,     save_optimized, save_profile,
 };
 
 /* Leaves the first world's file in place. */
@@ -84,7 +85,8 @@ static void set_disk_size(rlim_t bytes) {
 }
 
 /* Check's own files are held to the size too, so nothing is asserted meanwhile. */
-static void assert_disk_fills(cm_status (*write)(struct world *), struct world *world, size_t size) {
+static void assert_disk_fills(cm_status (*write)(struct world *), struct world *world,
+                              size_t size) {
     cm_scope scope = cm_scope_begin();
     set_disk_size(size);
     cm_status status = write(world);
@@ -107,10 +109,10 @@ TEST_EACH(a_disk_may_fill_at_any_byte, COUNT(writers)) {
 
 /* With a rate of zero, each fit is like the last. */
 static cm_status fit(struct world *world, const char *log, const char *plot) {
-    cm_trainer *trainer = cm_trainer_new(world->net, cm_sgd(world->net, 0),
-                                         .loss = {"cross_entropy"}, .eager = true);
+    cm_trainer *trainer =
+        cm_trainer_new(world->net, cm_sgd(world->net, 0), .loss = {"cross_entropy"}, .eager = true);
     cm_loader *loader = cm_loader_new(CM_TENSORS(world->images, world->labels), 4);
-    return cm_fit(trainer, loader, .log = log, .plot = plot) ? CM_OK : cm_last_status();
+    return cm_fit(trainer, loader, .history = log, .plot = plot) ? CM_OK : cm_last_status();
 }
 
 static cm_status write_history(struct world *world) {

@@ -179,7 +179,7 @@ static void read_checkpoint(const char *path) {
 static void read_csv(const char *path) {
     ALSO(look_at(cm_read_csv(path, .column = "-1", .dtype = CM_I64,
                              .classes = cm_csv_classes(path, .column = "-1"))));
-    ALSO(look_at(cm_read_csv(path, .except = CM_NAMES("label"), .dtype = CM_I32)));
+    ALSO(look_at(cm_read_csv(path, .exclude = CM_NAMES("label"), .dtype = CM_I32)));
     look_at(cm_read_csv(path));
 }
 
@@ -210,9 +210,10 @@ static void read_tokenizer(const char *path) {
 #endif
 
 static void read_options(const char *path) {
-    const cm_session_options *options = cm_session_options_load(path);
-    const char *text = options ? cm_session_options_to_json(options) : NULL;
-    if (text && !cm_session_options_from_json(text)) abort();
+    cm_session_options *options = CM_SESSION_OPTIONS();
+    if (cm_session_options_load(options, path)) return;
+    const char *text = cm_session_options_to_json(options);
+    if (text && cm_session_options_from_json(CM_SESSION_OPTIONS(), text)) abort();
 }
 
 const fuzz_target fuzz_targets[] = {

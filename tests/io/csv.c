@@ -118,14 +118,14 @@ TEST(another_cell_settles_a_doubt) {
 
 TEST(columns_are_chosen_by_name_or_number) {
     const char *path = saved(",name,2019,x,x\n0,\"Ann, Jr.\",1,2,3\n1,Bob,4,5,6\n");
-    assert_equal(cm_read_csv(path, .except = CM_NAMES("name", "1")),
+    assert_equal(cm_read_csv(path, .exclude = CM_NAMES("name", "1")),
                  rows_of(FLOATS(1, 2, 3, 4, 5, 6), 3));
     assert_equal(cm_read_csv(path, .columns = CM_NAMES("-1", "2019"), .header_line = 1),
                  rows_of(FLOATS(3, 1, 6, 4), 2));
     assert_fails(cm_read_csv(path, .column = "x"), CM_ERROR_FORMAT, "2 columns named 'x'");
     assert_fails(cm_read_csv(saved("a,b\n1,2\n"), .column = "3"), CM_ERROR_ARGUMENT,
                  "no column '3'; it has 2: 'a', 'b'");
-    assert_fails(cm_read_csv(path, .except = CM_NAMES("a", "b")), CM_ERROR_ARGUMENT, "is left");
+    assert_fails(cm_read_csv(path, .exclude = CM_NAMES("a", "b")), CM_ERROR_ARGUMENT, "is left");
     assert_fails(cm_read_csv(path, .decimal_mark = 'x'), CM_ERROR_ARGUMENT, "decimal mark");
     assert_fails(cm_read_csv(path, .dtype = CM_STRING), CM_ERROR_ARGUMENT, "STRING");
     assert_equal(cm_read_csv(path, .column = "B"), FLOATS(2));

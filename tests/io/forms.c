@@ -64,7 +64,7 @@ TEST_EACH(every_reader_names_a_stranger, COUNT(strangers)) {
     assert_names(cm_checkpoint_open("a"));
     assert_names(cm_read_csv("a"));
     assert_names(cm_read_image("a"));
-    assert_names(cm_session_options_load("a"));
+    assert_names(cm_session_options_load(CM_SESSION_OPTIONS(), "a"));
 #ifndef CM_NO_TEXT
     assert_names(cm_tokenizer_open("a"));
 #endif
@@ -79,8 +79,10 @@ TEST(a_large_stranger_is_named_by_its_start) {
     assert_fails(cm_read_npy("a"), CM_ERROR_FORMAT, "a GGUF file");
     assert_fails(cm_read_idx("a"), CM_ERROR_FORMAT, "a GGUF file");
     assert_fails(cm_read_image("a"), CM_ERROR_FORMAT, "a GGUF file");
-    assert_fails(cm_session_options_load("a"), CM_ERROR_FORMAT, "a GGUF file");
-    assert_fails(cm_session_options_load("b"), CM_ERROR_UNSUPPORTED, "limit of 1024 MiB");
+    assert_fails(cm_session_options_load(CM_SESSION_OPTIONS(), "a"), CM_ERROR_FORMAT,
+                 "a GGUF file");
+    assert_fails(cm_session_options_load(CM_SESSION_OPTIONS(), "b"), CM_ERROR_UNSUPPORTED,
+                 "limit of 1024 MiB");
     cm_budget_switch(outer);
 }
 
@@ -95,7 +97,7 @@ TEST(a_pipe_in_a_folder_is_not_waited_for) {
 
 /* Before its graph starts, a model is too short to tell. */
 TEST(a_model_that_is_cut_anywhere_is_called_cut_off) {
-    cm_buffer whole;
+    cm_exported_bytes whole;
     cm_export(cm_nn_linear(40, 1), NULL, PORTS, .to_memory = &whole, .producer = "");
     assert_ok();
     for (size_t cut = 16; cut < whole.size; cut++)
@@ -146,14 +148,16 @@ static void write_and_read_all(const char *folder) {
     assert_equal(cm_read_csv(AT("table é.csv"), .column = "x"), FLOATS(1.5f, 0.25f));
 
     save_bytes(AT("é.json"), BYTES("\xef\xbb\xbf{\"settings\": {\"time_limit_ms\": 2.5}}"));
-    const char *json = cm_session_options_to_json(cm_session_options_load(AT("é.json")));
+    cm_session_options *options = CM_SESSION_OPTIONS();
+    cm_session_options_load(options, AT("é.json"));
+    const char *json = cm_session_options_to_json(options);
     assert_ok();
     ck_assert(strstr(json, "\"time_limit_ms\": 2.5\n"));
 
 #ifndef CM_NO_TEXT
     save_bytes(AT("tokenizer.json"),
-         BYTES("\xef\xbb\xbf{\"x\": 0.5, \"model\": {\"type\": \"Unigram\", \"unk_id\": 0, "
-               "\"vocab\": [[\"?\", 0], [\"a\", -1.4], [\"aa\", -2.5]]}}"));
+               BYTES("\xef\xbb\xbf{\"x\": 0.5, \"model\": {\"type\": \"Unigram\", \"unk_id\": 0, "
+                     "\"vocab\": [[\"?\", 0], [\"a\", -1.4], [\"aa\", -2.5]]}}"));
     const cm_encoding *encoding = cm_encode(cm_tokenizer_open(folder), "aa");
     ck_assert(encoding && encoding->count == 1);
 #endif
@@ -215,7 +219,7 @@ static cm_model *hostile_model(void) {
     _Static_assert(sizeof marks == sizeof HOSTILE, "a name keeps its length");
     cm_module *net = cm_module_new("Net", NULL, NULL, 0), *layer = cm_nn_linear(4, 2);
     cm_add_child(net, marks, layer);
-    cm_buffer file;
+    cm_exported_bytes file;
     cm_export_function(cm_module_callback, layer, NULL,
                        CM_INPUTS(CM_INPUT(marks, CM_F32, CM_SHAPE(marks, 4))), .module = net,
                        .to_memory = &file);
@@ -233,9 +237,9 @@ TEST(what_the_library_writes_of_a_name_is_printable) {
     assert_fails(cm_session_run(session, CM_TENSORS(FLOATS(1))), CM_ERROR_SHAPE, SHOWN);
     cm_profile *profile = cm_profile_new();
     cm_session_run(session, CM_TENSORS(cm_ones(CM_SHAPE(1, 4))), .profile = profile);
-    cm_profile_print(profile, stream);
+    cm_print_profile(stream, profile);
     cm_profile_save(profile, "trace.json");
-    cm_print_summary(cm_model_module(model), stream);
+    cm_print_summary(stream, cm_model_module(model));
     cm_print(stream, cm_tensor_new(CM_STRING, CM_SHAPE(1), (const char *[]){HOSTILE}));
     ck_assert(!fclose(stream));
     assert_ok();

@@ -81,7 +81,8 @@ static void train(struct run *run) {
     /* Each has paths of its own, as on machines that share no disk. */
     if (cm_fit(trainer, loader, .epochs = setting(run, "epochs", 2),
                .accumulate = setting(run, "accumulate", 1), .validation = validation,
-               .log = own_path(run, "csv").chars, .checkpoint = own_path(run, "checkpoint").chars,
+               .history = own_path(run, "csv").chars,
+               .checkpoint = own_path(run, "checkpoint").chars,
                .checkpoint_steps = setting(run, "every", 0), .resume = true, .on_step = on_step,
                .context = run))
         save(run, net);

@@ -124,20 +124,20 @@ TEST(attention_drops_weights_in_training_only) {
 TEST(rows_that_are_looked_up_twice_add_their_gradients) {
     cm_tensor *table = cm_watch(COLUMN(5, 6, 7)), *rows = INTEGERS(1, 1, 2);
     assert_equal(cm_gradient(cm_embedding(rows, table), table), COLUMN(0, 2, 1));
-    cm_tensor *padded = cm_embedding(rows, table, .padding_index = CM_INDEX(-1));
+    cm_tensor *padded = cm_embedding(rows, table, .padding_index = CM_SOME(-1));
     assert_equal(padded, COLUMN(6, 6, 7));
     assert_equal(cm_gradient(padded, table), COLUMN(0, 2, 0));
 }
 
 TEST(losses_stay_finite_at_the_extremes) {
     assert_equal(cm_bce_with_logits(FLOATS(1e30f, -1e30f, 1e30f), FLOATS(1, 0, 0),
-                                    .reduction = CM_NO_REDUCTION),
+                                    .reduction = CM_REDUCTION_NONE),
                  FLOATS(0, 0, 1e30f));
     ck_assert_double_eq(cm_item(cm_kl_div(FLOATS(-INFINITY, 0), FLOATS(0, 1))), 0);
     cm_tensor *logits = cm_reshape(FLOATS(-INFINITY, 0, 1, 1), CM_SHAPE(2, 2));
     ck_assert_double_eq_tol(
-        cm_item(cm_cross_entropy(logits, INTEGERS(-100, 1), .ignore_index = CM_INDEX(-100))),
-        log(2), 1e-6);
+        cm_item(cm_cross_entropy(logits, INTEGERS(-100, 1), .ignore_index = CM_SOME(-100))), log(2),
+        1e-6);
     cm_tensor *many = cm_full(CM_F16, CM_SHAPE(1000), 200);
     assert_equal(cm_l1_loss(many, cm_neg(many)), cm_full(CM_F16, CM_SCALAR_SHAPE, 400));
 }
@@ -198,12 +198,13 @@ TEST(mistakes_are_named) {
     assert_fails(cm_group_norm(image, 0, NULL, NULL), CM_ERROR_SHAPE, "do not make 0 groups");
     assert_fails(cm_nn_group_norm(3, 4), CM_ERROR_ARGUMENT, "4 channels do not make 3 groups");
     assert_fails(cm_embedding(INTEGERS(-1), rows), CM_ERROR_RANGE, "out of range");
-    assert_fails(cm_nn_embedding(3, 2, .padding_index = CM_INDEX(3)), CM_ERROR_RANGE, "3 rows");
+    assert_fails(cm_nn_embedding(3, 2, .padding_index = CM_SOME(3)), CM_ERROR_RANGE, "3 rows");
     assert_fails(cm_conv_transpose(image, image, NULL), CM_ERROR_SHAPE, "the input's channels");
     assert_fails(cm_forward(cm_nn_conv_transpose2d(4, 1, 2, .output_padding = 1), image),
                  CM_ERROR_SHAPE, "output padding");
     assert_fails(cm_adaptive_avg_pool(image, CM_SHAPE(2)), CM_ERROR_SHAPE, "a size for each axis");
-    assert_fails(cm_interpolate(image, .mode = CM_LINEAR), CM_ERROR_ARGUMENT, "a scale or sizes");
+    assert_fails(cm_interpolate(image, .mode = CM_INTERPOLATE_LINEAR), CM_ERROR_ARGUMENT,
+                 "a scale or sizes");
     assert_fails(cm_interpolate(image, .scale = NAN), CM_ERROR_ARGUMENT, "not a scale");
     assert_fails(cm_nn_multihead_attention(4, 3), CM_ERROR_ARGUMENT, "does not make 3 heads");
     assert_fails(cm_forward(attention, rows), CM_ERROR_SHAPE, "it takes (batch, length, 4)");
@@ -214,6 +215,6 @@ TEST(mistakes_are_named) {
     assert_fails(cm_mse_loss(rows, rows, .delta = 1), CM_ERROR_ARGUMENT, "does not take 'delta'");
     assert_fails(cm_cross_entropy(rows, INTEGERS(0), .weight = FLOATS(1)), CM_ERROR_SHAPE,
                  "a weight for each class");
-    assert_fails(cm_cross_entropy(rows, INTEGERS(-1), .ignore_index = CM_INDEX(-100)),
+    assert_fails(cm_cross_entropy(rows, INTEGERS(-1), .ignore_index = CM_SOME(-100)),
                  CM_ERROR_RANGE, "label -1");
 }

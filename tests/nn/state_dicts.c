@@ -178,7 +178,7 @@ TEST(a_summary_counts_each_variable_once) {
     char *text;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    cm_print_summary(net, stream);
+    cm_print_summary(stream, net);
     fclose(stream);
     ck_assert_str_eq(text, "module     type        parameters  shapes\n"
                            "(all)      Sequential       1,204\n"

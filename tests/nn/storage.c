@@ -57,8 +57,8 @@ TEST(q8_rounds_each_block_by_its_largest_magnitude) {
                    CM_SHAPE(2, 7, 1)));
     ck_assert_ptr_eq(cm_store_as(w, CM_Q8, .block = 3), w);
     assert_type(w, "F32 [2, 7, 1]");
-    ck_assert_int_eq(cm_storage_of(w), CM_Q8);
-    ck_assert_int_eq(cm_storage_bytes(w), 14 + 2 * 3 * 4);
+    ck_assert_int_eq(cm_stored_as(w), CM_Q8);
+    ck_assert_int_eq(cm_stored_bytes(w), 14 + 2 * 3 * 4);
     assert_close(cm_flatten(w, 0),
                  FLOATS(127, -63, 1, 0, 0, 0, 3e-3f, -254, 4, 4, 1.27f, 0.01f, -0.02f, 0), 1e-7);
     ck_assert_float_eq(((const float *)cm_data(w))[1], -63);
@@ -75,8 +75,8 @@ TEST_EACH(a_converted_model_equals_f32_with_the_same_values, COUNT(storages)) {
     cm_tensor *const *inputs = INPUTS;
     cm_tensor *before = cm_forward_list(model, inputs);
     ck_assert(!cm_convert_weights(model, storages[_i]));
-    ck_assert_int_eq(cm_storage_of(cm_member(model, "tied.weight")), storages[_i]);
-    ck_assert_int_eq(cm_storage_of(cm_member(model, "head.bias")), _i ? storages[_i] : CM_F32);
+    ck_assert_int_eq(cm_stored_as(cm_member(model, "tied.weight")), storages[_i]);
+    ck_assert_int_eq(cm_stored_as(cm_member(model, "head.bias")), _i ? storages[_i] : CM_F32);
     assert_close(cm_forward_list(model, inputs), before, 0.03);
 
     cm_tensor *expected = output_and_gradient(twin_of(model), inputs);
@@ -215,12 +215,12 @@ TEST_EACH(a_step_moves_halves_and_leaves_q8_alone, 2 * COUNT(storages)) {
     assert_close(cm_member(model, "matrix"), storage == CM_Q8 ? before : cm_member(twin, "matrix"),
                  storage == CM_Q8 ? 0 : 2e-3);
     ck_assert(cm_item(cm_max(cm_abs(cm_sub(cm_member(twin, "matrix"), before)))) > 1e-2);
-    ck_assert_int_eq(cm_storage_of(cm_member(model, "matrix")), storage);
+    ck_assert_int_eq(cm_stored_as(cm_member(model, "matrix")), storage);
 }
 
 static int64_t bytes_in(const cm_named *list) {
     int64_t bytes = 0;
-    for (; list->name; list++) bytes += cm_storage_bytes(list->tensor);
+    for (; list->name; list++) bytes += cm_stored_bytes(list->tensor);
     return bytes;
 }
 
@@ -238,7 +238,7 @@ TEST_EACH(state_dicts_keep_small_storage_exactly, 2 * COUNT(storages)) {
     ck_assert(!cm_load_state(other, "small.safetensors"));
     for (const cm_named *named = cm_parameters(model); named->name; named++)
         assert_equal(cm_member(other, named->name), named->tensor);
-    ck_assert_int_eq(cm_storage_of(cm_member(other, "table")), _i % 2 ? storage : CM_F32);
+    ck_assert_int_eq(cm_stored_as(cm_member(other, "table")), _i % 2 ? storage : CM_F32);
 
     ck_assert(!cm_save_state(model, "wide.safetensors", .dtype = CM_F32));
     ck_assert_int_eq(bytes_in(cm_read_safetensors("wide.safetensors")),
@@ -264,7 +264,7 @@ TEST(a_summary_shows_the_storage) {
     cm_convert_weights(layer, CM_Q8);
     char text[512] = "";
     FILE *stream = fopen("summary.txt", "w+");
-    ck_assert(stream && !cm_print_summary(layer, stream) && !fseek(stream, 0, SEEK_SET));
+    ck_assert(stream && !cm_print_summary(stream, layer) && !fseek(stream, 0, SEEK_SET));
     ck_assert(fread(text, 1, sizeof text - 1, stream) && !fclose(stream));
     ck_assert_msg(strstr(text, "weight Q8 [2, 64] frozen") &&
                       strstr(text, "2 trainable; 152 bytes"),
@@ -281,9 +281,9 @@ TEST(what_cannot_be_stored_is_refused_or_left_alone) {
     cm_tensor *mask = cm_add_parameter(model, "mask", cm_full(CM_F32, CM_SHAPE(4, 4), -1e9));
     cm_tensor *holes = cm_add_parameter(model, "holes", cm_full(CM_F32, CM_SHAPE(4, 4), -INFINITY));
     ck_assert(!cm_convert_weights(model, CM_F16));
-    ck_assert(cm_storage_of(mask) == CM_F32 && cm_storage_of(holes) == CM_F16);
+    ck_assert(cm_stored_as(mask) == CM_F32 && cm_stored_as(holes) == CM_F16);
     ck_assert(!cm_convert_weights(model, CM_Q8));
-    ck_assert(cm_storage_of(mask) == CM_Q8 && cm_storage_of(holes) == CM_F16);
+    ck_assert(cm_stored_as(mask) == CM_Q8 && cm_stored_as(holes) == CM_F16);
 
     assert_fails(cm_store_as(mask, CM_F16), CM_ERROR_RANGE, "values that F16 cannot hold");
     assert_fails(cm_assign(mask, holes), CM_ERROR_RANGE, "values that Q8 cannot hold");

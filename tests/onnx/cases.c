@@ -218,9 +218,9 @@ TYPED(order,
       cm_add(cm_prod(b, .keep_dims = true, .axes = CM_AXES(2)), cm_cumsum(cm_argsort(a, 2), 1)))
 TYPED(totals, cm_cumsum(a, 2))
 TYPED(copies,
-      cm_tile(cm_pad_edges(cm_tril(a, 1), CM_SHAPE(1), CM_SHAPE(2), CM_REFLECT), CM_SHAPE(2)))
+      cm_tile(cm_pad_edges(cm_tril(a, 1), CM_SHAPE(1), CM_SHAPE(2), CM_PAD_REFLECT), CM_SHAPE(2)))
 TYPED(replace, cm_scatter(a, 2, cm_full(CM_I64, CM_SHAPE(2, 2, 1), 1), cm_slice(b, 2, 0, 1)))
-TYPED(tests, cm_or(cm_isnan(cm_div(a, b)), cm_isinf(cm_div(a, b))))
+TYPED(tests, cm_logical_or(cm_isnan(cm_div(a, b)), cm_isinf(cm_div(a, b))))
 
 #define ROW(name) \
     { {#name, NULL, NULL, "i5(2,2,4) i5(2,2,4)"}, typed_##name }

@@ -211,7 +211,7 @@ TEST(memory_holds_no_model_over_2_gib) {
     cm_tensor *block = cm_tensor_blank(&(cm_type){CM_F32, CM_SHAPE(1 << 22)}, "a test");
     cm_tensor *variables[128 + 1] = {NULL};
     for (int i = 0; i < 128; i++) variables[i] = cm_variable(block);
-    cm_buffer buffer;
+    cm_exported_bytes buffer;
     assert_fails(cm_export_function(adding_all, variables, NULL,
                                     CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(1))),
                                     .to_memory = &buffer),

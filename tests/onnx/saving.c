@@ -193,7 +193,7 @@ TEST(a_model_without_its_data_is_described_but_not_run) {
 
 TEST(memory_gets_the_bytes_that_a_file_would) {
     cm_module *net = network();
-    cm_buffer buffer;
+    cm_exported_bytes buffer;
     cm_verification proof;
     cm_export(net, NULL, ROWS, .to_memory = &buffer, .verify = &proof);
     ck_assert(!entry_count(".", "") && proof.compared == 1);

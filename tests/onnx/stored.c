@@ -35,8 +35,8 @@ static const struct {
 static void assert_same_weights(cm_module *loaded, cm_module *model) {
     for (const cm_named *named = cm_parameters(model); named->name; named++) {
         cm_tensor *twin = cm_member(loaded, named->name);
-        ck_assert_int_eq(cm_storage_of(twin), cm_storage_of(named->tensor));
-        ck_assert_int_eq(cm_storage_bytes(twin), cm_storage_bytes(named->tensor));
+        ck_assert_int_eq(cm_stored_as(twin), cm_stored_as(named->tensor));
+        ck_assert_int_eq(cm_stored_bytes(twin), cm_stored_bytes(named->tensor));
         assert_equal(twin, named->tensor);
     }
     ck_assert_int_eq(cm_parameter_count(loaded), cm_parameter_count(model));
@@ -96,7 +96,7 @@ TEST_EACH(a_gradient_through_a_stored_weight_exports, COUNT(trials)) {
     cm_tensor *x = cm_randn(CM_SHAPE(3, 37));
     cm_module *loaded = cm_import("gradient.onnx");
     assert_close(cm_forward(loaded, x), gradient(weight, CM_TENSORS(x)), 1e-5);
-    ck_assert_int_eq(cm_storage_of(cm_parameters(loaded)->tensor), trials[_i].storage);
+    ck_assert_int_eq(cm_stored_as(cm_parameters(loaded)->tensor), trials[_i].storage);
 }
 
 static cm_tensor *through_narrow(void *dtype, cm_tensor *const x[]) {

@@ -21,7 +21,7 @@ class Named(ctypes.Structure):
 
 class Options(ctypes.Structure):
     _fields_ = (
-        ("size", ctypes.c_size_t),
+        ("struct_size", ctypes.c_size_t),
         *((name, ctypes.c_bool) for name in ("train_batch_norm", "train_dropout", "untie")),
     )
 

@@ -39,8 +39,8 @@ TEST(no_case_raises_a_false_alarm) {
             examples[sizing] = cm_tuple_list(case_inputs(which, sizing));
         for (int backward = 0; backward <= case_has_gradient(which); backward++)
             cm_export_function(backward ? case_backward : case_forward, (void *)which, NULL,
-                               case_ports(which), .to_memory = &(cm_buffer){0}, .verify = &proof,
-                               .examples = examples);
+                               case_ports(which), .to_memory = &(cm_exported_bytes){0},
+                               .verify = &proof, .examples = examples);
         ck_assert_msg(!cm_scope_end(scope), "%s: %s", which->name, cm_last_error());
     }
 }
@@ -61,7 +61,8 @@ TEST(a_mismatch_names_the_first_node_and_leaves_the_earlier_file) {
                  "output 'output' has ");
     ck_assert_str_eq(cm_model_describe(cm_model_open("net.onnx"))->doc, "earlier");
     ck_assert(!cm_list_folder(".")[1]);
-    cm_export(net, "net.onnx", ROWS, .verify = &proof, .sizes = CM_SIZES({"batch", {0, 1, 4}}));
+    cm_export(net, "net.onnx", ROWS, .verify = &proof,
+              .sizes = CM_AXIS_SIZES({"batch", {0, 1, 4}}));
 }
 
 static cm_tensor *drifting(void *calls, cm_tensor *const x[]) {
@@ -120,9 +121,9 @@ TEST(made_up_inputs_grow_to_suit_the_model_or_are_given) {
     assert_fails(cm_export_function(pooling, &(int){9}, "f.onnx", images, .verify = &proof),
                  CM_ERROR_SHAPE, "`sizes` or `examples` can give others");
     cm_export_function(pooling, &(int){9}, "f.onnx", images, .verify = &proof,
-                       .sizes = CM_SIZES({"height", {90, 45, 9}}, {"width", {90, 180, 900}}));
+                       .sizes = CM_AXIS_SIZES({"height", {90, 45, 9}}, {"width", {90, 180, 900}}));
     assert_fails(cm_export_function(pooling, &(int){8}, "f.onnx", images, .verify = &proof,
-                                    .sizes = CM_SIZES({"depth", {1, 2, 3}})),
+                                    .sizes = CM_AXIS_SIZES({"depth", {1, 2, 3}})),
                  CM_ERROR_ARGUMENT, "'depth', which is no input's");
 
     const cm_port *tokens = CM_INPUTS(CM_INPUT("tokens", CM_I64, CM_SHAPE("n")));

@@ -134,9 +134,10 @@ TEST(a_node_of_another_domain) {
     enter_folder("custom", "");
     cm_custom_op *op = cm_custom_op_new(
         "ScaleAndCount", scale_and_count, NULL, .domain = "com.example", .version = 2,
-        .settings = CM_SETTINGS(CM_FLOAT("scale", 1.5), CM_INT("below", 0),
-                                CM_STRING("mode", "fast"), CM_INTS("sizes", 1, 2),
-                                CM_FLOATS("range", -0.5, 4), CM_STRINGS("tags", "a", "")));
+        .settings =
+            CM_SETTINGS(CM_FLOAT_SETTING("scale", 1.5), CM_INT_SETTING("below", 0),
+                        CM_STRING_SETTING("mode", "fast"), CM_INTS_SETTING("sizes", 1, 2),
+                        CM_FLOATS_SETTING("range", -0.5, 4), CM_STRINGS_SETTING("tags", "a", "")));
     cm_export_function(uses_a_custom_op, op, "model.onnx",
                        CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("n"))));
     cm_tensor *x = FLOATS(1, -2, 3);

@@ -207,7 +207,8 @@ TEST(a_wrong_custom_op_is_named) {
         CM_ERROR_ARGUMENT, "Hidden: its body uses F32 [1], which is not one of its inputs");
     assert_fails(cm_custom_op_new("Relu", same, NULL, .domain = "ai.onnx"), CM_ERROR_ARGUMENT,
                  "ONNX's own");
-    assert_fails(cm_custom_op_new("Twice", same, NULL,
-                                  .settings = CM_SETTINGS(CM_INT("a", 1), CM_FLOAT("a", 1))),
-                 CM_ERROR_ARGUMENT, "the setting 'a' is malformed or repeated");
+    assert_fails(
+        cm_custom_op_new("Twice", same, NULL,
+                         .settings = CM_SETTINGS(CM_INT_SETTING("a", 1), CM_FLOAT_SETTING("a", 1))),
+        CM_ERROR_ARGUMENT, "the setting 'a' is malformed or repeated");
 }

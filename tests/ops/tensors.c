@@ -218,13 +218,14 @@ TEST(repeating_rolling_and_flipping_at_the_edges) {
 TEST(edges_pad_as_far_as_they_reach) {
     cm_tensor *x = INTEGERS(1, 2, 3);
     cm_shape two = CM_SHAPE(2), three = CM_SHAPE(3);
-    assert_equal(cm_pad_edges(x, two, two, CM_REFLECT), INTEGERS(3, 2, 1, 2, 3, 2, 1));
-    assert_equal(cm_pad_edges(x, CM_SHAPE(4), two, CM_REPLICATE),
+    assert_equal(cm_pad_edges(x, two, two, CM_PAD_REFLECT), INTEGERS(3, 2, 1, 2, 3, 2, 1));
+    assert_equal(cm_pad_edges(x, CM_SHAPE(4), two, CM_PAD_REPLICATE),
                  INTEGERS(1, 1, 1, 1, 1, 2, 3, 3, 3));
-    assert_equal(cm_pad_edges(x, two, three, CM_CIRCULAR), INTEGERS(2, 3, 1, 2, 3, 1, 2, 3));
-    assert_fails(cm_pad_edges(x, two, three, CM_REFLECT), CM_ERROR_SHAPE, "shorter than its axis");
-    assert_fails(cm_pad_edges(x, CM_SHAPE(4), two, CM_CIRCULAR), CM_ERROR_SHAPE, "only once");
-    assert_fails(cm_pad_edges(NOTHING, two, two, CM_REPLICATE), CM_ERROR_SHAPE, "no edge");
+    assert_equal(cm_pad_edges(x, two, three, CM_PAD_CIRCULAR), INTEGERS(2, 3, 1, 2, 3, 1, 2, 3));
+    assert_fails(cm_pad_edges(x, two, three, CM_PAD_REFLECT), CM_ERROR_SHAPE,
+                 "shorter than its axis");
+    assert_fails(cm_pad_edges(x, CM_SHAPE(4), two, CM_PAD_CIRCULAR), CM_ERROR_SHAPE, "only once");
+    assert_fails(cm_pad_edges(NOTHING, two, two, CM_PAD_REPLICATE), CM_ERROR_SHAPE, "no edge");
 }
 
 TEST(triangles_and_scatters_replace_rather_than_multiply) {

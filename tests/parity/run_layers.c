@@ -30,8 +30,8 @@ static cm_module *joined(cm_module *layer) {
 }
 
 #define LLAMA .kv_heads = 2, .causal = true, .rotary = true, .rotary_base = 500, .no_bias = true
-#define SUM .reduction = CM_SUM
-#define EACH .reduction = CM_NO_REDUCTION
+#define SUM .reduction = CM_REDUCTION_SUM
+#define EACH .reduction = CM_REDUCTION_NONE
 
 /* clang-format off */
 #define LAYERS(X) \
@@ -42,7 +42,7 @@ static cm_module *joined(cm_module *layer) {
     X(linear, cm_nn_linear(20, 30)) \
     X(sequential, cm_nn_sequential(cm_nn_linear(20, 30), cm_nn_tanh(), cm_nn_linear(30, 4, .no_bias = true))) \
     X(embedding, cm_nn_embedding(30, 20)) \
-    X(embedding_padded, cm_nn_embedding(30, 20, .padding_index = CM_INDEX(0))) \
+    X(embedding_padded, cm_nn_embedding(30, 20, .padding_index = CM_SOME(0))) \
     X(conv1d, cm_nn_conv1d(8, 16, 3, .stride = 2, .padding = 1)) \
     X(conv2d, cm_nn_conv2d(8, 16, 3, .dilation = 2, .paddings = {2, 1}, .groups = 2)) \
     X(conv3d, cm_nn_conv3d(4, 8, 2, .no_bias = true)) \
@@ -62,10 +62,10 @@ static cm_module *joined(cm_module *layer) {
     X(nearest, cm_nn_upsample(.scale = 2)) \
     X(nearest_by_a_fraction, cm_nn_upsample(.scale = 1.7)) \
     X(nearest_to_a_size, cm_nn_upsample(.sizes = CM_SHAPE(11, 4))) \
-    X(linear_upsample, cm_nn_upsample(.scale = 1.7, .mode = CM_LINEAR)) \
-    X(bilinear, cm_nn_upsample(.sizes = CM_SHAPE(11, 1), .mode = CM_LINEAR)) \
-    X(bilinear_by_corners, cm_nn_upsample(.scale = 2, .mode = CM_LINEAR, .align_corners = true)) \
-    X(trilinear, cm_nn_upsample(.scale = 0.7, .mode = CM_LINEAR)) \
+    X(linear_upsample, cm_nn_upsample(.scale = 1.7, .mode = CM_INTERPOLATE_LINEAR)) \
+    X(bilinear, cm_nn_upsample(.sizes = CM_SHAPE(11, 1), .mode = CM_INTERPOLATE_LINEAR)) \
+    X(bilinear_by_corners, cm_nn_upsample(.scale = 2, .mode = CM_INTERPOLATE_LINEAR, .align_corners = true)) \
+    X(trilinear, cm_nn_upsample(.scale = 0.7, .mode = CM_INTERPOLATE_LINEAR)) \
     X(batch_norm1d, cm_nn_batch_norm(6, .no_affine = true)) \
     X(batch_norm2d, cm_nn_batch_norm(6, .momentum = 0.3, .epsilon = 1e-2)) \
     X(batch_norm3d_evaluating, evaluating(cm_nn_batch_norm(6))) \
@@ -111,9 +111,9 @@ static cm_module *joined(cm_module *layer) {
     X(rotary_interleaved, cm_rotary(x[0], cm_arange(5), .interleaved = true)) \
     X(cross_entropy, cm_cross_entropy(x[0], x[1])) \
     X(cross_entropy_weighted, cm_cross_entropy(x[0], x[1], .weight = cm_detach(x[2]))) \
-    X(cross_entropy_ignoring, cm_cross_entropy(x[0], x[1], .ignore_index = CM_INDEX(-100))) \
+    X(cross_entropy_ignoring, cm_cross_entropy(x[0], x[1], .ignore_index = CM_SOME(-100))) \
     X(cross_entropy_smoothed, cm_cross_entropy(x[0], x[1], .label_smoothing = 0.1, EACH)) \
-    X(cross_entropy_with_all, cm_cross_entropy(x[0], x[1], .weight = cm_detach(x[2]), .ignore_index = CM_INDEX(0), .label_smoothing = 0.2)) \
+    X(cross_entropy_with_all, cm_cross_entropy(x[0], x[1], .weight = cm_detach(x[2]), .ignore_index = CM_SOME(0), .label_smoothing = 0.2)) \
     X(cross_entropy_of_probabilities, cm_cross_entropy(x[0], x[1], .weight = cm_detach(x[2]), .label_smoothing = 0.2)) \
     X(mse_loss, cm_mse_loss(x[0], x[1])) \
     X(l1_loss, cm_l1_loss(x[0], x[1], SUM)) \
@@ -121,7 +121,7 @@ static cm_module *joined(cm_module *layer) {
     X(huber_loss_with_delta, cm_huber_loss(x[0], x[1], .delta = 0.4, EACH)) \
     X(bce_with_logits, cm_bce_with_logits(x[0], x[1])) \
     X(bce_with_weights, cm_bce_with_logits(x[0], x[1], .weight = cm_detach(x[2]), .positive_weight = cm_detach(x[3]), EACH)) \
-    X(kl_div, cm_kl_div(x[0], x[1], .reduction = CM_BATCH_MEAN)) \
+    X(kl_div, cm_kl_div(x[0], x[1], .reduction = CM_REDUCTION_BATCH_MEAN)) \
     X(kl_div_of_logarithms, cm_kl_div(x[0], x[1], .log_target = true, SUM))
 /* clang-format on */
 

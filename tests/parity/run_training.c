@@ -50,8 +50,8 @@ static double step_in_parts(cm_trainer *trainer, cm_tensor *const batch[]) {
     for (int i = 0; i < 2; i++) {
         cm_tensor *const *part = CM_TENSORS(cm_slice(batch[0], 0, bounds[i], bounds[i + 1]),
                                             cm_slice(batch[1], 0, bounds[i], bounds[i + 1]));
-        loss += cm_item(cm_at(cm_train_step(trainer, part), 0)) * (bounds[i + 1] - bounds[i]) /
-                (double)ROWS;
+        loss += cm_item(cm_at(cm_accumulate_gradients(trainer, part), 0)) *
+                (bounds[i + 1] - bounds[i]) / (double)ROWS;
     }
     cm_apply_gradients(trainer);
     return loss;

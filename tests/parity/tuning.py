@@ -128,7 +128,8 @@ def check(build, scratch, source, dynamo):
     for name, x in [*other.items(), ("labels", labels)]:
         np.save(file := scratch / f"{name}.npy", x.numpy())
         command += ["--labels" if x is labels else "--input", file]
-    command += f"--provider cpu --optimizer sgd --rate 0.05 --momentum 0.9 --epochs {STEPS}".split()
+    command += ["--provider=cpu", f"--epochs={STEPS}"]
+    command += ["--optimizer=sgd", "--learning-rate=0.05", "--momentum=0.9"]
     in_parts = ["--untie", "--batch-size", "4", "--accumulate", "3"]
     command += ["--train-batch-norm"] if source is batch_norms else in_parts
     run = subprocess.run(command, capture_output=True, text=True)

@@ -2,22 +2,16 @@
 
 import os
 import re
-import shlex
 import subprocess
 import unittest
 from pathlib import Path
 
 import tap
 from built import HAS_TEXT
+from compilers import LINK, ROOT, C
 
-ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-LIBRARY = Path(os.environ["LIBRARY"])
-COMPILE = [*shlex.split(os.environ["CC"]), "-std=c11", "-Wall", "-Wpedantic", "-Wno-unused"]
-COMPILE += ["-Werror", f"-I{ROOT / 'include'}", "-x", "c", "-"]
-LINK = [f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-lcameo"]
-if os.environ["SANITIZE"] != "none":
-    LINK.append(f"-fsanitize={os.environ['SANITIZE']}")
+COMPILE = [*C, "-Wall", "-Wpedantic", "-Wno-unused", "-Werror", "-"]
 
 FOR_CONTRIBUTORS = ["CONTRIBUTING.md", "docs/architecture.md", "docs/fusion.md"]
 
@@ -30,7 +24,6 @@ GIVEN = """
     extern cm_loader *loader;
     extern cm_trainer *trainer;
     extern cm_session *session;
-    extern cm_tokenizer *tokenizer;
     extern cm_device *device;
     extern cm_tensor *x, *y, *image, *images, *labels, *weights, *outputs;
     extern cm_tensor *const **batches;
@@ -56,9 +49,11 @@ GIVEN_ON = {
         extern cm_cluster *cluster; cm_callback step; cm_forward_function forward;""",
     "sessions": """extern cm_tensor *result, *token; extern cm_session *decoder;
         extern void *request; extern cm_canceller *stop;""",
-    "text": """extern cm_pipeline *judge, *index, *own; extern cm_manager *models;
+    "text": """extern cm_tokenizer *tokenizer;
+        extern cm_pipeline *judge, *index, *own; extern cm_manager *models;
         extern const cm_classification *result;""",
-    "tokenizers": "extern const cm_encoding *prompt; extern int64_t count, *ids;",
+    "tokenizers": """extern cm_tokenizer *tokenizer; extern const cm_encoding *prompt;
+        extern int64_t count, *ids;""",
     "trainer": "cm_metric_function top_5;",
     "training": BATCH + "cm_tensor *loss_of(cm_tensor *const batch[]);",
 }

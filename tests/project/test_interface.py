@@ -2,29 +2,22 @@
 
 import os
 import re
-import shlex
 import subprocess
 import unittest
 from pathlib import Path
 
+import compilers
 import onnxruntime
 import tap
-from built import HAS_TEXT
+from compilers import LIBRARY, LINK, ROOT
 
 import onnx
 
-ROOT = Path(__file__).parents[2]
 HEADERS = sorted((ROOT / "include/cameo").glob("*.h"))
-LIBRARY = Path(os.environ["LIBRARY"])
 
-STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{ROOT / 'include'}"]
-if not HAS_TEXT:
-    STRICT.append("-DCM_NO_TEXT")
-C = [*shlex.split(os.environ["CC"]), "-std=c11", *STRICT, "-x", "c"]
-CXX = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++17", *STRICT, "-x", "c++"]
-LINK = [f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-lcameo", "-lm"]
-if os.environ["SANITIZE"] != "none":
-    LINK.append(f"-fsanitize={os.environ['SANITIZE']}")
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+C = [*compilers.C, *STRICT]
+CXX = [*compilers.CXX, *STRICT]
 
 SHAPES = """
 #include <cameo/cameo.h>
@@ -81,6 +74,18 @@ class Interface(unittest.TestCase):
         for compiler in (C, CXX):
             printed = self.run_program(compiler, SHAPES)
             self.assertEqual(printed, "[batch, 3, 0, width]\n[]\n[3, 2, 3]\n")
+
+    def test_an_option_without_its_name_does_not_pass_in_silence(self):
+        for call, is_right in [
+            ("cm_sum(0, 1)", False),
+            ("cm_nn_conv2d(3, 16, 3, 2)", False),
+            ("cm_nn_upsample(2)", False),
+            ("cm_nn_conv2d(3, 16, 3, .stride = 2)", True),
+        ]:
+            source = f"#include <cameo/cameo.h>\nint main(void) {{ return !{call}; }}\n"
+            command = [*compilers.C, "-Werror", "-fsyntax-only", "-"]
+            done = subprocess.run(command, input=source, capture_output=True, text=True)
+            self.assertEqual(done.returncode == 0, is_right, call + done.stderr)
 
     def test_only_cm_symbols_are_exported(self):
         self.assertEqual({name for name in self.exported() if not name.startswith("cm_")}, set())

@@ -161,9 +161,10 @@ TEST(a_session_counts_its_caches_and_refuses_parts_that_do_not_fit) {
     cm_tensor *past = tokens(512);
     step(session, tokens(1), past);
     ck_assert_uint_ge(cm_session_memory(session)->arena_bytes, ROOM);
-    assert_fails(cm_session_run(session, CM_TENSORS(tokens(1), past),
-                                .settings = CM_SETTINGS(CM_INT("memory_limit_bytes", ROOM))),
-                 CM_ERROR_MEMORY, "memory_limit_bytes");
+    assert_fails(
+        cm_session_run(session, CM_TENSORS(tokens(1), past),
+                       .settings = CM_SETTINGS(CM_INT_SETTING("memory_limit_bytes", ROOM))),
+        CM_ERROR_MEMORY, "memory_limit_bytes");
     assert_fails(cm_session_run(session, CM_TENSORS(cm_slice(tokens(1), 0, 0, 1), past)),
                  CM_ERROR_SHAPE, "the sizes differ on axis 0");
 }

@@ -65,7 +65,7 @@ TEST(a_profile_takes_a_devices_times_from_its_own_clock) {
     char *table;
     size_t size;
     FILE *stream = open_memstream(&table, &size);
-    cm_profile_print(profile, stream);
+    cm_print_profile(stream, profile);
     fclose(stream);
     ck_assert_msg(strstr(table, "6000.000  2000.0000       3  Gemm      far:0   F32 [2, 16]  0\n"),
                   "%s", table);

@@ -15,10 +15,10 @@ static cm_tensor *around(void *op, cm_tensor *const x[]) {
 
 /* A file of -com.test.NAME(-x). */
 static const char *file_with(const char *name, int version) {
-    cm_custom_op *op =
-        cm_custom_op_new(name, stand_in, NULL, .domain = "com.test", .version = version,
-                         .settings = CM_SETTINGS(CM_FLOAT("by", 3), CM_INTS("list", 4, 5),
-                                                 CM_STRINGS("words", "a", "bc")));
+    cm_custom_op *op = cm_custom_op_new(
+        name, stand_in, NULL, .domain = "com.test", .version = version,
+        .settings = CM_SETTINGS(CM_FLOAT_SETTING("by", 3), CM_INTS_SETTING("list", 4, 5),
+                                CM_STRINGS_SETTING("words", "a", "bc")));
     cm_export_function(around, op, "custom.onnx", CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("n"))));
     return "custom.onnx";
 }

@@ -86,7 +86,7 @@ TEST_EACH(full_optimization_fuses_and_writes_in_place, 2) {
 }
 
 TEST(the_optimized_model_is_saved_from_any_source) {
-    cm_buffer bytes;
+    cm_exported_bytes bytes;
     cm_export_function(wasteful, NULL, "plain.onnx", SQUARE);
     cm_export_function(wasteful, NULL, NULL, SQUARE, .to_memory = &bytes);
     cm_session_open("plain.onnx", .provider = "cpu", .optimized_path = "0.onnx");
@@ -198,11 +198,12 @@ TEST(the_memory_plan_and_the_arena_can_be_turned_off) {
 TEST(a_memory_limit_refuses_a_run_before_it_allocates) {
     cm_session *session =
         cm_session_trace(ten_products, NULL, SQUARE, .provider = "cpu",
-                         .settings = CM_SETTINGS(CM_INT("memory_limit_bytes", 12287)));
+                         .settings = CM_SETTINGS(CM_INT_SETTING("memory_limit_bytes", 12287)));
     cm_tensor *const *x = CM_TENSORS(cm_rand(CM_SHAPE(32, 32)));
     assert_fails(cm_session_run(session, x), CM_ERROR_MEMORY, "needs 12288 bytes");
     ck_assert_uint_eq(cm_session_memory(session)->peak_bytes, 0);
-    cm_session_run(session, x, .settings = CM_SETTINGS(CM_INT("memory_limit_bytes", 12288)));
+    cm_session_run(session, x,
+                   .settings = CM_SETTINGS(CM_INT_SETTING("memory_limit_bytes", 12288)));
 }
 
 static cm_tensor *negate(void *unused, cm_tensor *const x[]) {
@@ -224,7 +225,7 @@ TEST_EACH(a_session_is_good_after_a_loop_passes_a_limit, PROVIDERS) {
         cm_session_trace(stacked_steps, NULL, CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE(25000))),
                          .provider = _i ? "vulkan" : "cpu");
 #define RUN_WITH(key, value) \
-    cm_session_run(session, CM_TENSORS(x), .settings = CM_SETTINGS(CM_INT(key, value)))
+    cm_session_run(session, CM_TENSORS(x), .settings = CM_SETTINGS(CM_INT_SETTING(key, value)))
     assert_fails(RUN_WITH("memory_limit_bytes", 6000000), CM_ERROR_MEMORY, "bytes or more");
     assert_fails(RUN_WITH("loop_limit", 49), CM_ERROR_CANCELLED, "its loop_limit of 49");
     assert_equal(RUN_WITH("loop_limit", 50), x);
@@ -236,19 +237,21 @@ TEST_EACH(check_nan_names_the_node, PROVIDERS) {
     cm_assign(cm_member(net, "2.bias"), FLOATS(0, NAN, 0));
     cm_session *session =
         cm_session_trace(cm_module_callback, net, ROWS, .provider = _i ? "vulkan" : "cpu",
-                         .settings = CM_SETTINGS(CM_INT("check_nan", 1)));
+                         .settings = CM_SETTINGS(CM_INT_SETTING("check_nan", 1)));
     assert_fails(cm_session_run(session, CM_TENSORS(rows(2))), CM_ERROR_RANGE, "gave a NaN, in 2");
-    cm_session_run(session, CM_TENSORS(rows(2)), .settings = CM_SETTINGS(CM_INT("check_nan", 0)));
+    cm_session_run(session, CM_TENSORS(rows(2)),
+                   .settings = CM_SETTINGS(CM_INT_SETTING("check_nan", 0)));
 }
 
 TEST(wrong_options_are_refused) {
     const char *path = net_file();
-    assert_fails(cm_session_open(path, .settings = CM_SETTINGS(CM_INT("turbo", 1))),
+    assert_fails(cm_session_open(path, .settings = CM_SETTINGS(CM_INT_SETTING("turbo", 1))),
                  CM_ERROR_ARGUMENT,
                  "there is no setting 'turbo'; there are: time_limit_ms, memory_limit_bytes, "
                  "loop_limit, check_nan");
-    assert_fails(cm_session_open(path, .settings = CM_SETTINGS(CM_STRING("check_nan", "yes"))),
-                 CM_ERROR_ARGUMENT, "takes a whole number from 0 to 1");
+    assert_fails(
+        cm_session_open(path, .settings = CM_SETTINGS(CM_STRING_SETTING("check_nan", "yes"))),
+        CM_ERROR_ARGUMENT, "takes a whole number from 0 to 1");
     assert_fails(cm_session_open(path, .threads = -1), CM_ERROR_ARGUMENT, "'threads' cannot be -1");
     assert_fails(cm_session_open(path, .optimization = (cm_optimization)5), CM_ERROR_ARGUMENT,
                  "'optimization' cannot be 5");
@@ -293,10 +296,11 @@ TEST(options_go_to_json_and_back) {
                            .optimized_path = "é.onnx", .threads = 3, .branch_threads = 2,
                            .no_memory_plan = true, .no_arena = true, .log_id = "a \"b\"",
                            .log_level = CM_LOG_OFF,
-                           .settings =
-                               CM_SETTINGS(CM_FLOAT("time_limit_ms", 2.5), CM_INT("check_nan", 1)));
+                           .settings = CM_SETTINGS(CM_FLOAT_SETTING("time_limit_ms", 2.5),
+                                                   CM_INT_SETTING("check_nan", 1)));
     cm_session_options_save(all, "options.json");
-    const cm_session_options *read = cm_session_options_load("options.json");
+    cm_session_options *read = CM_SESSION_OPTIONS(.threads = 9);
+    cm_session_options_load(read, "options.json");
     assert_ok();
     ck_assert(!strcmp(read->provider, all->provider) && !strcmp(read->log_id, all->log_id) &&
               !strcmp(read->optimized_path, all->optimized_path));
@@ -307,8 +311,19 @@ TEST(options_go_to_json_and_back) {
     ck_assert_str_eq(cm_session_options_to_json(read), cm_session_options_to_json(all));
     ck_assert_str_eq(cm_session_options_to_json(NULL), "{}\n");
     const char *text = "\xef\xbb\xbf{\"preset\": \"cpu\", \"settings\": {\"check_nan\": true}}\r\n";
-    cm_session *session = cm_session_open_with(net_file(), cm_session_options_from_json(text));
+    read = CM_SESSION_OPTIONS(.threads = 1);
+    ck_assert(!cm_session_options_from_json(read, text) && read->threads == 1);
+    cm_session *session = cm_session_open_with(net_file(), read);
     assert_fails(cm_session_run(session, CM_TENSORS(cm_log(rows(1)))), CM_ERROR_RANGE, "NaN");
+}
+
+TEST(json_is_read_no_further_than_the_caller_s_struct) {
+    cm_session_options old = {offsetof(cm_session_options, branch_threads), .branch_threads = 7};
+    ck_assert(!cm_session_options_from_json(&old, "{\"threads\": 2}"));
+    ck_assert(old.threads == 2 && old.branch_threads == 7);
+    ck_assert_uint_eq(old.struct_size, offsetof(cm_session_options, branch_threads));
+    assert_fails(cm_session_options_from_json(&old, "{\"no_arena\": true}"), CM_ERROR_UNSUPPORTED,
+                 "too new");
 }
 
 TEST(wrong_json_is_refused_with_the_cause) {
@@ -330,10 +345,12 @@ TEST(wrong_json_is_refused_with_the_cause) {
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         cm_scope scope = cm_scope_begin();
-        ck_assert_msg(!cm_session_options_from_json(cases[i][0]), "%s", cases[i][0]);
+        cm_session_options *options = CM_SESSION_OPTIONS();
+        ck_assert_msg(cm_session_options_from_json(options, cases[i][0]), "%s", cases[i][0]);
+        ck_assert(!options->threads && !options->settings);
         ck_assert(cm_scope_end(scope));
         ck_assert_msg(strstr(cm_last_error(), cases[i][1]), "%s", cm_last_error());
     }
-    assert_fails(cm_session_options_load(net_file()), CM_ERROR_FORMAT,
+    assert_fails(cm_session_options_load(CM_SESSION_OPTIONS(), net_file()), CM_ERROR_FORMAT,
                  "'net.onnx' is not a JSON object");
 }

@@ -102,7 +102,7 @@ TEST_EACH(outputs_go_to_the_callers_buffers_and_a_warm_run_allocates_nothing, PR
     const cm_named *x =
         CM_NAMED({"a", cm_tensor_borrow(CM_F32, CM_SHAPE(2), a)}, {"b", FLOATS(3, 2)});
     const cm_output_buffer *buffers =
-        CM_BUFFERS({difference, sizeof difference}, {ratio, sizeof ratio});
+        CM_OUTPUT_BUFFERS({difference, sizeof difference}, {ratio, sizeof ratio});
     uint64_t before = 0;
     for (int i = 0; i < 12; i++) {
         if (i == 8) before = cm_allocation_count();
@@ -117,11 +117,12 @@ TEST_EACH(outputs_go_to_the_callers_buffers_and_a_warm_run_allocates_nothing, PR
     ck_assert_uint_eq(cm_allocation_count(), before);
     difference[0] = 0;
     assert_fails(cm_session_run(session, NULL, .inputs = x,
-                                .buffers = CM_BUFFERS({difference, 8}, {ratio, 7})),
+                                .buffers = CM_OUTPUT_BUFFERS({difference, 8}, {ratio, 7})),
                  CM_ERROR_SHAPE, "output 'output_1' is F32 [2], of 8 bytes, but its buffer has 7");
     ck_assert(difference[0] == 0);
-    assert_fails(cm_session_run(session, NULL, .inputs = x, .buffers = CM_BUFFERS({ratio, 8})),
-                 CM_ERROR_ARGUMENT, "1 buffers for 2 outputs");
+    assert_fails(
+        cm_session_run(session, NULL, .inputs = x, .buffers = CM_OUTPUT_BUFFERS({ratio, 8})),
+        CM_ERROR_ARGUMENT, "1 buffers for 2 outputs");
 
     cm_tensor *kept = cm_session_run(session, NULL, .inputs = x);
     cm_session_run(session, CM_TENSORS(FLOATS(0, 0), FLOATS(1, 1)));
@@ -183,14 +184,15 @@ TEST(a_run_is_cancelled_in_the_middle_of_a_loop) {
 
 TEST(a_time_limit_is_the_sessions_or_the_runs) {
     cm_tensor *const *x = CM_TENSORS(cm_scalar(1));
-    assert_fails(cm_session_run(endless_session(CM_SETTINGS(CM_INT("time_limit_ms", 5))), x),
-                 CM_ERROR_CANCELLED, "time_limit_ms");
     assert_fails(
-        cm_job_wait(cm_session_start(endless_session(NULL), x, NULL, NULL,
-                                     .settings = CM_SETTINGS(CM_FLOAT("time_limit_ms", 2.5)))),
+        cm_session_run(endless_session(CM_SETTINGS(CM_INT_SETTING("time_limit_ms", 5))), x),
         CM_ERROR_CANCELLED, "time_limit_ms");
+    assert_fails(cm_job_wait(cm_session_start(
+                     endless_session(NULL), x, NULL, NULL,
+                     .settings = CM_SETTINGS(CM_FLOAT_SETTING("time_limit_ms", 2.5)))),
+                 CM_ERROR_CANCELLED, "time_limit_ms");
     assert_fails(cm_session_start(endless_session(NULL), x, NULL, NULL,
-                                  .settings = CM_SETTINGS(CM_INT("timeout", 1))),
+                                  .settings = CM_SETTINGS(CM_INT_SETTING("timeout", 1))),
                  CM_ERROR_ARGUMENT, "there is no setting 'timeout'");
 }
 
@@ -209,7 +211,7 @@ TEST(jobs_keep_what_they_are_given) {
         jobs[i] = cm_retain(cm_session_start(
             session, CM_TENSORS(FLOATS(1)), add_up, &sum,
             .inputs = CM_NAMED({input, FLOATS((float)i)}), .outputs = CM_NAMES(output),
-            .buffers = CM_BUFFERS({&differences[i], sizeof(float)})));
+            .buffers = CM_OUTPUT_BUFFERS({&differences[i], sizeof(float)})));
         input[0] = output[0] = '?';
     }
     ck_assert(!cm_scope_end(scope));

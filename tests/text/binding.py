@@ -9,12 +9,12 @@ from ctypes import c_void_p as handle
 
 class Options(ctypes.Structure):
     def __init__(self, **fields):
-        super().__init__(size=type(self).end_.offset, **fields)
+        super().__init__(struct_size=type(self).end_.offset, **fields)
 
 
 class EncodeOptions(Options):
     _fields_ = (
-        ("size", c_size_t),
+        ("struct_size", c_size_t),
         ("lengths", POINTER(c_size_t)),
         ("second_lengths", POINTER(c_size_t)),
         ("no_special_tokens", c_bool),
@@ -32,7 +32,7 @@ class EncodeOptions(Options):
 
 class DecodeOptions(Options):
     _fields_ = (
-        ("size", c_size_t),
+        ("struct_size", c_size_t),
         ("keep_special_tokens", c_bool),
         ("length", POINTER(c_size_t)),
         ("end_", c_char),

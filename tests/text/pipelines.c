@@ -113,7 +113,7 @@ static bool listen_to(void *context, const cm_generated_token *token) {
     snprintf(pieces + strlen(pieces), sizeof *listener->pieces - strlen(pieces), "%s|",
              token->piece);
     listener->endings[token->prompt] = token->ending;
-    return ++listener->tokens[token->prompt] != listener->most;
+    return ++listener->tokens[token->prompt] == listener->most;
 }
 
 static const struct {
@@ -223,8 +223,7 @@ TEST(a_manager_keeps_times_and_unloads_pipelines) {
     const cm_managed *const *models = cm_manager_benchmark(manager, .runs = 2, .no_warmup = true);
     for (int i = 0; i < 4; i++) {
         ck_assert_msg(models[i]->benchmark, "%s", models[i]->problem);
-        ck_assert_int_eq(cm_session_statistics(models[i]->session)->runs,
-                         i ? 2 : 2 * CM_BENCHMARK_TOKENS);
+        ck_assert_int_eq(cm_session_statistics(models[i]->session)->runs, i ? 2 : 2 * 16);
     }
     cm_pipeline *writer = cm_manager_find_pipeline(manager, "writer");
     ck_assert_ptr_eq(cm_pipeline_describe(writer)->session, cm_manager_find(manager, "writer"));
@@ -242,7 +241,7 @@ TEST(a_manager_keeps_times_and_unloads_pipelines) {
 
 static bool fail_to_listen(void *unused, const cm_generated_token *token) {
     (void)unused, (void)token;
-    return cm_fail(CM_ERROR_FILE, "the line went dead");
+    return !cm_fail(CM_ERROR_FILE, "the line went dead");
 }
 
 TEST(wrong_calls_are_refused_by_name) {

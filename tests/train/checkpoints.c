@@ -61,7 +61,7 @@ TEST(weights_keep_their_small_storage) {
     for (int i = 0; i < 2; i++) cm_convert_weights(nets[i], CM_Q8);
     cm_checkpoint_save(cm_checkpoint_new(nets[0]), "run");
     cm_checkpoint_restore(cm_checkpoint_open("run"), nets[1]);
-    ck_assert_int_eq(cm_storage_of(cm_member(nets[1], "0.weight")), CM_Q8);
+    ck_assert_int_eq(cm_stored_as(cm_member(nets[1], "0.weight")), CM_Q8);
     assert_equal(values_of(cm_variables(nets[1])), values_of(cm_variables(nets[0])));
 }
 

@@ -32,7 +32,7 @@ TEST(a_fit_learns_and_reports) {
     FILE *stream = fopen("progress", "w");
     const cm_fit_state *state =
         cm_fit(run.trainer, run.loader, .epochs = 12, .validation = run.validation,
-               .progress = stream, .log = "log.csv");
+               .progress = stream, .history = "log.csv");
     fclose(stream);
     assert_ok();
     ck_assert(state->epochs == 12 && state->steps == 72 && !state->stopped &&
@@ -77,7 +77,7 @@ static void sign(void *context, cm_checkpoint *checkpoint) {
 
 static const cm_fit_state *go(struct run *run, int64_t accumulate) {
     return cm_fit(run->trainer, run->loader, .epochs = 4, .accumulate = accumulate,
-                  .validation = run->validation, .restore_best = true, .log = "log.csv",
+                  .validation = run->validation, .restore_best = true, .history = "log.csv",
                   .plot = "loss.svg", .checkpoint = "run.safetensors", .resume = true,
                   .on_step = after_step, .on_epoch = after_epoch, .on_checkpoint = sign,
                   .context = run);

@@ -61,7 +61,7 @@ TEST_EACH(an_adapter_starts_at_zero_and_then_adds_its_product, COUNT(storages)) 
                  1e-5);
     assert_close(cm_call(compiled, CM_TENSORS(x)), expected, 1e-5);
     ck_assert(!forms_a_sum(net, x));
-    ck_assert_int_eq(cm_storage_of(cm_member(net, "0.weight")), storages[_i]);
+    ck_assert_int_eq(cm_stored_as(cm_member(net, "0.weight")), storages[_i]);
 }
 
 struct job {
@@ -95,7 +95,7 @@ TEST_EACH(a_loaded_file_learns_through_adapters_and_exports_them_merged, COUNT(s
     cm_module *merged = cm_import("merged.onnx");
     double rounding = storages[_i] == CM_F16 ? 5e-3 : 1e-5;
     ck_assert_int_eq(cm_parameter_count(merged), cm_parameter_count(mlp(CM_F32)));
-    ck_assert_int_eq(cm_storage_of(cm_member(merged, "2.weight")), _i == 1 ? CM_F16 : CM_F32);
+    ck_assert_int_eq(cm_stored_as(cm_member(merged, "2.weight")), _i == 1 ? CM_F16 : CM_F32);
     assert_close(cm_member(merged, "2.weight"),
                  cm_add(base, update_of(job.net, "2.weight.lora_A", "2.weight.lora_B", 2)),
                  rounding);

@@ -7,7 +7,7 @@
     ck_assert_msg((text) && strstr(text, part), "found: %s", (text) ? (text) : cm_last_error())
 
 static cm_tensor *function_layer(cm_module *self, cm_tensor *const x[]) {
-    return (*(cm_tensor * (*const *)(cm_tensor *)) cm_module_settings(self))(x[0]);
+    return (*(cm_tensor * (*const *)(cm_tensor *)) cm_module_data(self))(x[0]);
 }
 
 struct job {

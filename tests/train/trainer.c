@@ -57,8 +57,8 @@ TEST_EACH(unequal_parts_accumulate_to_the_whole_batch, WAYS) {
     for (int step = 0; step < 3; step++) {
         cm_tensor *const *rows = make_rows(9);
         cm_tensor *loss = cm_cross_entropy(cm_forward(whole, rows[0]), rows[1]);
-        cm_train_step(trainer, rows_between(rows, 0, 7));
-        cm_train_step(trainer, rows_between(rows, 7, 9));
+        cm_accumulate_gradients(trainer, rows_between(rows, 0, 7));
+        cm_accumulate_gradients(trainer, rows_between(rows, 7, 9));
         assert_close(cm_grad(cm_member(net, "0.weight")),
                      cm_gradient(loss, cm_member(whole, "0.weight")), 1e-5);
         cm_apply_gradients(trainer);
@@ -69,7 +69,8 @@ TEST_EACH(unequal_parts_accumulate_to_the_whole_batch, WAYS) {
             cm_zero_grad(sgd);
     }
     assert_close(values_of(cm_variables(net)), values_of(cm_variables(whole)), 1e-5);
-    assert_fails(cm_apply_gradients(trainer), CM_ERROR_ARGUMENT, "no cm_train_step since");
+    assert_fails(cm_apply_gradients(trainer), CM_ERROR_ARGUMENT,
+                 "no cm_accumulate_gradients since");
 }
 
 /* Rows of 3, 1, 0 and 0 labels, and then a step with none at all. */
@@ -81,12 +82,13 @@ TEST_EACH(padded_parts_count_for_their_labels, WAYS) {
     cm_tensor *const *rows =
         CM_TENSORS(cm_randn(CM_SHAPE(4, 3, FEATURES)), cm_reshape(labels, CM_SHAPE(4, 3)));
     cm_tensor *loss =
-        cm_cross_entropy(cm_forward(whole, rows[0]), rows[1], .ignore_index = CM_INDEX(-100));
+        cm_cross_entropy(cm_forward(whole, rows[0]), rows[1], .ignore_index = CM_SOME(-100));
     cm_trainer *trainer =
         cm_trainer_new(net, cm_sgd(net, 0.1), .loss = {"cross_entropy"}, .eager = _i == EAGER);
     ck_assert_double_eq_tol(cm_score_of(cm_validate(trainer, cm_loader_new(rows, 1)), "loss"),
                             cm_item(loss), 1e-5);
-    for (int64_t i = 3; i < 7; i++) cm_train_step(trainer, rows_between(rows, i % 4, i % 4 + 1));
+    for (int64_t i = 3; i < 7; i++)
+        cm_accumulate_gradients(trainer, rows_between(rows, i % 4, i % 4 + 1));
     assert_close(cm_grad(cm_member(net, "0.weight")),
                  cm_gradient(loss, cm_member(whole, "0.weight")), 1e-5);
 
@@ -109,7 +111,7 @@ static int traces;
 
 /* By its setting, it needs nothing, the batch's size, or its data. */
 static cm_tensor *demanding(cm_module *self, cm_tensor *const x[]) {
-    int demand = *(const int *)cm_module_settings(self);
+    int demand = *(const int *)cm_module_data(self);
     traces++;
     if (demand == 1) cm_size(x[0], 0);
     if (demand == 2) cm_item(cm_sum(x[0]));
@@ -143,7 +145,7 @@ TEST(evaluating_changes_nothing_and_keeps_each_mode) {
     cm_set_training(norm, false);
     cm_trainer *trainer = cm_trainer_new(net, cm_sgd(net, 0.1), .loss = {"cross_entropy"});
     cm_tensor *const *batch = make_rows(5), *before = values_of(cm_variables(net));
-    cm_tensor *results = cm_eval_step(trainer, batch);
+    cm_tensor *results = cm_eval_on_batch(trainer, batch);
     assert_equal(values_of(cm_variables(net)), before);
     ck_assert(cm_is_training(net) && cm_is_training(cm_child(net, "3")) && !cm_is_training(norm));
 
@@ -168,7 +170,7 @@ TEST(a_separate_file_evaluates_with_the_trained_parameters) {
               .outputs = CM_NAMES("logits"));
     cm_trainer *trainer = cm_trainer_new(net, cm_sgd(net, 0.5), .loss = {"cross_entropy"},
                                          .metrics = CM_METRICS({"peak", largest, &(double){2}}),
-                                         .eval_model = cm_import("eval.onnx"));
+                                         .eval_module = cm_import("eval.onnx"));
     assert_names(cm_trainer_inputs(trainer, CM_TRAINING_GRAPH), CM_NAMES("input", "labels"));
     assert_names(cm_trainer_outputs(trainer, CM_TRAINING_GRAPH), CM_NAMES("loss", "peak"));
     assert_names(cm_trainer_inputs(trainer, CM_EVALUATION_GRAPH), CM_NAMES("x", "labels"));
@@ -178,15 +180,15 @@ TEST(a_separate_file_evaluates_with_the_trained_parameters) {
     for (int step = 0; step < 2; step++) {
         cm_train_on_batch(trainer, batch);
         cm_tensor *logits = cm_forward(net, batch[0]);
-        assert_close(cm_eval_step(trainer, batch),
+        assert_close(cm_eval_on_batch(trainer, batch),
                      cm_tuple(cm_cross_entropy(logits, batch[1]),
                               cm_mul(cm_max(logits), cm_scalar(2)), logits),
                      1e-5);
     }
-    assert_fails(cm_trainer_new(net, NULL, .loss = {"mse"}, .eval_model = cm_nn_linear(2, 2)),
+    assert_fails(cm_trainer_new(net, NULL, .loss = {"mse"}, .eval_module = cm_nn_linear(2, 2)),
                  CM_ERROR_ARGUMENT, "shares no parameter");
     assert_fails(cm_trainer_new(net, NULL, .loss = {"mse"},
-                                .eval_model = cm_nn_sequential(cm_nn_linear(2, 2))),
+                                .eval_module = cm_nn_sequential(cm_nn_linear(2, 2))),
                  CM_ERROR_SHAPE, "'0.weight' is F32 [8, 4] in one model");
 }
 
@@ -196,7 +198,7 @@ static void check_scores(const char *loss, cm_tensor *output, cm_tensor *labels,
                          double accuracy) {
     cm_trainer *trainer =
         cm_trainer_new(cm_nn_identity(), NULL, .loss = {loss}, .metrics = CM_METRICS({"accuracy"}));
-    assert_close_in(loss, cm_eval_step(trainer, CM_TENSORS(output, labels)),
+    assert_close_in(loss, cm_eval_on_batch(trainer, CM_TENSORS(output, labels)),
                     cm_tuple(cm_scalar(expected), cm_scalar(accuracy), output), 1e-6);
 }
 
@@ -232,15 +234,15 @@ TEST(mistakes_are_named) {
                  "no loss 'accuracy'; the built-in ones are cross_entropy,");
     assert_fails(cm_trainer_new(net, sgd, .loss = {"mse"}, .metrics = CM_METRICS({"l1"}, {"l1"})),
                  CM_ERROR_ARGUMENT, "two metrics are named 'l1'");
-    assert_fails(cm_train_step(cm_trainer_new(net, NULL, .loss = {"mse"}), batch),
+    assert_fails(cm_accumulate_gradients(cm_trainer_new(net, NULL, .loss = {"mse"}), batch),
                  CM_ERROR_ARGUMENT, "no optimizer");
     assert_fails(
         cm_train_on_batch(
             cm_trainer_new(net, cm_sgd(plain_network(), 1), .loss = {"cross_entropy"}), batch),
         CM_ERROR_ARGUMENT, "none of the optimizer's parameters");
     assert_fails(
-        cm_eval_step(cm_trainer_new(cm_nn_identity(), NULL, .loss = {.compute = unreduced}),
-                     CM_TENSORS(batch[0])),
+        cm_eval_on_batch(cm_trainer_new(cm_nn_identity(), NULL, .loss = {.compute = unreduced}),
+                         CM_TENSORS(batch[0])),
         CM_ERROR_SHAPE, "the loss: it must be one number, and is F32 [batch, 4]");
 
     cm_trainer *trainer = cm_trainer_new(net, sgd, .loss = {"cross_entropy"});
@@ -265,7 +267,7 @@ static cm_tensor *fragile(void *context, cm_tensor *outputs, cm_tensor *const ba
 TEST_EACH(a_nan_stops_the_step_and_names_the_op, 2 * WAYS - 1) {
     int way = _i / 2;
     cm_tensor *(*step)(cm_trainer *, cm_tensor *const[]) =
-        _i % 2 ? cm_train_step : cm_train_on_batch;
+        _i % 2 ? cm_accumulate_gradients : cm_train_on_batch;
     cm_module *net = placed(noisy_network(), way);
     if (!net) return;
     cm_optimizer *adam = cm_adam(net, 0.01);
@@ -308,12 +310,12 @@ TEST(built_in_losses_score_the_chosen_output_and_axis) {
     cm_tensor *forms[] = {labels, cm_unsqueeze(labels, 1),
                           cm_permute(cm_one_hot(labels, 3), CM_AXES(0, 3, 1, 2))};
     for (size_t i = 0; i < COUNT(forms); i++)
-        assert_close(cm_eval_step(trainer, CM_TENSORS(x, forms[i])),
+        assert_close(cm_eval_on_batch(trainer, CM_TENSORS(x, forms[i])),
                      cm_tuple(loss, share, x, cm_softmax(x, 1)), 1e-5);
     assert_fails(cm_trainer_new(net, NULL, .loss = {"mse"}, .outputs = names, .scored_output = "y"),
                  CM_ERROR_ARGUMENT, "no output 'y' to score, only 'logits', 'shares'");
-    assert_fails(cm_eval_step(cm_trainer_new(net, NULL, .loss = {"log_loss"}, .class_axis = 4),
-                              CM_TENSORS(x, labels)),
+    assert_fails(cm_eval_on_batch(cm_trainer_new(net, NULL, .loss = {"log_loss"}, .class_axis = 4),
+                                  CM_TENSORS(x, labels)),
                  CM_ERROR_SHAPE, "cannot be on axis 4");
 }
 
@@ -370,7 +372,7 @@ TEST(exports_keep_names_and_axes_and_choose_outputs) {
 /* By its setting, (n, time, classes) becomes a mean over time, or (n, classes, 2 time). */
 static cm_tensor *over_time(cm_module *self, cm_tensor *const x[]) {
     cm_tensor *y = cm_forward(cm_child(self, "body"), x[0]);
-    if (!*(const int *)cm_module_settings(self)) return cm_mean(y, .axes = CM_AXES(1));
+    if (!*(const int *)cm_module_data(self)) return cm_mean(y, .axes = CM_AXES(1));
     return cm_transpose(cm_concat(CM_TENSORS(y, cm_neg(y)), 1), 1, 2);
 }
 

@@ -21,7 +21,8 @@ struct problem {
 static cm_tensor *mask_for(const struct problem *p) {
     cm_tensor *added = noise(CM_SHAPE(p->batch, 1, p->queries, p->keys));
     cm_tensor *query = cm_unsqueeze(cm_arange(CM_DIM(p->queries)), 1);
-    cm_tensor *seen = cm_and(cm_less(added, cm_scalar(0.5)), cm_not_equal(query, cm_scalar(1)));
+    cm_tensor *seen =
+        cm_logical_and(cm_less(added, cm_scalar(0.5)), cm_not_equal(query, cm_scalar(1)));
     if (p->mask == SOME_HIDDEN) return seen;
     added = cm_where(seen, added, cm_scalar(-INFINITY));
     if (p->dtype == CM_F32)

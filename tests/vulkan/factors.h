@@ -17,7 +17,7 @@ static inline cm_tensor *turned(cm_tensor *x) {
 /* A convolution, and its gradients for an upstream that is a function of its result. */
 static inline cm_tensor *conv_under(cm_tensor *(*upstream)(cm_tensor *y), cm_tensor *x,
                                     cm_tensor *w, cm_tensor *bias, cm_window_options options) {
-    options.size = CM_OPTIONS_SIZE(cm_window_options);
+    options.struct_size = CM_OPTIONS_SIZE(cm_window_options);
     cm_window window = cm_window_from(&options, 0);
     cm_tensor *y = cm_conv_with(x, w, bias, &options), *g = upstream(y);
     window.result = cm_shape_of(x);
@@ -27,6 +27,6 @@ static inline cm_tensor *conv_under(cm_tensor *(*upstream)(cm_tensor *y), cm_ten
 }
 
 #define conv_all(...) conv_under(cm_sign, __VA_ARGS__)
-#define WINDOW(...) ((cm_window_options){.size = 0, __VA_ARGS__})
+#define WINDOW(...) ((cm_window_options){.struct_size = 0, __VA_ARGS__})
 
 #endif

@@ -140,7 +140,7 @@ TEST_EACH(nan_and_infinity_pass_through_rows_and_windows, MODES) {
     assert_agrees(cm_argmin(ON(x), 1), 0);
     assert_agrees(cm_softmax(ON(x), 1), 1e-6);
     assert_agrees(cm_log_softmax(ON(x), 1), 1e-6);
-    assert_agrees(cm_cross_entropy(ON(x), ON(labels), .reduction = CM_NO_REDUCTION), 1e-6);
+    assert_agrees(cm_cross_entropy(ON(x), ON(labels), .reduction = CM_REDUCTION_NONE), 1e-6);
     assert_agrees(cm_max_pool(cm_unsqueeze(ON(rows), 0), 2, .padding = 1), 0);
     assert_agrees(cm_matmul(ON(rows), cm_transpose(ON(rows), 0, 1)), 1e-6);
 }

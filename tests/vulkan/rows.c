@@ -220,7 +220,7 @@ static cm_tensor *between_casts(void *context, cm_tensor *const x[]) {
     (void)context;
     cm_tensor *halves = cm_watch(x[0]), *stream = cm_watch(x[1]), *weight = cm_watch(x[2]);
     cm_tensor *wide = cm_cast(halves, CM_F32),
-              *losses = cm_cross_entropy(wide, x[3], .reduction = CM_NO_REDUCTION);
+              *losses = cm_cross_entropy(wide, x[3], .reduction = CM_REDUCTION_NONE);
     cm_tensor *normalized = cm_cast(cm_layer_norm(stream, weight, NULL), CM_F16);
     cm_tensor *of_norm =
         cm_gradients(cm_cross_entropy(cm_cast(normalized, CM_F32), x[3]), CM_TENSORS(stream));

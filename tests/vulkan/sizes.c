@@ -11,7 +11,7 @@ static cm_tensor *conv_smooth(cm_tensor *x, cm_tensor *w, cm_window_options opti
 }
 
 static cm_tensor *pool_all(cm_tensor *x, int kernel, cm_window_options options) {
-    options.size = CM_OPTIONS_SIZE(cm_window_options);
+    options.struct_size = CM_OPTIONS_SIZE(cm_window_options);
     cm_window window = cm_window_from(&options, kernel);
     cm_tensor *y = cm_max_pool_with(x, kernel, &options);
     return cm_tuple(y, CM_APPLY(&cm_op_max_pool_indices, &window, x),

@@ -24,7 +24,7 @@ TEST_EACH(a_converted_model_runs_on_a_device, 2 * COUNT(storages)) {
     cm_convert_weights(net, storage);
     if (_i % 2 == 0) cm_module_to(net, vulkan);
     ck_assert_ptr_eq(cm_device_of(cm_member(net, "3.weight")), vulkan);
-    ck_assert_int_eq(cm_storage_of(cm_member(net, "3.weight")), storage);
+    ck_assert_int_eq(cm_stored_as(cm_member(net, "3.weight")), storage);
 
     cm_tensor *const *inputs = CM_TENSORS(indices(CM_SHAPE(2, 3), 9));
     cm_tensor *expected = output_and_gradient(on_cpu, inputs);

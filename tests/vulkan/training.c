@@ -136,8 +136,8 @@ TEST(a_step_with_everything_is_a_replay) {
     cm_vk_counts after = state_of(vulkan)->counts;
 
     /* With the batch go the generator's state, and the rate as the host last set it. */
-    size_t each = (size_t)(cm_storage_bytes(batch[0]) + cm_storage_bytes(batch[1])) +
-                  sizeof(cm_key) + sizeof(float);
+    size_t each = (size_t)(cm_stored_bytes(batch[0]) + cm_stored_bytes(batch[1])) + sizeof(cm_key) +
+                  sizeof(float);
     ck_assert_uint_eq(after.recordings, before.recordings);
     ck_assert_uint_le(after.submissions - before.submissions, STEPS + 1);
     ck_assert_uint_eq(after.bytes_up - before.bytes_up, STEPS * each);

@@ -3,6 +3,7 @@
  * Nothing that could be data is passed over. */
 #include "io/csv/table.h"
 
+#include "base/options.h"
 #include "io/csv/numbers.h"
 
 #include <stdarg.h>
@@ -148,7 +149,7 @@ static bool is_column_number(const char *name, long long *number) {
 /* Whether the record has a name that the caller asks for. */
 static bool has_wanted_name(const cm_table *table) {
     const cm_csv_options *options = &table->options;
-    const char *const *lists[] = {options->columns, options->except, CM_NAMES(options->column)};
+    const char *const *lists[] = {options->columns, options->exclude, CM_NAMES(options->column)};
     for (size_t list = 0; list < CM_COUNT(lists); list++) {
         const char *name = lists[list] ? lists[list][0] : NULL;
         if (!name || is_column_number(name, &(long long){0})) continue;
@@ -271,8 +272,8 @@ static cm_status choose_columns(cm_table *table) {
     bool *is_left_out = cm_temporary(table->columns.count, sizeof(bool));
     if (!is_left_out) return CM_ERROR_MEMORY;
     size_t column = 0;
-    for (size_t i = 0; options->except && options->except[i]; i++) {
-        CM_TRY(find_column(table, options->except[i], &column));
+    for (size_t i = 0; options->exclude && options->exclude[i]; i++) {
+        CM_TRY(find_column(table, options->exclude[i], &column));
         is_left_out[column] = true;
     }
     for (size_t i = 0; names ? names[i] != NULL : i < table->columns.count; i++) {
@@ -307,7 +308,7 @@ static void destroy_table(void *object) {
 
 cm_table *cm_table_open(const char *path, const cm_csv_options *given) {
     static const cm_class class = {"table", destroy_table};
-    CM_READ_OPTIONS(cm_csv_options, options, given);
+    CM_READ_OPTIONS(cm_csv_options, options, given, NULL);
     cm_table *table = cm_object_new(&class, sizeof *table);
     if (!table) return NULL;
     table->path = path;

@@ -73,7 +73,8 @@ static cm_status try_decoding(struct decoder *decoder, cm_picture *picture) {
 
 cm_status cm_decode_png(const char *path, cm_bytes file, cm_picture *picture) {
     struct decoder decoder = {path, file};
-    decoder.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &decoder, on_error, on_warning, &decoder, allocate, NULL);
+    decoder.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &decoder, on_error, on_warning,
+                                           &decoder, allocate, NULL);
     decoder.info = png_create_info_struct(decoder.png);
     cm_status status =
         decoder.info ? try_decoding(&decoder, picture) : cm_status_of(cm_fail_memory());

@@ -35,7 +35,7 @@ static bool have_same_parts(const cm_store *a, const cm_store *b) {
         if (!cm_shape_same(&a->parts[i]->type.shape, &b->parts[i]->type.shape)) return false;
         cm_scope scope = cm_scope_begin();
         const void *left = cm_data(a->parts[i]), *right = cm_data(b->parts[i]);
-        bool same = left && right && !memcmp(left, right, (size_t)cm_storage_bytes(a->parts[i]));
+        bool same = left && right && !memcmp(left, right, (size_t)cm_stored_bytes(a->parts[i]));
         if (cm_scope_leave(scope) || !same) return false;
     }
     return true;
@@ -49,8 +49,8 @@ bool cm_can_keep_nodes(cm_module *module) {
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const cm_tensor *now = variable_for(module, model, i), *then = model->initializers[i].value;
         if (!now) continue;
-        if (cm_status_of(now) || cm_storage_of(now) != cm_storage_of(then)) return false;
-        if (cm_storage_of(now) == CM_Q8 && !have_same_parts(now->slot->store, then->slot->store))
+        if (cm_status_of(now) || cm_stored_as(now) != cm_stored_as(then)) return false;
+        if (cm_stored_as(now) == CM_Q8 && !have_same_parts(now->slot->store, then->slot->store))
             return false;
     }
     return true;
@@ -122,7 +122,7 @@ static cm_status place_initializer(struct rewrite *job, size_t index) {
     cm_tensor_proto *proto = job->graph->initializer[index];
     cm_tensor *variable = variable_for(job->module, job->model, index);
     CM_TRY(cm_status_of(variable));
-    bool is_q8 = variable && cm_storage_of(variable) == CM_Q8;
+    bool is_q8 = variable && cm_stored_as(variable) == CM_Q8;
     if (variable && (!is_q8 || variable->slot->adapter)) {
         const cm_slot *slot = variable->slot;
         cm_tensor *value = slot->adapter ? cm_state_value(variable, true)
@@ -145,7 +145,7 @@ static void bypass_if_merged(const struct rewrite *job, cm_node_proto *node) {
     size_t place = cm_initializer_behind(job->imported->program, node->input[0], NULL);
     const cm_tensor *weight =
         place == SIZE_MAX ? NULL : variable_for(job->module, job->model, place);
-    if (!weight || cm_storage_of(weight) != CM_Q8 || !weight->slot->adapter) return;
+    if (!weight || cm_stored_as(weight) != CM_Q8 || !weight->slot->adapter) return;
     node->op_type = "Identity";
     node->input = &job->graph->initializer[place]->name;
     node->n_input = 1;

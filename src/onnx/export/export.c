@@ -2,6 +2,7 @@
 #include "onnx/export/export.h"
 
 #include "base/folder.h"
+#include "base/options.h"
 #include "nn/module.h"
 #include "nn/storage.h"
 #include "onnx/export/lower.h"
@@ -280,7 +281,7 @@ static cm_status export_to(cm_callback *callback, void *context, const char *pat
                            const cm_port inputs[], cm_export_options options) {
     if (!options.opset) options.opset = DEFAULT_OPSET;
     if (options.verify) *options.verify = (cm_verification){0};
-    if (options.to_memory) *options.to_memory = (cm_buffer){0};
+    if (options.to_memory) *options.to_memory = (cm_exported_bytes){0};
     cm_exporter exporter = {callback, context, options};
     cm_storage *bytes = NULL;
     cm_scope scope = cm_scope_begin();
@@ -295,20 +296,21 @@ static cm_status export_to(cm_callback *callback, void *context, const char *pat
     free(exporter.outputs.items);
     free(exporter.followed.items);
     CM_TRY(cm_status_of(cm_scope_return(scope, bytes)));
-    if (bytes && options.to_memory) *options.to_memory = (cm_buffer){bytes->memory, bytes->bytes};
+    if (bytes && options.to_memory)
+        *options.to_memory = (cm_exported_bytes){bytes->memory, bytes->bytes};
     return CM_OK;
 }
 
 cm_status cm_export_with(cm_module *module, const char *path, const cm_port inputs[],
                          const cm_export_options *given) {
     CM_TRY(cm_check_module(module, "cm_export"));
-    CM_READ_OPTIONS(cm_export_options, options, given);
+    CM_READ_OPTIONS(cm_export_options, options, given, cm_last_status());
     if (!options.module) options.module = module;
     return export_to(cm_module_callback, module, path, inputs, options);
 }
 
 cm_status cm_export_function_with(cm_callback *callback, void *context, const char *path,
                                   const cm_port inputs[], const cm_export_options *given) {
-    CM_READ_OPTIONS(cm_export_options, options, given);
+    CM_READ_OPTIONS(cm_export_options, options, given, cm_last_status());
     return export_to(callback, context, path, inputs, options);
 }

@@ -45,7 +45,7 @@ const char *cm_write_tile(cm_builder *builder, const cm_export_task *task) {
 
 const char *cm_write_pad_edges(cm_builder *builder, const cm_export_task *task) {
     static const char *const modes[] = {
-        [CM_REFLECT] = "reflect", [CM_REPLICATE] = "edge", [CM_CIRCULAR] = "wrap"};
+        [CM_PAD_REFLECT] = "reflect", [CM_PAD_REPLICATE] = "edge", [CM_PAD_CIRCULAR] = "wrap"};
     const cm_pad_edges_attributes *pad = task->request->attributes;
     int rank = pad->before.rank;
     cm_dim counts[2 * CM_MAX_RANK] = {{0}};
@@ -61,7 +61,7 @@ const char *cm_write_pad_edges(cm_builder *builder, const cm_export_task *task) 
 
 cm_tensor *cm_pad_edges_fallback(const cm_request *request, int opset) {
     const cm_pad_edges_attributes *pad = request->attributes;
-    bool has_mode = pad->mode != CM_CIRCULAR || opset >= 19;
+    bool has_mode = pad->mode != CM_PAD_CIRCULAR || opset >= 19;
     return has_mode && pad->before.rank ? NULL : request->op->body(request);
 }
 

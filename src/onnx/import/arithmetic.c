@@ -96,7 +96,7 @@ static cm_tensor *is_infinite(const cm_onnx_node *node, cm_tensor *const x[]) {
     /* Nothing equals NaN. */
     double low = cm_integer_attribute(node, "detect_negative", 1) ? -INFINITY : NAN;
     double high = cm_integer_attribute(node, "detect_positive", 1) ? INFINITY : NAN;
-    return cm_or(cm_equal(x[0], cm_scalar(low)), cm_equal(x[0], cm_scalar(high)));
+    return cm_logical_or(cm_equal(x[0], cm_scalar(low)), cm_equal(x[0], cm_scalar(high)));
 }
 
 static cm_tensor *complement(const cm_onnx_node *node, cm_tensor *const x[]) {

@@ -38,7 +38,7 @@ enum { PRODUCTS, MASKED, CAPPED, WEIGHTS, STAGES };
 /* A mask, which may be NULL, that also hides what is not `seen`. */
 static cm_tensor *narrowed(cm_tensor *mask, cm_tensor *seen) {
     if (!mask) return seen;
-    if (cm_dtype_of(mask) == CM_BOOL) return cm_and(mask, seen);
+    if (cm_dtype_of(mask) == CM_BOOL) return cm_logical_and(mask, seen);
     return cm_where(seen, mask, cm_scalar(-INFINITY));
 }
 

@@ -65,7 +65,7 @@ static cm_tensor *columns_to_image(const cm_onnx_node *node, cm_tensor *const x[
     for (int i = 0; i < blocks.image.rank; i++) {
         cm_tensor *own = tap_places(&blocks, i, x[0]);
         places = cm_add(cm_mul(places, cm_dim_tensor(blocks.image.dims[i])), own);
-        inside = cm_and(inside, cm_is_inside(own, blocks.image.dims[i]));
+        inside = cm_logical_and(inside, cm_is_inside(own, blocks.image.dims[i]));
     }
     places = cm_flatten(cm_where(inside, places, cm_dim_tensor(size)), 0);
     cm_shape lines = CM_SHAPE(planes, cm_dim_mul(taps, count));

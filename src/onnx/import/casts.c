@@ -23,7 +23,7 @@ static cm_tensor *to_power_of_two(const cm_onnx_node *node, cm_tensor *x, bool s
     }
     if (!saturates) {
         cm_tensor *too_small = cm_less(cm_mul(x, cm_scalar(largest)), cm_scalar(1));
-        y = cm_masked_fill(y, cm_or(too_small, cm_greater(x, cm_scalar(largest))), NAN);
+        y = cm_masked_fill(y, cm_logical_or(too_small, cm_greater(x, cm_scalar(largest))), NAN);
     }
     return cm_cast(y, CM_F8_E8M0);
 }

@@ -67,7 +67,8 @@ cm_tensor *cm_nearest_inside(cm_tensor *places, cm_dim size) {
 }
 
 cm_tensor *cm_is_inside(cm_tensor *places, cm_dim size) {
-    return cm_and(cm_greater_equal(places, cm_scalar(0)), cm_less(places, cm_dim_tensor(size)));
+    return cm_logical_and(cm_greater_equal(places, cm_scalar(0)),
+                          cm_less(places, cm_dim_tensor(size)));
 }
 
 cm_tensor *cm_mirrored(cm_tensor *places, cm_dim size, bool about_edges) {
@@ -93,7 +94,7 @@ static cm_tensor *reach_further(void *context, cm_tensor *const states[]) {
     int axis = running->axis;
     cm_tensor *back = cm_sub(cm_count_along(cm_dim_of(x, axis), axis, cm_rank(x), x), covered);
     cm_tensor *joins = cm_greater_equal(back, cm_scalar(0)), *from = cm_flatten(cm_relu(back), 0);
-    if (keys) joins = cm_and(joins, cm_equal(cm_index_select(keys, axis, from), keys));
+    if (keys) joins = cm_logical_and(joins, cm_equal(cm_index_select(keys, axis, from), keys));
     cm_tensor *both = CM_MAP(running->function, cm_index_select(x, axis, from), x);
     return cm_tuple(cm_reshape(cm_where(joins, both, x), cm_shape_of(x)), cm_add(covered, covered));
 }

@@ -279,7 +279,7 @@ static cm_tensor **run_step(struct loop *loop, cm_tensor *number, cm_tensor *con
 
 static cm_tensor *goes_on(const struct loop *loop, cm_tensor *condition, cm_tensor *steps) {
     condition = loop->start ? as_scalar(condition) : cm_constant(CM_BOOL, true);
-    return loop->limit ? cm_and(condition, cm_less(steps, loop->limit)) : condition;
+    return loop->limit ? cm_logical_and(condition, cm_less(steps, loop->limit)) : condition;
 }
 
 /* `x` is the states, and then the step's number. */

@@ -73,7 +73,9 @@ static cm_tensor *determinant(const cm_onnx_node *node, cm_tensor *const x[]) {
 static cm_status read_reduction(const cm_onnx_node *node, cm_reduction *reduction) {
     int choice;
     CM_TRY(cm_choice_attribute(node, "reduction", CM_NAMES("mean", "sum", "none"), &choice));
-    *reduction = choice == 0 ? CM_MEAN : choice == 1 ? CM_SUM : CM_NO_REDUCTION;
+    *reduction = choice == 0   ? CM_REDUCTION_MEAN
+                 : choice == 1 ? CM_REDUCTION_SUM
+                               : CM_REDUCTION_NONE;
     return CM_OK;
 }
 
@@ -99,8 +101,8 @@ static cm_tensor *likelihood_loss(const cm_onnx_node *node, cm_tensor *const x[]
                                : cm_cast(counts, x[0]->type.dtype);
     cm_tensor *chosen = cm_squeeze(cm_gather(x[0], 1, cm_unsqueeze(labels, 1)), 1);
     cm_tensor *losses = cm_mul(cm_where(counts, cm_neg(chosen), zero), weights);
-    if (reduction == CM_NO_REDUCTION) return losses;
-    return reduction == CM_SUM ? cm_sum(losses) : cm_div(cm_sum(losses), cm_sum(weights));
+    if (reduction == CM_REDUCTION_NONE) return losses;
+    return reduction == CM_REDUCTION_SUM ? cm_sum(losses) : cm_div(cm_sum(losses), cm_sum(weights));
 }
 
 static cm_tensor *cross_entropy(const cm_onnx_node *node, cm_tensor *const x[]) {

@@ -1,5 +1,6 @@
 #include "onnx/import/module.h"
 
+#include "base/options.h"
 #include "nn/module.h"
 #include "nn/storage.h"
 #include "onnx/import/run.h"
@@ -92,7 +93,7 @@ static cm_module *new_module(cm_model *model, const cm_import_options *options, 
 }
 
 cm_module *cm_model_module_with(cm_model *model, const cm_import_options *given) {
-    CM_READ_OPTIONS(cm_import_options, options, given);
+    CM_READ_OPTIONS(cm_import_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_model(model, "cm_model_module"));
     cm_scope scope = cm_scope_begin();
     /* A new layer's statistics are equal to its weight and bias, and so are merged with them. */

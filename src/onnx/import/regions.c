@@ -41,15 +41,15 @@ static cm_tensor *visit_point(void *context, cm_tensor *const states[]) {
         cm_dim size = regions->images.sizes.dims[i];
         cm_tensor *points = cm_add(bins->first, cm_mul(bins->step, turns[i]));
         exists[i] = cm_greater(bins->count, turns[i]);
-        near[i] = cm_and(cm_greater_equal(points, cm_scalar(-1)),
-                         cm_less_equal(points, cm_dim_tensor(size)));
+        near[i] = cm_logical_and(cm_greater_equal(points, cm_scalar(-1)),
+                                 cm_less_equal(points, cm_dim_tensor(size)));
         points = cm_minimum(cm_relu(points), cm_dim_tensor(cm_dim_sub(size, cm_fixed(1))));
         taps[i] = cm_taps_at(points, regions->taps, size, CM_BORDER_NEAREST);
     }
     cm_tensor *y = cm_sample(&regions->images, regions->numbers, taps, regions->combine);
-    y = cm_where(cm_and(near[0], near[1]), y, zero);
+    y = cm_where(cm_logical_and(near[0], near[1]), y, zero);
     y = CM_MAP(regions->combine, states[0],
-               cm_where(cm_and(exists[0], exists[1]), y, nothing(regions)));
+               cm_where(cm_logical_and(exists[0], exists[1]), y, nothing(regions)));
     return cm_tuple(cm_reshape(y, cm_shape_of(states[0])), cm_add(states[1], cm_scalar(1)));
 }
 
@@ -73,8 +73,8 @@ static cm_tensor *pool_bins(struct regions *regions, const int64_t sizes[2], int
     for (int64_t i = 0; known <= MOST_UNROLLED && i < known; i++)
         states = visit_point(regions, CM_TENSORS(cm_at(states, 0), cm_at(states, 1)));
     cm_tensor *zero = cm_scalar(0);
-    cm_tensor *has_points =
-        cm_and(cm_greater(regions->bins[0].count, zero), cm_greater(regions->bins[1].count, zero));
+    cm_tensor *has_points = cm_logical_and(cm_greater(regions->bins[0].count, zero),
+                                           cm_greater(regions->bins[1].count, zero));
     return cm_where(has_points, cm_at(states, 0), zero);
 }
 

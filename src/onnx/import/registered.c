@@ -1,4 +1,5 @@
 /* Operators that the program has registered. Each node of one becomes a call of a user's op. */
+#include "base/options.h"
 #include "base/threads.h"
 #include "onnx/import/operators.h"
 #include "ops/custom.h"
@@ -153,7 +154,7 @@ static cm_status add(const char *domain, const char *name, const cm_operator_opt
 
 cm_status cm_register_operator_with(const char *domain, const char *name,
                                     const cm_operator_options *given) {
-    CM_READ_OPTIONS(cm_operator_options, options, given);
+    CM_READ_OPTIONS(cm_operator_options, options, given, cm_last_status());
     if (!domain || !name || !*name)
         return cm_raise(CM_ERROR_ARGUMENT, "a custom operator needs a domain and a name");
     if (!options.first_version) options.first_version = 1;

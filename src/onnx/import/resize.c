@@ -105,7 +105,7 @@ static cm_tensor *resize_axis(const struct resizing *resizing, cm_tensor *x, int
         cm_tensor *last = cm_dim_tensor(cm_dim_mul(cm_dim_sub(own->from, cm_fixed(1)), size));
         cm_tensor *kept = cm_minimum(cm_relu(steps), last);
         cm_tensor *here = at_axis(cm_equal(kept, steps), axis, x);
-        *inside = *inside ? cm_and(*inside, here) : here;
+        *inside = *inside ? cm_logical_and(*inside, here) : here;
         steps = kept;
     }
     cm_tensor *below = cm_cast(cm_floor_divide(steps, unit), CM_I64);

@@ -1,4 +1,5 @@
 /* From texts to rows of tokens, from rows to groups, and from a group to a run of the session. */
+#include "base/options.h"
 #include "tensor/values.h"
 #include "text/pipeline/pipeline.h"
 
@@ -43,7 +44,7 @@ cm_status cm_encode_rows(const cm_pipeline *pipeline, const char *const texts[],
     if (!texts) return cm_raise(CM_ERROR_ARGUMENT, "the list of texts is NULL");
     if (options.truncate && !pipeline->info.context_length) options.truncate = CM_TRUNCATE_NONE;
     if (options.truncate && !options.max_length) options.max_length = pipeline->info.context_length;
-    options.size = CM_OPTIONS_SIZE(cm_encode_options);
+    options.struct_size = CM_OPTIONS_SIZE(cm_encode_options);
     size_t count = 0;
     while (texts[count]) count++;
     *all = (cm_row_group){cm_temporary(count, sizeof(cm_row)), (int64_t)count};
@@ -135,7 +136,7 @@ static cm_tensor *input_of(const cm_pipeline *pipeline, int index, cm_row_group 
 
 cm_tensor *cm_run_columns(const cm_pipeline *pipeline, cm_row_group group, int64_t first,
                           int64_t end, cm_tensor *previous, const cm_run_options *given) {
-    CM_READ_OPTIONS(cm_run_options, run, given);
+    CM_READ_OPTIONS(cm_run_options, run, given, cm_failure());
     if (run.inputs || run.outputs || run.buffers)
         return cm_fail(CM_ERROR_ARGUMENT, "a pipeline's runs take no inputs, outputs or buffers");
     const cm_text_ports *ports = &pipeline->ports;

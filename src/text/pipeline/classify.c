@@ -1,3 +1,4 @@
+#include "base/options.h"
 #include "text/pipeline/pipeline.h"
 
 #include <cameo/ops.h>
@@ -83,7 +84,7 @@ const cm_classification *const *cm_classify_batch_with(cm_pipeline *pipeline,
                                                        const char *const texts[],
                                                        const char *const seconds[],
                                                        const cm_classify_options *given) {
-    CM_READ_OPTIONS(cm_classify_options, options, given);
+    CM_READ_OPTIONS(cm_classify_options, options, given, NULL);
     cm_arena *arena =
         cm_check_pipeline(pipeline, CM_CLASSIFIER, "cm_classify") ? NULL : cm_arena_new();
     if (!arena) return NULL;

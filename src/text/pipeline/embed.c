@@ -1,3 +1,4 @@
+#include "base/options.h"
 #include "text/pipeline/pipeline.h"
 
 #include <cameo/ops.h>
@@ -96,7 +97,7 @@ static cm_tensor *embed(struct embedding *job, const char *const texts[]) {
 
 cm_tensor *cm_embed_batch_with(cm_pipeline *pipeline, const char *const texts[],
                                const cm_embed_options *given) {
-    CM_READ_OPTIONS(cm_embed_options, options, given);
+    CM_READ_OPTIONS(cm_embed_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_pipeline(pipeline, CM_EMBEDDER, "cm_embed"));
     cm_scope scope = cm_scope_begin();
     return cm_scope_return(scope, embed(&(struct embedding){pipeline, options}, texts));

@@ -1,5 +1,6 @@
 /* With a cache, a group's rows are padded in front so that they end together, and each run reads
  * only the columns that are new. Without one, each run reads all, and the padding comes last. */
+#include "base/options.h"
 #include "text/pipeline/pipeline.h"
 #include "text/pipeline/sampler.h"
 #include "text/pipeline/transcript.h"
@@ -80,7 +81,7 @@ static cm_status report_token(const struct job *job, struct sequence *sequence, 
     if (!piece) return CM_ERROR_MEMORY;
     cm_generated_token token = {
         (int64_t)sequence->row->text, sample.id, sample.score, piece, length, sequence->ending};
-    if (!job->options.on_token(job->options.context, &token) && !sequence->ending)
+    if (job->options.on_token(job->options.context, &token) && !sequence->ending)
         sequence->ending = CM_ENDED_BY_CALLBACK;
     return cm_scope_status();
 }
@@ -239,7 +240,7 @@ static cm_status generate(struct job *job, const char *const prompts[]) {
 const cm_generation *const *cm_generate_batch_with(cm_pipeline *pipeline,
                                                    const char *const prompts[],
                                                    const cm_generate_options *given) {
-    CM_READ_OPTIONS(cm_generate_options, options, given);
+    CM_READ_OPTIONS(cm_generate_options, options, given, NULL);
     if (cm_check_pipeline(pipeline, CM_GENERATOR, "cm_generate")) return NULL;
     struct job job = {pipeline, options, .arena = cm_arena_new()};
     if (!job.arena) return NULL;

@@ -1,6 +1,9 @@
 /* Warming a pipeline up, and measuring it. */
+#include "base/options.h"
 #include "session/session.h"
 #include "text/pipeline/pipeline.h"
+
+enum { BENCHMARK_TOKENS = 16 };
 
 /* A merged decoder compiles anew until it has seen the length of its cache change. */
 enum { WARM_UP_TOKENS = 4 };
@@ -40,10 +43,10 @@ cm_status cm_pipeline_warm_up(cm_pipeline *pipeline) {
 
 const cm_benchmark *cm_pipeline_benchmark_with(cm_pipeline *pipeline, const char *const texts[],
                                                const cm_benchmark_options *given) {
-    CM_READ_OPTIONS(cm_benchmark_options, options, given);
+    CM_READ_OPTIONS(cm_benchmark_options, options, given, NULL);
     if (cm_check_pipeline(pipeline, 0, "cm_pipeline_benchmark")) return NULL;
-    return cm_time_work(run_trial,
-                        &(struct trial){pipeline, texts, CM_BENCHMARK_TOKENS, options.run}, given);
+    return cm_time_work(run_trial, &(struct trial){pipeline, texts, BENCHMARK_TOKENS, options.run},
+                        given);
 }
 
 const cm_memory_use *cm_pipeline_memory(cm_pipeline *pipeline) {

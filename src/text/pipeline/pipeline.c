@@ -1,6 +1,7 @@
 /* Making a pipeline, and keeping it in a manager. */
 #include "text/pipeline/pipeline.h"
 
+#include "base/options.h"
 #include "session/session.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -124,7 +125,7 @@ static cm_status read_folder(cm_pipeline *pipeline, const char *path,
 
 cm_pipeline *cm_pipeline_open_with(cm_pipeline_kind kind, const char *path,
                                    const cm_pipeline_options *given) {
-    CM_READ_OPTIONS(cm_pipeline_options, options, given);
+    CM_READ_OPTIONS(cm_pipeline_options, options, given, cm_failure());
     cm_scope scope = cm_scope_begin();
     cm_pipeline *pipeline = start_pipeline(kind, &options);
     if (!cm_status_of(pipeline)) read_folder(pipeline, path, &options);
@@ -133,7 +134,7 @@ cm_pipeline *cm_pipeline_open_with(cm_pipeline_kind kind, const char *path,
 
 cm_pipeline *cm_pipeline_new_with(cm_pipeline_kind kind, cm_session *session,
                                   const cm_pipeline_options *given) {
-    CM_READ_OPTIONS(cm_pipeline_options, options, given);
+    CM_READ_OPTIONS(cm_pipeline_options, options, given, cm_failure());
     CM_REQUIRE(cm_check_session(session, "cm_pipeline_new"));
     if (!options.tokenizer || options.session)
         return cm_fail(CM_ERROR_ARGUMENT, "cm_pipeline_new: %s",
@@ -155,8 +156,8 @@ cm_status cm_manager_add_pipeline(cm_manager *manager, const char *name, cm_pipe
 cm_status cm_manager_load_pipeline_with(cm_manager *manager, const char *name,
                                         cm_pipeline_kind kind, const char *path,
                                         const cm_pipeline_options *given) {
-    CM_READ_OPTIONS(cm_pipeline_options, options, given);
-    CM_READ_OPTIONS(cm_session_options, session, options.session);
+    CM_READ_OPTIONS(cm_pipeline_options, options, given, cm_last_status());
+    CM_READ_OPTIONS(cm_session_options, session, options.session, cm_last_status());
     CM_TRY(cm_manager_prepare(manager, name, &session, "cm_manager_load_pipeline"));
     options.session = &session;
     cm_scope scope = cm_scope_begin();

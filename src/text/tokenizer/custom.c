@@ -1,4 +1,5 @@
 /* A user's own tokenizer: its callback is the model, and there are no other steps. */
+#include "base/options.h"
 #include "text/tokenizer/tokenizer.h"
 
 #include <inttypes.h>
@@ -93,7 +94,7 @@ static cm_status build(cm_tokenizer *tokenizer, const char *const vocabulary[],
 cm_tokenizer *cm_tokenizer_new_with(const char *const vocabulary[], cm_encode_callback *encode,
                                     const cm_tokenizer_options *options) {
     static const cm_class class = {"model", destroy_custom};
-    CM_READ_OPTIONS(cm_tokenizer_options, read, options);
+    CM_READ_OPTIONS(cm_tokenizer_options, read, options, cm_failure());
     cm_scope scope = cm_scope_begin();
     cm_tokenizer *tokenizer = cm_tokenizer_start();
     struct custom *model =

@@ -1,4 +1,5 @@
 /* From ids to text, at once or as a stream. */
+#include "base/options.h"
 #include "text/tokenizer/tokenizer.h"
 
 #include <inttypes.h>
@@ -176,7 +177,7 @@ static cm_status add_ids(struct decoding *decoding, const int64_t ids[], int64_t
 
 const char *cm_decode_with(cm_tokenizer *tokenizer, const int64_t ids[], int64_t count,
                            const cm_decode_options *options) {
-    CM_READ_OPTIONS(cm_decode_options, read, options);
+    CM_READ_OPTIONS(cm_decode_options, read, options, NULL);
     struct decoding decoding = {tokenizer, read};
     cm_piece text = {0};
     bool has_failed = cm_check(tokenizer, &cm_tokenizer_class, "cm_decode") ||
@@ -209,7 +210,7 @@ static void destroy_stream(void *object) {
 static const cm_class stream_class = {"text stream", destroy_stream};
 
 cm_text_stream *cm_text_stream_new_with(cm_tokenizer *tokenizer, const cm_decode_options *options) {
-    CM_READ_OPTIONS(cm_decode_options, read, options);
+    CM_READ_OPTIONS(cm_decode_options, read, options, cm_failure());
     if (cm_check(tokenizer, &cm_tokenizer_class, "cm_text_stream_new")) return cm_failure();
     cm_text_stream *stream = cm_object_new(&stream_class, sizeof *stream);
     if (!stream) return cm_failure();

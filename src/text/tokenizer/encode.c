@@ -1,4 +1,5 @@
 /* From texts to rows of ids: truncation, templates and padding. */
+#include "base/options.h"
 #include "text/tokenizer/tokenizer.h"
 
 #include <stdlib.h>
@@ -176,7 +177,7 @@ static const cm_encoding *lay_out(const cm_encoder *encoder, const struct row ro
 
 const cm_encoding *cm_encode_with(cm_tokenizer *tokenizer, const char *text, const char *second,
                                   const cm_encode_options *options) {
-    CM_READ_OPTIONS(cm_encode_options, read, options);
+    CM_READ_OPTIONS(cm_encode_options, read, options, NULL);
     if (check_options(tokenizer, &read, "cm_encode")) return NULL;
     if (!text) return cm_fail(CM_ERROR_ARGUMENT, "cm_encode: the text is NULL"), NULL;
     cm_encoder encoder = {tokenizer, read.as_plain_text};
@@ -208,7 +209,7 @@ static const cm_encoding *encode_all(cm_tokenizer *tokenizer, const char *const 
 const cm_encoded_batch *cm_encode_batch_with(cm_tokenizer *tokenizer, const char *const texts[],
                                              const char *const seconds[],
                                              const cm_encode_options *options) {
-    CM_READ_OPTIONS(cm_encode_options, read, options);
+    CM_READ_OPTIONS(cm_encode_options, read, options, NULL);
     if (check_options(tokenizer, &read, "cm_encode_batch")) return NULL;
     if (!texts)
         return cm_fail(CM_ERROR_ARGUMENT, "cm_encode_batch: the list of texts is NULL"), NULL;

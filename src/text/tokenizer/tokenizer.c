@@ -106,19 +106,20 @@ cm_status cm_fail_unknown(const cm_piece *word, size_t start, size_t end) {
 /* ---- The vocabulary ---- */
 
 int64_t cm_vocabulary_size(const cm_tokenizer *tokenizer) {
-    return cm_is(tokenizer, &cm_tokenizer_class) ? (int64_t)tokenizer->lexicon.by_id.count : 0;
+    if (cm_check(tokenizer, &cm_tokenizer_class, __func__)) return 0;
+    return (int64_t)tokenizer->lexicon.by_id.count;
 }
 
 const char *const *cm_vocabulary(const cm_tokenizer *tokenizer) {
-    return cm_is(tokenizer, &cm_tokenizer_class) ? tokenizer->tokens : NULL;
+    return cm_check(tokenizer, &cm_tokenizer_class, __func__) ? NULL : tokenizer->tokens;
 }
 
 int64_t cm_token_id(const cm_tokenizer *tokenizer, const char *token) {
-    if (!cm_is(tokenizer, &cm_tokenizer_class) || !token) return -1;
+    if (cm_check(tokenizer, &cm_tokenizer_class, __func__) || !token) return -1;
     return cm_lexicon_find(&tokenizer->lexicon, token, strlen(token));
 }
 
 const char *cm_token_text(const cm_tokenizer *tokenizer, int64_t id) {
-    return cm_is(tokenizer, &cm_tokenizer_class) ? cm_lexicon_token(&tokenizer->lexicon, id).chars
-                                                 : NULL;
+    if (cm_check(tokenizer, &cm_tokenizer_class, __func__)) return NULL;
+    return cm_lexicon_token(&tokenizer->lexicon, id).chars;
 }

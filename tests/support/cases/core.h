@@ -58,8 +58,8 @@ static const cm_window hanging = {{2}, {1}, {1}, {1}, {2}};
     BINARY(CASE, less_equal, INTEGER_PAIR, "BOOL", A <= B) \
     BINARY(CASE, greater, INTEGER_PAIR, "BOOL", A > B) \
     BINARY(CASE, greater_equal, FLOAT_PAIR, "BOOL", A >= B) \
-    BINARY(CASE, and, "b(n,1,m) b(2,m)", "BOOL", A != 0 && B != 0) \
-    BINARY(CASE, or, "b(n,1,m) b(2,m)", "BOOL", A != 0 || B != 0) \
+    BINARY(CASE, logical_and, "b(n,1,m) b(2,m)", "BOOL", A != 0 && B != 0) \
+    BINARY(CASE, logical_or, "b(n,1,m) b(2,m)", "BOOL", A != 0 || B != 0) \
     CASE(where, "b(n,m) f(m) f(n,1)", "F32 [3, 5]", cm_where(x[0], x[1], x[2]), A != 0 ? B : C) \
     CASE(relu_gradient, "f(n,m) f(n,m)", "F32 [3, 5]", CM_MAP(CM_RELU_GRADIENT, x[0], x[1]), B > 0 ? A : 0) \
     CASE(square_of_negatives, "f(n,m)", "F32 [3, 5]", cm_pow(x[0], cm_scalar(2)), A * A) \
@@ -139,7 +139,7 @@ static const cm_window hanging = {{2}, {1}, {1}, {1}, {2}};
     CASE(softmax_of_columns, "f(m,n)", "F32 [5, 3]", cm_softmax(x[0], 0), exp(A) / OVER(1).sum_of_powers) \
     CASE(log_softmax, "f(n,2,m)", "F32 [3, 2, 5]", cm_log_softmax(x[0], 2), A - log(OVER(4).sum_of_powers)) \
     CASE(cross_entropy, "f(n,4) i4(n)", "F32 []", cm_cross_entropy(x[0], x[1]), mean_cross_entropy(x)) \
-    CASE(cross_entropy_of_each, "f(n,m,4) i4(n,m)", "F32 [3, 5]", cm_cross_entropy(x[0], x[1], .reduction = CM_NO_REDUCTION), \
+    CASE(cross_entropy_of_each, "f(n,m,4) i4(n,m)", "F32 [3, 5]", cm_cross_entropy(x[0], x[1], .reduction = CM_REDUCTION_NONE), \
          log(OVER(4).sum_of_powers) - X(0, i, j, (int64_t)B)) \
-    CASE(mse_loss, "f(n,m) f(n,m)", "F32 [3, 5]", cm_mse_loss(x[0], x[1], .reduction = CM_NO_REDUCTION), (A - B) * (A - B))
+    CASE(mse_loss, "f(n,m) f(n,m)", "F32 [3, 5]", cm_mse_loss(x[0], x[1], .reduction = CM_REDUCTION_NONE), (A - B) * (A - B))
 /* clang-format on */

@@ -108,7 +108,7 @@ static double smoothed_loss(const struct array x[]) {
     return sum / total;
 }
 
-#define EACH .reduction = CM_NO_REDUCTION
+#define EACH .reduction = CM_REDUCTION_NONE
 
 /* clang-format off */
 #define LAYERS_CASES(CASE) \
@@ -150,10 +150,10 @@ static double smoothed_loss(const struct array x[]) {
          fmax(X(0, i, j, 2), fmax(X(0, i, j, 3 * k), X(0, i, j, 3 * k + 1)))) \
     CASE(nearest, "f(1,2,n,m)", "F32 [1, 2, 4, 7]", cm_interpolate(x[0], .scale = 1.5), X(0, i, j, k * 2 / 3, l * 2 / 3)) \
     CASE(nearest_to_a_size, "f(n,1,m)", "F32 [3, 1, 14]", cm_interpolate(x[0], .sizes = CM_SHAPE(14)), X(0, i, j, k * 5 / 14)) \
-    CASE(bilinear, "f(1,2,n,m)", "F32 [1, 2, 6, 10]", cm_interpolate(x[0], .scale = 2, .mode = CM_LINEAR), \
+    CASE(bilinear, "f(1,2,n,m)", "F32 [1, 2, 6, 10]", cm_interpolate(x[0], .scale = 2, .mode = CM_INTERPOLATE_LINEAR), \
          bilinear(x, at, ((double)k - 0.5) / 2, ((double)l - 0.5) / 2)) \
     CASE(bilinear_by_corners, "f(n,1,m,4)", "F32 [3, 1, 3, 5]", \
-         cm_interpolate(x[0], .sizes = CM_SHAPE(3, cm_dim_of(x[0], 2)), .mode = CM_LINEAR, .align_corners = true), \
+         cm_interpolate(x[0], .sizes = CM_SHAPE(3, cm_dim_of(x[0], 2)), .mode = CM_INTERPOLATE_LINEAR, .align_corners = true), \
          bilinear(x, at, (double)k * 2, (double)l * 0.75)) \
     \
     CASE(embedding, "f(4,3) i4(n,m)", "F32 [3, 5, 3]", cm_embedding(x[1], x[0]), X(0, (int64_t)X(1, i, j), k)) \
@@ -171,7 +171,7 @@ static double smoothed_loss(const struct array x[]) {
          turned(x, at, X(1, i, k), 1)) \
     \
     CASE(cross_entropy_with_options, "f(m,3) i3(m) p(3)", "F32 []", \
-         cm_cross_entropy(x[0], x[1], .weight = x[2], .ignore_index = CM_INDEX(0), .label_smoothing = 0.2), smoothed_loss(x)) \
+         cm_cross_entropy(x[0], x[1], .weight = x[2], .ignore_index = CM_SOME(0), .label_smoothing = 0.2), smoothed_loss(x)) \
     CASE(huber_loss, "f(n,m) f(n,m)", "F32 [3, 5]", cm_huber_loss(x[0], x[1], EACH, .delta = 1.2), \
          fabs(A - B) < 1.2 ? pow(A - B, 2) / 2 : 1.2 * (fabs(A - B) - 0.6)) \
     CASE(bce_with_logits, "f(n,m) p(n,m) p(m)", "F32 [3, 5]", cm_bce_with_logits(x[0], x[1], EACH, .positive_weight = x[2]), \

@@ -90,13 +90,13 @@ static cm_tensor *swapped_parts(cm_tensor *parts, int axis) {
     CASE(floor_divide, "f(n,m) p(m)", "F32 [3, 5]", cm_floor_divide(x[0], x[1]), floor(A / B)) \
     CASE(integer_floor_divide, "s(n,m)", "I32 [3, 5]", cm_floor_divide(x[0], cm_scalar(-4)), floor(A / -4)) \
     CASE(clamp, "f(n,m)", "F32 [3, 5]", cm_clamp(x[0], -1, 0.5), fmin(fmax(A, -1), 0.5)) \
-    BINARY(CASE, xor, "b(n,1,m) b(2,m)", "BOOL", A != B) \
+    BINARY(CASE, logical_xor, "b(n,1,m) b(2,m)", "BOOL", A != B) \
     CASE(isinf, "i3(n,m)", "BOOL [3, 5]", cm_isinf(three_kinds(cm_sub(x[0], cm_scalar(1)))), A == 1) \
     CASE(nan_to_num, "i3(n,m)", "F32 [3, 5]", cm_nan_to_num(three_kinds(cm_sub(x[0], cm_scalar(1))), 7, 8, 9), A == 2 ? 1 : 7 + A) \
     CASE(masked_fill, "f(n,m) b(m)", "F32 [3, 5]", cm_masked_fill(x[0], x[1], 3), B != 0 ? 3 : A) \
     \
     CASE(prod, "f(n,5)", "F32 [3]", cm_prod(x[0], ROWS), row_totals(x, i, 5).product) \
-    CASE(any_but_not_all, "b(m,2)", "BOOL [5]", cm_xor(cm_any(x[0], ROWS), cm_all(x[0], ROWS)), OVER(2).sum == 1) \
+    CASE(any_but_not_all, "b(m,2)", "BOOL [5]", cm_logical_xor(cm_any(x[0], ROWS), cm_all(x[0], ROWS)), OVER(2).sum == 1) \
     CASE(logsumexp, "f(n,m)", "F32 [1, 5]", cm_logsumexp(x[0], .axes = CM_AXES(0), .keep_dims = true), log(OVER(1).sum_of_powers)) \
     CASE(norm, "f(n,m)", "F32 [3]", cm_vector_norm(x[0], 2, ROWS), sqrt(row_totals(x, i, 5).squares)) \
     CASE(norm_of_cubes, "f(n,m)", "F32 [3]", cm_vector_norm(x[0], 3, ROWS), cbrt(row_totals(x, i, 5).cubes)) \
@@ -121,11 +121,11 @@ static cm_tensor *swapped_parts(cm_tensor *parts, int axis) {
     CASE(tile, "f(n,2)", "F32 [2, 3, 6]", cm_tile(x[0], CM_SHAPE(2, 1, cm_dim_of(x[0], 0))), X(0, j, k % 2)) \
     CASE(repeat_interleave, "f(n,m)", "F32 [6, 5]", cm_repeat_interleave(x[0], 2, 0), X(0, i / 2, j)) \
     CASE(roll, "f(n,m)", "F32 [3, 5]", cm_roll(x[0], -7, 1), X(0, i, (j + 2) % 5)) \
-    CASE(pad_by_reflecting, "f(n,3,m)", "F32 [3, 5, 9]", cm_pad_edges(x[0], CM_SHAPE(2, 1), CM_SHAPE(0, 3), CM_REFLECT), \
+    CASE(pad_by_reflecting, "f(n,3,m)", "F32 [3, 5, 9]", cm_pad_edges(x[0], CM_SHAPE(2, 1), CM_SHAPE(0, 3), CM_PAD_REFLECT), \
          X(0, i, reflected(j - 2, 3), reflected(k - 1, 5))) \
-    CASE(pad_by_replicating, "f(n,m)", "F32 [5, 8]", cm_pad_edges(x[0], CM_SHAPE(2, 1), CM_SHAPE(0, 2), CM_REPLICATE), \
+    CASE(pad_by_replicating, "f(n,m)", "F32 [5, 8]", cm_pad_edges(x[0], CM_SHAPE(2, 1), CM_SHAPE(0, 2), CM_PAD_REPLICATE), \
          X(0, nearest_inside(i - 2, 3), nearest_inside(j - 1, 5))) \
-    CASE(pad_in_a_circle, "f(n,m)", "F32 [3, 10]", cm_pad_edges(x[0], CM_SHAPE(2), CM_SHAPE(3), CM_CIRCULAR), X(0, i, (j + 3) % 5)) \
+    CASE(pad_in_a_circle, "f(n,m)", "F32 [3, 10]", cm_pad_edges(x[0], CM_SHAPE(2), CM_SHAPE(3), CM_PAD_CIRCULAR), X(0, i, (j + 3) % 5)) \
     CASE(triu, "f(2,n,m)", "F32 [2, 3, 5]", cm_triu(x[0], 0), k >= j ? A : 0) \
     CASE(causal_mask, "b(n,m)", "BOOL [3, 5]", \
          cm_tril(cm_ones_like(x[0]), cm_dim_sub(cm_dim_of(x[0], 1), cm_dim_of(x[0], 0))), j <= i + 2) \

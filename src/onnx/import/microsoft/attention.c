@@ -109,8 +109,8 @@ static cm_tensor *keys_seen(cm_tensor *mask, cm_dim batch, cm_dim keys) {
                                CM_SHAPE(cm_dim_sub(cm_fixed(2), rows), 0), 0);
     bounds = cm_reshape(bounds, CM_SHAPE(2, batch, 1, 1, 1));
     cm_tensor *places = count_beside(mask, keys);
-    return cm_and(cm_less(places, cm_select(bounds, 0, 0)),
-                  cm_greater_equal(places, cm_select(bounds, 0, 1)));
+    return cm_logical_and(cm_less(places, cm_select(bounds, 0, 0)),
+                          cm_greater_equal(places, cm_select(bounds, 0, 1)));
 }
 
 struct attention {
@@ -260,7 +260,8 @@ static cm_tensor *window_bias(const cm_onnx_node *node, cm_tensor *places, cm_te
     int64_t window = cm_integer_attribute(node, "local_window_size", -1);
     cm_tensor *keys = count_beside(places, total), *own = cm_unsqueeze(places, 2);
     cm_tensor *seen = cm_less_equal(keys, cm_minimum(own, cm_unsqueeze(last, 2)));
-    if (window >= 0) seen = cm_and(seen, cm_less(cm_sub(own, keys), cm_scalar((double)window)));
+    if (window >= 0)
+        seen = cm_logical_and(seen, cm_less(cm_sub(own, keys), cm_scalar((double)window)));
     return cm_where(cm_unsqueeze(seen, 1), bias ? bias : cm_scalar(0), cm_scalar(-INFINITY));
 }
 
