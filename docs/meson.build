@@ -1,3 +1,5 @@
+manual = get_option('datadir') / 'doc/cameo'
+
 # The reference is made from the headers, and installed with the other pages.
 reference = custom_target('reference',
   output: 'reference.md',
@@ -7,10 +9,13 @@ reference = custom_target('reference',
     '@OUTPUT@', '@DEPFILE@',
   ],
   install: true,
-  install_dir: get_option('datadir') / 'doc/cameo',
+  install_dir: manual / 'docs',
 )
-install_subdir('.',
-  install_dir: get_option('datadir') / 'doc/cameo',
-  exclude_files: ['meson.build'],
-  strip_directory: true,
+
+# They lie as they do here, for the sake of their links.
+install_data('../CHANGELOG.md', '../CONTRIBUTING.md', '../README.md', '../SECURITY.md',
+  install_dir: manual,
 )
+foreach folder : ['docs', 'examples']
+  install_subdir('..' / folder, install_dir: manual, exclude_files: ['meson.build'])
+endforeach

@@ -31,7 +31,7 @@ mv $stage/usr/share/zsh/{site-functions,vendor-completions}
 gzip -9n >$stage/usr/share/doc/cameo/changelog.gz <<END
 cameo ($version) unstable; urgency=medium
 
-  * Cameo $version.
+  * Cameo $version; CHANGELOG.md says what it offers.
 
  -- $maintainer  $(date --utc --rfc-email --date="@${SOURCE_DATE_EPOCH:-$(date +%s)}")
 END

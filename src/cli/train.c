@@ -266,9 +266,14 @@ static char *describe_settings(const struct dataset *dataset) {
     add_patterns(&text, " --trainable ", thawed);
     add_patterns(&text, " --freeze ", frozen);
     add_patterns(&text, " --lora ", adapted);
-    if (!adapted.count) return text;
-    char *whole = format_text("%s --lora-rank %d --lora-alpha %g", text, lora_rank,
-                              lora_alpha > 0 ? lora_alpha : 2.0 * lora_rank);
+    char lora[64] = "";
+    if (adapted.count)
+        snprintf(lora, sizeof lora, " --lora-rank %d --lora-alpha %g", lora_rank,
+                 lora_alpha > 0 ? lora_alpha : 2.0 * lora_rank);
+    /* A name may hold any bytes, and a checkpoint only UTF-8. */
+    json_t *escaped = json_name(text);
+    char *whole = format_text("%s%s", json_string_value(escaped), lora);
+    json_decref(escaped);
     free(text);
     return whole;
 }

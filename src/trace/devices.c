@@ -151,14 +151,18 @@ bool cm_entry_is_usable(cm_entry *entry) {
     cm_lock(&entry->lock);
     if (!entry->is_detected) {
         cm_scope scope = cm_scope_begin();
-        if (find_devices(entry)) cm_append(&entry->problem, "%s", cm_last_error());
+        entry->found.count = entry->problem.length = 0;
+        *entry->problem.chars = '\0';
+        cm_status status = find_devices(entry);
+        if (status) cm_append(&entry->problem, "%s", cm_last_error());
         cm_scope_end(scope);
         entry->process = cm_process_id();
-        entry->is_detected = true;
+        entry->is_detected = status != CM_ERROR_MEMORY;
     }
+    bool is_usable = !entry->problem.length;
     cm_unlock(&entry->lock);
     cm_resume_callback();
-    return !entry->problem.length;
+    return is_usable;
 }
 
 cm_speed cm_entry_speed(cm_entry *entry) {

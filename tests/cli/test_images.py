@@ -198,14 +198,8 @@ class Training(CommandTest):
         save_model(
             "m.onnx", nodes, [("x", FLOAT, ["n", *shape])], [("y", FLOAT, ["n", classes])], weights
         )
-        settings = [
-            "-o",
-            "out.onnx",
-            "--provider=cpu",
-            "--threads=1",
-            "--learning-rate=0.1",
-            "--epochs=8",
-        ]
+        settings = ["-o", "out.onnx", "--provider=cpu", "--threads=1"]
+        settings += ["--learning-rate=0.1", "--epochs=8"]
         return self.cameo("train", "m.onnx", *settings, *flags, status=status).stderr
 
     def logits(self, x):

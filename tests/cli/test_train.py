@@ -76,19 +76,9 @@ class Train(CommandTest):
     def test_it_learns_and_keeps_the_names_and_axes(self):
         network()
         x, labels = problem()
-        done = self.train(
-            *[
-                "--epochs",
-                "15",
-                "--learning-rate",
-                "0.05",
-                "--schedule",
-                "cosine",
-                "--validation",
-                "0.2",
-            ],
-            *["--history", "history.csv", "--plot", "loss.svg"],
-        )
+        flags = ["--epochs", "15", "--learning-rate", "0.05", "--schedule", "cosine"]
+        flags += ["--validation", "0.2", "--history", "history.csv", "--plot", "loss.svg"]
+        done = self.train(*flags)
         self.assertGreater(np.mean(predict(x).argmax(1) == labels), 0.9)
         self.assertIn("training 67 of 67 values:\n  body.weight: F32 [8, 4]\n", done.stdout)
         self.assertIn("cross_entropy on 72 rows, with 18 held out", done.stdout)
@@ -190,6 +180,14 @@ class Train(CommandTest):
             self.assertEqual((set(listed), self.changed(before)), (names, names))
             self.assertIn("which will not change", done.stderr)
         self.assert_fails([*TRAIN, "-o", "out.onnx", "--loss-output", "y"], "only other, scores")
+
+    def test_an_output_whose_name_is_not_utf_8(self):
+        network()
+        problem()
+        model = Path("model.onnx")
+        model.write_bytes(model.read_bytes().replace(b"scores", b"sc\xffres"))
+        self.train("--epochs", "2")
+        self.assertIn(b"sc\xffres", Path("out.onnx").read_bytes())
 
     def test_what_cannot_be_trained_is_said(self):
         before = network()

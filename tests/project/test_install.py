@@ -61,6 +61,11 @@ class Files(OutsideTest):
         found = {path.name for path in installed("cameo.h").parent.iterdir()}
         self.assertEqual(found, public if HAS_MPI else public - {"mpi.h"})
 
+    def test_the_manual_s_pages_lead_to_each_other_and_to_the_examples(self):
+        for page in installed("README.md").parent.rglob("*.md"):
+            for link in re.findall(r"\]\(([\w./-]+\.md|\.\./examples/[\w./-]+)", page.read_text()):
+                self.assertTrue((page.parent / link).exists(), f"{page.name}: {link}")
+
     def test_every_global_symbol_starts_with_cm(self):
         for name in ["libcameo", "libcameo-mpi"] if HAS_MPI else ["libcameo"]:
             shared = self.symbols("--dynamic", installed(f"{name}.so"))
@@ -114,6 +119,11 @@ class PkgConfig(OutsideTest):
         self.check_first_program("./first", **loader())
         described = self.output_of(installed("bin/cameo"), "inspect", "circle.onnx", **loader())
         self.assertIn("point", described)
+
+    def test_the_first_program_finds_a_library_outside_the_loader_s_path(self):
+        self.write_first_program()
+        self.shell(recipe("sh", "-rpath"))
+        self.check_first_program("./first")
 
     def test_the_first_program_with_the_static_library(self):
         self.write_first_program()

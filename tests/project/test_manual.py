@@ -1,4 +1,5 @@
-"""The man page and the completion scripts, as mandoc and the shells themselves read them."""
+"""The man page and the completion scripts, as mandoc and the shells themselves read them, and the
+command lines in the docs."""
 
 import os
 import re
@@ -6,7 +7,8 @@ import shlex
 from pathlib import Path
 
 import tap
-from outside import OutsideTest
+from built import HAS_TEXT
+from outside import ROOT, OutsideTest
 
 CAMEO = os.environ["CAMEO"]
 
@@ -52,6 +54,18 @@ SHELLS = {
 }
 
 
+def blocks(language):
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    found = re.findall(r"^```(\w*)\n(.*?)^```", "".join(map(Path.read_text, pages)), re.S | re.M)
+    return [code for each, code in found if each == language]
+
+
+def shell_lines():
+    """With a usage's later lines joined to its first, and less any prompt or what feeds it."""
+    text = re.sub(r"\n +\[", " [", "".join(blocks("sh") + blocks("")))
+    return [re.sub(r"^\$ (echo .* \| )?", "", line) for line in text.splitlines()]
+
+
 class Manual(OutsideTest):
     def commands(self):
         found = re.findall(r"^  (\w+) ", self.output_of(CAMEO, "--help"), re.MULTILINE)
@@ -72,6 +86,38 @@ class Manual(OutsideTest):
         for command, text in zip(parts[1::2], parts[2::2], strict=True):
             described = {"--help", *re.findall(r"--[\w-]+", text)}
             self.assertLessEqual(self.flags_of(command), described)
+
+    def test_every_command_line_in_the_docs_is_one_that_the_command_takes(self):
+        """The files that they name are absent, which is found after the usage is checked."""
+        lines = [line for line in shell_lines() if re.match(r"(build/)?cameo \w", line)]
+        self.assertGreater(len(lines), 20)
+        for line in lines:
+            _, command, *arguments = shlex.split(line.partition(" <")[0], comments=True)
+            if not HAS_TEXT and command not in self.commands():
+                continue
+            with self.subTest(line):
+                self.assertLessEqual(set(re.findall(r"--[\w-]+", line)), self.flags_of(command))
+                if not re.search(r"\[|\.\.\.", line):
+                    done = self.attempt(CAMEO, command, *arguments)
+                    self.assertEqual(done.returncode, 1, done.stdout)
+
+    def test_every_other_program_in_the_docs_exists(self):
+        commands = self.output_of(ROOT / "dev", "--help")
+        for line in shell_lines():
+            for name in re.findall(r"\./dev ([\w-]+)", line):
+                self.assertRegex(commands, rf"(?m)^  {name} ")
+            for path in re.findall(r"\b(?:examples|bench|tests)/[\w/]+", line):
+                self.assertTrue([*ROOT.glob(f"{path}.*")], path)
+
+    def test_every_block_in_another_language_parses(self):
+        for code in blocks("sh"):
+            self.output_of("bash", "-n", "-c", code)
+        for code in blocks("python"):
+            compile(code, "the manual", "exec")
+        [options] = blocks("json")
+        Path("options.json").write_text(options)
+        done = self.attempt(CAMEO, "run", "absent.onnx", "--options=options.json", "--provider=cpu")
+        self.assertIn("absent.onnx", done.stdout)
 
     def check_completion(self, shell):
         Path("_cameo").write_text(self.output_of(CAMEO, "--completion", shell))

@@ -53,6 +53,21 @@ TEST_EACH(an_operator_with_a_body_runs_anywhere_and_has_a_gradient, PROVIDERS) {
                  "com.test.Scale (opset 4)");
 }
 
+static cm_tensor *as_its_stand_in(const cm_operator_node *node, cm_tensor *const x[]) {
+    return stand_in(node->context, x);
+}
+
+TEST(an_export_of_an_operator_is_verified_once_that_is_registered) {
+    cm_custom_op *op = cm_custom_op_new("Same", stand_in, NULL, .domain = "com.test");
+    const cm_port *inputs = CM_INPUTS(CM_INPUT("x", CM_F32, CM_SHAPE("n")));
+    cm_verification report;
+    assert_fails(cm_export_function(around, op, "a.onnx", inputs, .verify = &report),
+                 CM_ERROR_UNSUPPORTED, "com.test.Same");
+    cm_register_operator("com.test", "Same", .body = as_its_stand_in);
+    ck_assert(!cm_export_function(around, op, "a.onnx", inputs, .verify = &report));
+    ck_assert_int_eq(report.compared, 1);
+}
+
 TEST_WITH_VULKAN(an_operator_with_a_kernel_runs_on_the_cpu) {
     cm_register_operator("com.test", "Sums", .kernel = running_sum);
     cm_registry_set_order(NULL, CM_NAMES("vulkan"));

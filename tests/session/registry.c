@@ -114,6 +114,19 @@ TEST(the_order_puts_gpus_first_until_it_is_replaced) {
     ck_assert_int_eq(counts.described, 2);
 }
 
+static bool lacks_memory_at_first(int index, cm_device_properties *properties) {
+    if (counts.described++) return is_a_gpu(index, properties);
+    cm_fail(CM_ERROR_MEMORY, "out of memory");
+    return false;
+}
+
+TEST(a_provider_that_lacked_memory_is_asked_again) {
+    cm_registry *registry = bare_registry();
+    add(registry, "card", CM_NAMES("Neg"), lacks_memory_at_first);
+    assert_fails(cm_registry_open(registry, "card"), CM_ERROR_DEVICE, "out of memory");
+    ck_assert_ptr_nonnull(cm_registry_open(registry, "card"));
+}
+
 TEST(what_cannot_be_used_says_why_and_leaves_the_cpu) {
     cm_registry *registry = bare_registry();
     add(registry, "broken", CM_NAMES("Gemm"), lacks_a_driver);
