@@ -121,7 +121,7 @@ typedef struct cm_provider {
      * from the start of the first. Without it, tasks are run and timed one by one. */
     cm_status (*time)(cm_device *device, void *program, cm_storage *const slots[],
                       cm_interval times[]);
-    /* Fills in what it knows of its own memory now. */
+    /* Fills in what it knows of its own memory now. It fails once the device is lost. */
     cm_status (*memory)(cm_device *device, cm_device_memory *memory);
 } cm_provider;
 

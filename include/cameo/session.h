@@ -59,7 +59,7 @@ CM_API const cm_placement *const *cm_session_placement(cm_session *session);
 /* ---- Running ---- */
 
 /* Stops the runs that are given it, from any thread, now and from now on. They fail with
- * CM_ERROR_CANCELLED before their next kernel on the CPU, or their next stretch on a device. */
+ * CM_ERROR_CANCELLED within a kernel on the CPU, or before their next stretch on a device. */
 typedef struct cm_canceller cm_canceller;
 CM_API cm_canceller *cm_canceller_new(void);
 CM_API void cm_cancel(cm_canceller *canceller);

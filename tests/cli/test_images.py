@@ -95,6 +95,14 @@ class Inputs(CommandTest):
                 self.assert_same(self.read(path), tensor(image.convert("RGB")))
                 self.assert_same(self.read(path, ("n", 1, "h", "w")), tensor(image.convert("L")))
 
+    def test_a_progressive_image_of_endless_scans(self):
+        whole = Path(save("a.jpg", progressive=True)).read_bytes()
+        first = whole[whole.index(b"\xff\xda") :]
+        first = first[: first.index(b"\xff\xc4")]
+        start = whole.index(first)
+        Path("a.jpg").write_bytes(whole[:start] + first * 500 + whole[start:])
+        self.refuses("a.jpg", OPEN, "more than 500 scans")
+
     def test_sixteen_bits_are_all_kept(self):
         for color_type, channels in [(0, 1), (6, 4)]:
             pixels = noise(channels=channels, dtype=np.uint16)
