@@ -21,7 +21,6 @@ typedef struct cm_port {
     cm_dtype dtype;
     cm_shape shape;
     const cm_container *container; /* NULL for a plain tensor; only a file's ports have others */
-    uint64_t reserved_[2];
 } cm_port;
 
 /* Writes text such as "F32 [batch, 10]" or "sequence of map from I64 to F32", cut to fit, and

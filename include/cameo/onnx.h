@@ -15,8 +15,7 @@ typedef struct cm_exported_bytes {
     size_t size;
 } cm_exported_bytes;
 
-/* The sizes of a dynamic axis in each of three examples: CM_AXIS_SIZES({"height", {32, 48, 64}},
- * ...) */
+/* An axis's sizes in each of three examples: CM_AXIS_SIZES({"height", {32, 48, 64}}, ...) */
 typedef struct cm_axis_sizes {
     const char *axis;
     int64_t sizes[3];
@@ -38,8 +37,8 @@ typedef struct cm_export_options {
     int opset;                  /* 17; from 13 to 26 */
 
     bool external_data; /* put the weights in a file of their own, as happens past 2 GiB */
-    cm_exported_bytes
-        *to_memory; /* in place of a path; the bytes last as long as the current scope */
+    /* In place of a path. The bytes last as long as the current scope. */
+    cm_exported_bytes *to_memory;
 
     const char *producer, *producer_version; /* Cameo and its version */
     const char *domain, *doc;

@@ -61,11 +61,11 @@ typedef struct cm_session_options {
     const char *log_id;
     cm_log_level log_level;
 
-    /* As in CM_SETTINGS(CM_INT_SETTING("time_limit_ms", 50)). Any other key is an error, and 0 is
-     * off. time_limit_ms       cancels a run that takes longer memory_limit_bytes  fails a run, or
-     * the opening, that needs more beside weights and inputs loop_limit          cancels a run
-     * whose loops take more steps, all counted together check_nan           with 1, a run fails at
-     * the first node that gives a NaN */
+    /* As in CM_SETTINGS(CM_INT_SETTING("loop_limit", 50)). 0 is off, and any other key an error.
+     *   time_limit_ms       cancels a run that takes longer
+     *   memory_limit_bytes  fails a run, or compiling, that needs more beside the model and inputs
+     *   loop_limit          cancels a run whose loops take more steps, all counted together
+     *   check_nan           with 1, a run fails at the first node that gives a NaN */
     const cm_setting *settings;
     char end_;
 } cm_session_options;

@@ -65,7 +65,7 @@ static int64_t winner(const cm_geometry *g, cm_dtype dtype, const char *plane, i
         inside.strides[i] = CM_MIN(step, g->x[i]) * stride;
         corner += start * stride;
     }
-    cm_dtype lane = cm_lane_dtype(dtype);
+    cm_dtype lane = cm_dtype_is_float(dtype) ? CM_F64 : cm_lane_dtype(dtype);
     cm_element best = {0}, value;
     int64_t found = -1;
     for (int64_t tap = 0; tap < count; tap++) {

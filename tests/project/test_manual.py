@@ -91,6 +91,7 @@ class Manual(OutsideTest):
         """The files that they name are absent, which is found after the usage is checked."""
         lines = [line for line in shell_lines() if re.match(r"(build/)?cameo \w", line)]
         self.assertGreater(len(lines), 20)
+        Path("flowers").mkdir()
         for line in lines:
             _, command, *arguments = shlex.split(line.partition(" <")[0], comments=True)
             if not HAS_TEXT and command not in self.commands():

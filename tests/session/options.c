@@ -161,6 +161,9 @@ TEST(independent_branches_run_at_the_same_time) {
         cm_session_open(branches_file(&all), .provider = "cpu", .branch_threads = 3, .threads = 4);
     assert_equal(cm_session_run(session, CM_TENSORS(FLOATS(10))), FLOATS(11, 12, 13));
     ck_assert_int_eq(threads_seen, 4);
+    /* A worker that is late from that run may take another's branch, which then sits this one out.
+     */
+    all = 1;
     assert_fails(cm_session_run(session, CM_TENSORS(FLOATS(-2.5f))), CM_ERROR_RANGE,
                  "com.test.Meet: it got -1.5");
 }

@@ -123,7 +123,8 @@ static cm_tokenizer *with_sequence(const char *part, const char *members, const 
 TEST(sizes_have_limits) {
     assert_fails(load_json("{`model`: {`vocab`: {`%s`: 0}}}", listed("a", "", 4097)),
                  CM_ERROR_UNSUPPORTED, "4097 bytes");
-    assert_fails(load_json(WITH("`x`: %s "), listed("[", "", 100000)), CM_ERROR_FORMAT, "depth");
+    assert_fails(load_json(WITH("`x`: %s "), listed("[", "", 100000)), CM_ERROR_FORMAT,
+                 "too deeply");
     assert_fails(with_sequence("decoder", "decoders", "{`type`: `Fuse`}", 257),
                  CM_ERROR_UNSUPPORTED, "256 steps");
 }
