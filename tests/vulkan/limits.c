@@ -79,59 +79,6 @@ TEST_EACH(a_batch_that_does_not_fit_changes_nothing, MODES) {
     ck_assert(memory.total == 1000000 && memory.used > 400000 && memory.used <= memory.total);
 }
 
-/* The driver's call of this number fails, counting those that make something. */
-static int calls_left;
-static cm_vk_device real;
-
-#define FAILING(name, parameters, ...)                                                   \
-    static VKAPI_ATTR VkResult VKAPI_CALL fail_##name parameters {                       \
-        return calls_left-- ? real.vk.name(__VA_ARGS__) : VK_ERROR_OUT_OF_DEVICE_MEMORY; \
-    }
-#define FAILING_TO_MAKE(name, Info, Made) \
-    FAILING(name, (VkDevice a, const Info *b, const VkAllocationCallbacks *c, Made *d), a, b, c, d)
-
-FAILING_TO_MAKE(AllocateMemory, VkMemoryAllocateInfo, VkDeviceMemory)
-FAILING_TO_MAKE(CreateBuffer, VkBufferCreateInfo, VkBuffer)
-FAILING_TO_MAKE(CreateBufferView, VkBufferViewCreateInfo, VkBufferView)
-FAILING_TO_MAKE(CreateDescriptorPool, VkDescriptorPoolCreateInfo, VkDescriptorPool)
-FAILING_TO_MAKE(CreateShaderModule, VkShaderModuleCreateInfo, VkShaderModule)
-FAILING_TO_MAKE(CreateFence, VkFenceCreateInfo, VkFence)
-FAILING(AllocateDescriptorSets,
-        (VkDevice a, const VkDescriptorSetAllocateInfo *b, VkDescriptorSet *c), a, b, c)
-FAILING(AllocateCommandBuffers,
-        (VkDevice a, const VkCommandBufferAllocateInfo *b, VkCommandBuffer *c), a, b, c)
-
-TEST_EACH(a_step_is_whole_or_absent_whichever_call_runs_out_of_memory, MODES) {
-    cm_device *vulkan = open_vulkan(_i);
-    cm_vk_device *state = state_of(vulkan);
-    real.vk = state->vk;
-#define INTERCEPT(name) state->vk.name = fail_##name
-    INTERCEPT(AllocateMemory), INTERCEPT(CreateBuffer), INTERCEPT(CreateBufferView);
-    INTERCEPT(CreateDescriptorPool), INTERCEPT(CreateShaderModule), INTERCEPT(CreateFence);
-    INTERCEPT(AllocateDescriptorSets), INTERCEPT(AllocateCommandBuffers);
-    int failures = 0;
-    for (int number = 0, reached = true; reached; number++) {
-        cm_scope scope = cm_scope_begin();
-        struct job job, on_cpu;
-        calls_left = -1;
-        start(&job, vulkan);
-        start(&on_cpu, cm_cpu());
-        cm_scope attempt = cm_scope_begin();
-        calls_left = number;
-        step(&job, 4);
-        reached = calls_left < 0;
-        calls_left = -1;
-        cm_status status = cm_scope_end(attempt);
-        ck_assert_msg(!status || status == CM_ERROR_MEMORY, "%s", cm_last_error());
-        failures += status != CM_OK;
-        if (!status) step(&on_cpu, 4);
-        assert_close(step(&job, 4), step(&on_cpu, 4), 1e-6);
-        assert_same_weights(&job, &on_cpu);
-        ck_assert_msg(!cm_scope_end(scope), "%s", cm_last_error());
-    }
-    ck_assert_int_ge(failures, 5);
-}
-
 static VKAPI_ATTR VkResult VKAPI_CALL lose_in_flight(VkDevice device, VkFence fence) {
     (void)device, (void)fence;
     return VK_ERROR_DEVICE_LOST;

@@ -29,6 +29,9 @@ check_programs += {
 check_programs += {
   'vulkan_provider': {'sources': files('harness.c', 'cache.c', 'driver.c', 'launches.c', 'limits.c', 'quirks.c') + workload_sources},
   'vulkan_models': {'sources': files('harness.c', 'models.c') + workload_sources},
+  'vulkan_shortages': {
+    'sources': files('harness.c', 'driver.c', 'shortages.c', '../faults/shortage.c', '../faults/world.c'),
+  },
 }
 
 # The programs above run as on a software device and as on a GPU, with subgroups of 8 unless `wide`.
