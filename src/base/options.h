@@ -10,6 +10,11 @@
     type name = {0};                                \
     if (cm_read_options(&(name), CM_OPTIONS_SIZE(type), given, #type)) return failure
 
+/* The same in a function that returns a status. */
+#define CM_TRY_OPTIONS(type, name, given) \
+    type name = {0};                      \
+    CM_TRY(cm_read_options(&(name), CM_OPTIONS_SIZE(type), given, #type))
+
 cm_status cm_read_options(void *options, size_t size, const void *given, const char *type);
 
 /* Where several calls share a struct: a field, and the bits of those that take it. */
@@ -20,7 +25,7 @@ typedef struct cm_option_rule {
 } cm_option_rule;
 
 #define CM_OPTION_RULE(type, field, takers) \
-    { #field, offsetof(type, field), sizeof((type){0}.field), takers }
+    { #field, offsetof(type, field), sizeof(__typeof__((type){0}.field)), takers }
 
 /* Fails if a field is set that `taker` does not take. The rules end in a NULL name. */
 cm_status cm_check_taken(const cm_option_rule rules[], const void *options, unsigned taker,

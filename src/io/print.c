@@ -181,7 +181,7 @@ static void print_value(FILE *stream, cm_tensor *value, const cm_print_options *
 }
 
 cm_status cm_print_with(FILE *stream, cm_tensor *x, const cm_print_options *options) {
-    CM_READ_OPTIONS(cm_print_options, style, options, cm_last_status());
+    CM_TRY_OPTIONS(cm_print_options, style, options);
     if (!cm_is_tuple(x)) CM_TRY(cm_check_value(x, "cm_print"));
     if (!stream) return cm_raise(CM_ERROR_ARGUMENT, "cm_print: the stream is NULL");
     if (style.precision < 0 || style.precision > MOST_PRECISION)

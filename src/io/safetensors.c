@@ -278,7 +278,7 @@ cm_status cm_write_annotated(const char *path, const cm_named tensors[], cm_dtyp
 
 cm_status cm_write_safetensors_with(const char *path, const cm_named tensors[],
                                     const cm_save_options *given) {
-    CM_READ_OPTIONS(cm_save_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_save_options, options, given);
     cm_scope scope = cm_scope_begin();
     cm_no_grad();
     /* A file's own errors name it already. */

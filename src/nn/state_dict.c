@@ -16,7 +16,7 @@
 enum { MOST_NAMED = 4 };
 
 cm_status cm_save_state_with(cm_module *module, const char *path, const cm_save_options *given) {
-    CM_READ_OPTIONS(cm_save_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_save_options, options, given);
     CM_TRY(cm_check_module(module, "cm_save_state"));
     cm_scope scope = cm_scope_begin();
     const cm_named *variables = cm_variables(module);
@@ -162,7 +162,7 @@ static cm_status load_from(cm_module *module, const cm_named tensors[], const ch
                            const cm_load_options *given, const char *function) {
     static const cm_class class = {"report", destroy_report};
     static const char *const nothing[] = {NULL};
-    CM_READ_OPTIONS(cm_load_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_load_options, options, given);
     if (options.report) *options.report = (cm_load_report){nothing, nothing};
     CM_TRY(cm_check_module(module, function));
     if (cm_tracing()) return cm_raise(CM_ERROR_TRACE, "%s: load before tracing", function);

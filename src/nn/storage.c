@@ -246,7 +246,7 @@ static cm_status convert_all(const cm_named parameters[], cm_dtype storage,
 
 cm_status cm_convert_weights_with(cm_module *module, cm_dtype storage,
                                   const cm_store_options *given) {
-    CM_READ_OPTIONS(cm_store_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_store_options, options, given);
     CM_TRY(cm_check_module(module, "cm_convert_weights"));
     CM_TRY(check_request(storage, &options, "cm_convert_weights"));
     cm_scope scope = cm_scope_begin();

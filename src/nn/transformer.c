@@ -29,7 +29,7 @@ static cm_status settle(struct settings *settings, const char *type, int64_t wid
         RULE(gated, BLOCK),
         {0},
     };
-    CM_READ_OPTIONS(cm_transformer_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_transformer_options, options, given);
     CM_TRY(cm_check_taken(rules, &options, taker, type));
     int kv_heads = options.kv_heads ? options.kv_heads : heads;
     if (width < 1 || width > INT32_MAX || heads < 1 || width % heads)

@@ -309,7 +309,7 @@ static cm_status prepare(struct job *job, cm_model *file) {
 
 cm_status cm_export_gradients_with(const char *from, const char *to,
                                    const cm_gradient_options *given) {
-    CM_READ_OPTIONS(cm_gradient_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_gradient_options, options, given);
     if (cm_tracing()) return cm_raise(CM_ERROR_TRACE, "a traced function cannot export");
     cm_scope scope = cm_scope_begin();
     cm_set_precision(NULL);

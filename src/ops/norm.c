@@ -277,7 +277,7 @@ cm_status cm_read_norm_options(cm_norm_options *options, const cm_norm_options *
         RULE(no_bias, CM_FOR_NORM_LAYER),
         {0},
     };
-    CM_READ_OPTIONS(cm_norm_options, known, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_norm_options, known, given);
     *options = known;
     return cm_check_taken(rules, options, taker, function);
 }

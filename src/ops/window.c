@@ -26,7 +26,7 @@ cm_status cm_read_window_options(cm_window_options *options, const cm_window_opt
         RULE(output_paddings, CM_FOR_TRANSPOSE),
         {0},
     };
-    CM_READ_OPTIONS(cm_window_options, known, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_window_options, known, given);
     *options = known;
     return cm_check_taken(rules, options, taker, function);
 }

@@ -102,7 +102,7 @@ cm_status cm_manager_prepare(cm_manager *manager, const char *name, cm_session_o
 
 cm_status cm_manager_load_with(cm_manager *manager, const char *name, const char *path,
                                const cm_session_options *given) {
-    CM_READ_OPTIONS(cm_session_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_session_options, options, given);
     CM_TRY(cm_manager_prepare(manager, name, &options, "cm_manager_load"));
     cm_scope scope = cm_scope_begin();
     cm_manager_add(manager, name, cm_session_open_with(path, &options));

@@ -143,7 +143,7 @@ static cm_status read_option(cm_session_options *options, const char *key, json_
 }
 
 static cm_status read_into(cm_session_options *given, cm_bytes text) {
-    CM_READ_OPTIONS(cm_session_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_session_options, options, given);
     json_t *object = cm_json_parse(text.data, text.size, CM_JSON_UNIQUE_KEYS | CM_JSON_NO_NUL);
     if (!object) return cm_last_status();
     if (!json_is_object(object))

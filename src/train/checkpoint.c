@@ -251,7 +251,7 @@ static cm_status restore(struct restoration *job, cm_module *module,
 
 cm_status cm_checkpoint_restore_with(cm_checkpoint *checkpoint, cm_module *module,
                                      const cm_checkpoint_options *given) {
-    CM_READ_OPTIONS(cm_checkpoint_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_checkpoint_options, options, given);
     CM_TRY(cm_check(checkpoint, &cm_checkpoint_class, "cm_checkpoint_restore"));
     cm_scope scope = cm_scope_begin();
     struct restoration job = {checkpoint};

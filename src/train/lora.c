@@ -191,7 +191,7 @@ static cm_status attach(const struct search *search, cm_module *module, int rank
 
 cm_status cm_add_lora_with(cm_module *module, const char *const patterns[], int rank,
                            const cm_lora_options *given) {
-    CM_READ_OPTIONS(cm_lora_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_lora_options, options, given);
     CM_TRY(cm_check_module(module, "cm_add_lora"));
     const char *problem = NULL;
     if (!patterns || !*patterns) problem = "there are no patterns";

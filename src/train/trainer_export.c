@@ -111,7 +111,7 @@ static cm_status export_side(const cm_trainer_side *side, const char *path,
 
 cm_status cm_trainer_export_with(cm_trainer *trainer, const char *path,
                                  const cm_export_options *given) {
-    CM_READ_OPTIONS(cm_export_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_export_options, options, given);
     CM_TRY(cm_check(trainer, &cm_trainer_class, "cm_trainer_export"));
     cm_scope scope = cm_scope_begin();
     export_side(&trainer->sides[CM_EVALUATION_GRAPH], path, options);
@@ -213,7 +213,7 @@ static cm_status export_step(cm_trainer *trainer, cm_tensor *const batch[], cons
 cm_status cm_trainer_export_step_with(cm_trainer *trainer, cm_tensor *const batch[],
                                       const char *path, const char *state,
                                       const cm_export_options *given) {
-    CM_READ_OPTIONS(cm_export_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_export_options, options, given);
     CM_TRY(cm_check_batch(trainer, CM_WHOLE_STEP, batch, "cm_trainer_export_step"));
     cm_scope scope = cm_scope_begin();
     export_step(trainer, batch, path, state, options);

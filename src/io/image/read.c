@@ -47,7 +47,7 @@ static bool is_side(int64_t length) {
 
 cm_status cm_read_image_options(const cm_image_options *given, cm_image_options *options,
                                 const char *function) {
-    CM_READ_OPTIONS(cm_image_options, known, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_image_options, known, given);
     if (!known.channels) known.channels = 3;
     if (known.channels != 1 && known.channels != 3)
         return cm_raise(CM_ERROR_ARGUMENT, "%s: an image has 1 or 3 channels, not %d", function,

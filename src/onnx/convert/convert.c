@@ -466,7 +466,7 @@ static cm_status convert(const char *from, const char *to, cm_convert_options op
 }
 
 cm_status cm_convert_with(const char *from, const char *to, const cm_convert_options *given) {
-    CM_READ_OPTIONS(cm_convert_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_convert_options, options, given);
     cm_scope scope = cm_scope_begin();
     convert(from, to, options);
     return cm_scope_leave(scope);

@@ -304,13 +304,13 @@ static cm_status export_to(cm_callback *callback, void *context, const char *pat
 cm_status cm_export_with(cm_module *module, const char *path, const cm_port inputs[],
                          const cm_export_options *given) {
     CM_TRY(cm_check_module(module, "cm_export"));
-    CM_READ_OPTIONS(cm_export_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_export_options, options, given);
     if (!options.module) options.module = module;
     return export_to(cm_module_callback, module, path, inputs, options);
 }
 
 cm_status cm_export_function_with(cm_callback *callback, void *context, const char *path,
                                   const cm_port inputs[], const cm_export_options *given) {
-    CM_READ_OPTIONS(cm_export_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_export_options, options, given);
     return export_to(callback, context, path, inputs, options);
 }

@@ -154,7 +154,7 @@ static cm_status add(const char *domain, const char *name, const cm_operator_opt
 
 cm_status cm_register_operator_with(const char *domain, const char *name,
                                     const cm_operator_options *given) {
-    CM_READ_OPTIONS(cm_operator_options, options, given, cm_last_status());
+    CM_TRY_OPTIONS(cm_operator_options, options, given);
     if (!domain || !name || !*name)
         return cm_raise(CM_ERROR_ARGUMENT, "a custom operator needs a domain and a name");
     if (!options.first_version) options.first_version = 1;

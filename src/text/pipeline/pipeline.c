@@ -156,8 +156,8 @@ cm_status cm_manager_add_pipeline(cm_manager *manager, const char *name, cm_pipe
 cm_status cm_manager_load_pipeline_with(cm_manager *manager, const char *name,
                                         cm_pipeline_kind kind, const char *path,
                                         const cm_pipeline_options *given) {
-    CM_READ_OPTIONS(cm_pipeline_options, options, given, cm_last_status());
-    CM_READ_OPTIONS(cm_session_options, session, options.session, cm_last_status());
+    CM_TRY_OPTIONS(cm_pipeline_options, options, given);
+    CM_TRY_OPTIONS(cm_session_options, session, options.session);
     CM_TRY(cm_manager_prepare(manager, name, &session, "cm_manager_load_pipeline"));
     options.session = &session;
     cm_scope scope = cm_scope_begin();
