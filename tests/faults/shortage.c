@@ -69,6 +69,6 @@ bool end_shortage(void) {
         return sanitizers_##name ? sanitizers_##name arguments : systems_##name arguments;   \
     }
 REPLACE(void *, malloc, (size_t size), (size), "__libc_malloc")
-REPLACE(void *, calloc, (size_t items, size_t size), (items, size), "__libc_calloc")
-REPLACE(void *, realloc, (void *old, size_t size), (old, size), "__libc_realloc")
-REPLACE(char *, strdup, (const char *text), (text), "__strdup")
+REPLACE(void *, calloc, (size_t nmemb, size_t size), (nmemb, size), "__libc_calloc")
+REPLACE(void *, realloc, (void *ptr, size_t size), (ptr, size), "__libc_realloc")
+REPLACE(char *, strdup, (const char *s), (s), "__strdup")

@@ -12,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_BYTES = 1 << 19, MOST_STEPS = 100, MOST_SECONDS = 2, MOST_ELEMENTS = 2048 };
+enum { MOST_BYTES = 1 << 19, MOST_STEPS = 100, MOST_ELEMENTS = 2048 };
+static const double most_seconds = 2;
 
 /* Reads every element, so that a sanitizer sees a tensor that is larger than its storage. */
 static void look_at(cm_tensor *value) {
@@ -245,7 +246,7 @@ cm_status try_file(const fuzz_target *target, const char *path) {
     cm_set_threads(1);
     cm_seed(1);
     cm_scope scope = cm_scope_begin();
-    cm_budget budget = {MOST_BYTES, MOST_STEPS, {.deadline = cm_seconds() + MOST_SECONDS}};
+    cm_budget budget = {MOST_BYTES, MOST_STEPS, {.deadline = cm_seconds() + most_seconds}};
     cm_budget *outer = cm_budget_switch(&budget);
     target->read(path);
     cm_budget_switch(outer);
