@@ -7,6 +7,7 @@ typedef cm_tensor *pool_function(cm_tensor *x, int kernel, const cm_window_optio
 static cm_tensor *both_ways(pool_function *pool, cm_tensor *x, int kernel,
                             cm_window_options options) {
     options.struct_size = CM_OPTIONS_SIZE(cm_window_options);
+    options.exclude_padding &= pool == cm_avg_pool_with;
     x = cm_watch(x);
     cm_tensor *y = pool(x, kernel, &options);
     return cm_tuple(y, cm_gradient(cm_mul(y, cm_detach(y)), x));
