@@ -35,7 +35,11 @@ static uint64_t place_in_code(void) {
 extern const char program_start[] __asm__("__executable_start"), program_end[] __asm__("etext");
 
 static bool fails(const char *caller) {
-    if (!present.is_universal && (caller < program_start || caller >= program_end)) return false;
+    /* A sanitizer allocates as it starts a thread, and aborts if it cannot. */
+    static _Thread_local bool has_started;
+    bool is_own = caller >= program_start && caller < program_end;
+    has_started |= is_own;
+    if (!is_own && !(present.is_universal && has_started)) return false;
     pthread_mutex_lock(&lock);
     bool strikes = has_failed ? present.lasts : is_new(counts ? ++count : place_in_code());
     if (strikes) has_failed = true;

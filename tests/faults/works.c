@@ -1,7 +1,6 @@
 #include "faults/works.h"
 
 #include "io/pictures.h"
-#include "text/tiny_tokenizers.h"
 
 #include <string.h>
 #include <zlib.h>
@@ -132,6 +131,8 @@ static cm_tensor *keep_arrays(struct world *world) {
 /* ---- Text ---- */
 
 #ifndef CM_NO_TEXT
+#include "text/tiny_tokenizers.h"
+
 static const char *const tokenizer_files[TINY_COUNT] = {"0.json", "1.json", "2.json", "3.json"};
 
 static cm_tensor *look_up(void *table, cm_tensor *const x[]) {

@@ -11,6 +11,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Vulkan's validation layer leaves some of its own C++ objects behind. Cameo, being C, makes none.
+ * What the dynamic loader keeps is passed over by itself, unless malloc has been replaced.
+ * LeakSanitizer chooses the function's name. */
+const char *leak_suppressions(void) __asm__("__lsan_default_suppressions");
+const char *leak_suppressions(void) {
+    return "leak:libstdc++\nleak:ld-linux";
+}
+
 enum { SECONDS_PER_TEST = 300 };
 
 /* LeakSanitizer can misjudge where a loaded driver's thread-local storage ends, and then crashes

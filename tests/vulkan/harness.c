@@ -5,13 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The validation layer leaves some of its own C++ objects behind. Cameo, being C, makes none.
- * LeakSanitizer chooses the function's name. */
-const char *leak_suppressions(void) __asm__("__lsan_default_suppressions");
-const char *leak_suppressions(void) {
-    return "leak:libstdc++";
-}
-
 bool is_validated(void) {
     return !getenv("CAMEO_TEST_WITHOUT_VALIDATION");
 }
