@@ -10,6 +10,9 @@
 /* Of terms up to 255 * 255, and up to 255 * 128. */
 enum { EXACT_TERMS = 256, EXACT_CENTRED_TERMS = 512 };
 
+/* times_matrix makes nodes for each short sum, and an input can claim any depth. */
+enum { DEEPEST_WEIGHT = 1 << 18 };
+
 /* With `zero` in the shape that it should have against x. */
 struct factor {
     cm_tensor *x, *zero;
@@ -99,7 +102,7 @@ static cm_tensor *multiply(struct factor a, struct factor b) {
         return cm_matmul(cm_cast(steps_of(a), CM_I32), cm_cast(steps_of(b), CM_I32));
     cm_scope scope = begin_exact();
     bool is_weight = right->rank == 2 && cm_shape_is_fixed(right) && cm_shape_count(right).size &&
-                     (!b.zero || cm_rank(b.zero) < 2);
+                     right->dims[0].size <= DEEPEST_WEIGHT && (!b.zero || cm_rank(b.zero) < 2);
     /* A dynamic depth is checked against the other, before either is cut. */
     cm_tensor *steps =
         cm_reshape_axes(steps_of(a), left->rank - 1, 1, CM_SHAPE(right->dims[right->rank - 2]));
